@@ -1,0 +1,54 @@
+//! Every limit on what a caller or a file may ask for.
+
+use std::time::Duration;
+
+/// An id is part of each of its keys, and key bytes are Redis memory.
+pub const ID_BYTES_MAX: usize = 200;
+
+/// Names become keys, metric labels and header values.
+pub const NAME_BYTES_MAX: usize = 64;
+
+/// Room for a UUID behind any reasonable prefix. Only its hash is stored.
+pub const IDEMPOTENCY_KEY_BYTES_MAX: usize = 255;
+
+/// Holds a full batch of updates with the longest ids.
+pub const BODY_BYTES_MAX: usize = 1 << 20;
+
+/// A batch has to finish within one request's deadline.
+pub const BATCH_ITEMS_MAX: usize = 1_000;
+
+/// All the checks of a request are decided in one script, which cannot be split.
+pub const CHECKS_MAX: usize = 16;
+
+/// Each window is one more key to read and write on every hit.
+pub const WINDOWS_MAX: usize = 8;
+
+/// The longest calendar month.
+pub const WINDOW_SECONDS_MAX: u32 = 31 * 86_400;
+
+/// Each day is a key, and deleting a record names them all in one call.
+pub const DAYS_MAX: u16 = 1_000;
+
+/// A write reads its whole record.
+pub const RECORD_BYTES_MAX: usize = 4_096;
+
+/// Keeps a mask within 128 bytes.
+pub const FLAGS_MAX: usize = 1_024;
+
+/// A page is read and upgraded whole.
+pub const PAGE_RECORDS_MAX: usize = 128;
+
+/// Large records gain little from sharing a key, so their pages stay short.
+pub const PAGE_BYTES_MAX: usize = 8_192;
+
+/// Redis serves nobody else while a script runs, so this caps the stall.
+pub const OPERATIONS_PER_SCRIPT_MAX: usize = 128;
+
+/// An operator needs examples of what hit a cap, not a census.
+pub const CAPPED_PER_FIELD_MAX: usize = 100;
+
+/// How far a caller's clock may run ahead of ours.
+pub const EVENT_LEAD_MAX: Duration = Duration::from_secs(300);
+
+/// Every instance that can reach Redis knows of a registry change within this time.
+pub const REGISTRY_LAG_MAX: Duration = Duration::from_secs(2);

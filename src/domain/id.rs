@@ -1,0 +1,92 @@
+//! Ids, which callers choose, and names, which operators choose.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::bounds::{ID_BYTES_MAX, NAME_BYTES_MAX};
+
+/// The id of a record, a limiter or an actor. Compared exactly.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct Id(String);
+
+/// Never quotes the id, which may be a secret.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum BadId {
+    #[error("an id cannot be empty")]
+    Empty,
+    #[error("an id has at most {ID_BYTES_MAX} bytes, and this one has {0}")]
+    TooLong(usize),
+    #[error("an id cannot hold control characters")]
+    Control,
+    #[error("an id cannot be `.` or `..`, which clients remove from paths")]
+    Dots,
+    #[error("this layout has dense ids, which are plain decimal integers below 2^64 (7, not 007)")]
+    NotDense,
+}
+
+impl Id {
+    pub fn new(text: impl Into<String>) -> Result<Self, BadId> {
+        let text = text.into();
+        match text.as_str() {
+            "" => Err(BadId::Empty),
+            "." | ".." => Err(BadId::Dots),
+            _ if text.len() > ID_BYTES_MAX => Err(BadId::TooLong(text.len())),
+            _ if text.chars().any(char::is_control) => Err(BadId::Control),
+            _ => Ok(Self(text)),
+        }
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<i128> for Id {
+    fn from(number: i128) -> Self {
+        Self(number.to_string())
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// Reads a number in its one plain spelling, so that no two texts mean the same number.
+pub fn plain_number(text: &str) -> Option<u64> {
+    let plain = text == "0" || text.starts_with(|first| matches!(first, '1'..='9'));
+    text.parse().ok().filter(|_| plain)
+}
+
+/// Checks the name of a field, flag, policy or event, or one half of a layout's name.
+pub fn check_name(name: &str) -> Result<(), String> {
+    let allowed = |c| matches!(c, 'a'..='z' | '0'..='9' | '_' | '-');
+    if name.len() > NAME_BYTES_MAX {
+        Err(format!("a name has at most {NAME_BYTES_MAX} bytes, and this one has {}", name.len()))
+    } else if name.starts_with(|c: char| c.is_ascii_lowercase()) && name.chars().all(allowed) {
+        Ok(())
+    } else {
+        Err(format!("the name {name:?} does not match [a-z][a-z0-9_-]*"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_id_is_measured_in_bytes() {
+        assert!(Id::new("é".repeat(100)).is_ok());
+        assert_eq!(Id::new("é".repeat(101)), Err(BadId::TooLong(202)));
+    }
+
+    #[test]
+    fn a_number_has_one_plain_spelling() {
+        assert_eq!([plain_number("0"), plain_number("70")], [Some(0), Some(70)]);
+        for other in ["007", "+7", "-7", "7.0", " 7", "", "18446744073709551616"] {
+            assert_eq!(plain_number(other), None, "{other:?}");
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! All the registered versions of one layout, and what they say about which days are kept.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::bounds::{EVENT_LEAD_MAX, REGISTRY_LAG_MAX};
+use super::calendar::{Day, Zone};
+use super::definition::{Definition, Flaw, Place};
+use super::layout::Layout;
+
+#[derive(Clone, Debug)]
+pub struct Version {
+    pub layout: Arc<Layout>,
+    pub registered_at: Timestamp,
+    /// When `migrate` finished bringing every stored value up to this version.
+    pub swept_at: Option<Timestamp>,
+}
+
+/// Never empty, and oldest first.
+#[derive(Clone, Debug)]
+pub struct Lineage {
+    versions: Vec<Version>,
+}
+
+/// What a missing slice means.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Retention {
+    /// Nothing changed that day.
+    Kept,
+    /// The day came before `daily` was added, so nobody knows.
+    Untracked,
+    /// The slice may have expired.
+    Gone,
+}
+
+impl Lineage {
+    /// Adds a version to `earlier`, or starts a lineage with it.
+    pub fn extend(
+        earlier: Option<Self>,
+        definition: Definition,
+        registered_at: Timestamp,
+    ) -> Result<Self, Flaw> {
+        let mut versions = earlier.map_or_else(Vec::new, |earlier| earlier.versions);
+        let layout = Arc::new(Layout::new(definition, versions.last().map(|last| &*last.layout))?);
+        if versions.iter().any(|version| version.layout.fingerprint == layout.fingerprint) {
+            let cause = "its fingerprint is that of an earlier version: reorder two fields";
+            return Err(Place::Member("version").flaw(cause));
+        }
+        versions.push(Version { layout, registered_at, swept_at: None });
+        Ok(Self { versions })
+    }
+
+    pub fn mark_swept(&mut self, fingerprint: u32, at: Timestamp) {
+        let swept =
+            self.versions.iter_mut().find(|version| version.layout.fingerprint == fingerprint);
+        if let Some(version) = swept {
+            version.swept_at.get_or_insert(at);
+        }
+    }
+
+    pub fn versions(&self) -> &[Version] {
+        &self.versions
+    }
+
+    pub fn layouts(&self) -> impl DoubleEndedIterator<Item = &Arc<Layout>> {
+        self.versions.iter().map(|version| &version.layout)
+    }
+
+    pub fn newest(&self) -> &Version {
+        &self.versions[self.versions.len() - 1]
+    }
+
+    pub fn latest(&self) -> &Arc<Layout> {
+        &self.newest().layout
+    }
+
+    pub fn by_fingerprint(&self, fingerprint: u32) -> Option<&Arc<Layout>> {
+        self.layouts().rev().find(|layout| layout.fingerprint == fingerprint)
+    }
+
+    /// Whether this lineage is `other`, or `other` with more versions.
+    pub fn continues(&self, other: &Self) -> bool {
+        self.by_fingerprint(other.latest().fingerprint).is_some()
+    }
+
+    pub fn zone(&self) -> Option<&Zone> {
+        self.latest().definition.daily.as_ref().map(|daily| &daily.zone)
+    }
+
+    /// Every day that can have a slice at `now`, under any version.
+    pub fn possible_days(&self, now: Timestamp) -> Vec<Day> {
+        let longest = self.layouts().filter_map(|layout| keep_days(layout)).max();
+        let today = self.zone().map(|zone| zone.day_of(now));
+        let days = today.zip(longest).map(|(today, longest)| (today - longest).through(today + 1));
+        days.into_iter().flatten().collect()
+    }
+
+    /// A slice expires by the version that last wrote it. A longer `keep_days` therefore covers an
+    /// earlier day only if `migrate` reached that day's slices while they were all still there.
+    pub fn retention(&self, day: Day, today: Day) -> Retention {
+        let (Some(zone), Some(keep)) = (self.zone(), keep_days(self.latest())) else {
+            return Retention::Gone;
+        };
+        if day + keep <= today {
+            return Retention::Gone;
+        }
+        let mut retention = Retention::Kept;
+        for (position, pair) in self.versions.windows(2).enumerate() {
+            let (version, replaced_at) = (&pair[0], pair[1].registered_at);
+            let ever_served = version.registered_at != replaced_at;
+            if !ever_served || day > zone.day_of(replaced_at + REGISTRY_LAG_MAX + EVENT_LEAD_MAX) {
+                continue;
+            }
+            match keep_days(&version.layout) {
+                None if day < zone.day_of(replaced_at) => retention = Retention::Untracked,
+                Some(keep) if day + keep <= today => {
+                    let mut sweeps =
+                        self.versions[position + 1..].iter().filter_map(|v| v.swept_at);
+                    if !sweeps.any(|swept_at| zone.day_of(swept_at) < day + keep) {
+                        return Retention::Gone;
+                    }
+                }
+                _ => {}
+            }
+        }
+        retention
+    }
+}
+
+fn keep_days(layout: &Layout) -> Option<u16> {
+    layout.definition.daily.as_ref().map(|daily| daily.keep_days)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Retention::{Gone, Kept, Untracked};
+    use super::*;
+    use crate::domain::definition::{Daily, FieldDefinition, Ids};
+
+    fn noon(day: i64) -> Timestamp {
+        Timestamp::from_second(day * 86_400 + 43_200).unwrap()
+    }
+
+    fn definition(version: u32, keep_days: Option<u16>) -> Definition {
+        Definition {
+            layout: "a/b".into(),
+            version,
+            mask: false,
+            ids: Ids::Any,
+            total: true,
+            daily: keep_days.map(|keep_days| Daily { zone: Zone::default(), keep_days }),
+            ttl_seconds: None,
+            fields: vec![FieldDefinition::flag("n".into(), false)],
+            dropped: Vec::new(),
+        }
+    }
+
+    /// Version 1 served from day 0, and version 2 from day 100.
+    fn changed(before: Option<u16>, after: u16) -> Lineage {
+        let first = Lineage::extend(None, definition(1, before), noon(0)).unwrap();
+        Lineage::extend(Some(first), definition(2, Some(after)), noon(100)).unwrap()
+    }
+
+    fn days_97_to_101(lineage: &Lineage, today: i32) -> [Retention; 5] {
+        [97, 98, 99, 100, 101]
+            .map(|day| lineage.retention(Day::from_number(day), Day::from_number(today)))
+    }
+
+    #[test]
+    fn without_a_sweep_old_days_end_by_the_old_keep_days() {
+        let lineage = changed(Some(3), 30);
+        assert_eq!(days_97_to_101(&lineage, 100), [Gone, Kept, Kept, Kept, Kept]);
+        assert_eq!(days_97_to_101(&lineage, 110), [Gone, Gone, Gone, Gone, Kept]);
+    }
+
+    #[test]
+    fn a_sweep_saves_the_days_that_were_still_there() {
+        let mut lineage = changed(Some(3), 30);
+        lineage.mark_swept(lineage.latest().fingerprint, noon(101));
+        assert_eq!(days_97_to_101(&lineage, 110), [Gone, Gone, Kept, Kept, Kept]);
+    }
+
+    #[test]
+    fn days_before_daily_was_added_are_not_quiet_days() {
+        assert_eq!(
+            days_97_to_101(&changed(None, 4), 101),
+            [Gone, Untracked, Untracked, Kept, Kept]
+        );
+    }
+
+    #[test]
+    fn a_version_that_never_served_limits_nothing() {
+        let first = Lineage::extend(None, definition(1, Some(1)), noon(100)).unwrap();
+        let lineage = Lineage::extend(Some(first), definition(2, Some(30)), noon(100)).unwrap();
+        assert_eq!(days_97_to_101(&lineage, 110), [Kept; 5]);
+    }
+}

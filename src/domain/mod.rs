@@ -1,0 +1,15 @@
+//! What layouts, values, days and policies mean. Nothing here does any input or output.
+
+pub mod access;
+pub mod bounds;
+pub mod calendar;
+pub mod codec;
+pub mod definition;
+pub mod evolution;
+pub mod field;
+pub mod id;
+pub mod layout;
+pub mod lineage;
+pub mod page;
+pub mod policy;
+pub mod update;
