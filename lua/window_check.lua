@@ -1,0 +1,38 @@
+#!lua
+-- Judges several hits on different limiters, and charges all of them or none. A shadow policy that
+-- would refuse holds nobody back.
+--
+-- KEYS   each check's limiter
+-- ARGV   one MessagePack map: checks, each {policy, cost}, and charge, which is false for a first
+--        pass that only finds refusals
+-- Reply  for each check, {limiter.report, the bucket now filling in each window}; or {{"foreign ", {}}}
+--
+-- uses: clock ring limiter
+
+local call = cmsgpack.unpack(ARGV[1])
+local now, taken, charge = now_ms(), 0, call.charge
+
+for _, check in ipairs(call.checks) do
+  check.windows, taken = limiter.open(check.policy, taken, now)
+  if not check.windows then
+    return { { "foreign ", {} } }
+  end
+  check.fits = limiter.fitting(check.windows, math.max(check.cost, 1), 1, now) == 1
+  charge = charge and (check.fits or check.policy.shadow)
+end
+
+local replies = {}
+for position, check in ipairs(call.checks) do
+  local verdict, wait, charged, buckets = "admitted", 0, 0, {}
+  if not check.fits then
+    verdict, wait = limiter.refuse(check.windows, check.policy, math.max(check.cost, 1), check.cost > 0, now)
+  elseif charge and check.cost > 0 then
+    charged = 1
+    limiter.charge(check.windows, check.cost)
+  end
+  for index, window in ipairs(check.windows) do
+    buckets[index] = window.bucket
+  end
+  replies[position] = { limiter.report(check.windows, verdict, charged, wait, now), buckets }
+end
+return replies
