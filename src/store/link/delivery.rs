@@ -1,0 +1,280 @@
+//! Sends calls, and decides from each reply whether a call may be sent again.
+//!
+//! The redis crate's own Cluster client and connection manager are not used, because they repeat a
+//! command whose reply was lost.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use redis::{ServerError, Value};
+use tokio::time::{Instant, sleep};
+
+use super::call::Call;
+use super::node::{Channel, Node, refusal};
+use super::topology::Map;
+use super::{Access, Link};
+use crate::domain::codec::Unreadable;
+use crate::store::error::{Cause, Result, StoreError};
+use crate::telemetry;
+
+/// Enough for a redirect, a script's source and one more hop, before any pause.
+const IMMEDIATE_ROUNDS: u32 = 3;
+const PAUSE: Duration = Duration::from_millis(20);
+
+struct Parcel {
+    position: usize,
+    call: Call,
+    /// Where a redirect sent it, and whether that holds for this once only.
+    redirect: Option<(Arc<Node>, bool)>,
+    /// Set after a replica failed to answer it.
+    primary_only: bool,
+}
+
+struct Shipment {
+    node: Arc<Node>,
+    to_replica: bool,
+    parcels: Vec<Parcel>,
+}
+
+/// What a reply means for its call.
+enum Next {
+    Done(Result<Value>),
+    /// It did not run, for this cause.
+    Again(Cause),
+}
+
+pub(super) async fn deliver(
+    link: &Link,
+    access: Access,
+    calls: Vec<Call>,
+    deadline: Instant,
+) -> Vec<Result<Value>> {
+    let give_up = deadline.min(Instant::now() + link.options.patience);
+    let mut results = vec![Err(Cause::Timeout.into()); calls.len()];
+    let parcel = |(position, call)| Parcel { position, call, redirect: None, primary_only: false };
+    let mut parcels: Vec<_> = calls.into_iter().enumerate().map(parcel).collect();
+
+    for round in 1.. {
+        let map = link.topology.map(deadline).await;
+        let mut shipments: Vec<Shipment> = Vec::new();
+        for parcel in parcels.drain(..) {
+            match map
+                .as_ref()
+                .map_err(Cause::clone)
+                .and_then(|map| route(link, map, access, &parcel))
+            {
+                Err(cause) => results[parcel.position] = Err(cause.into()),
+                Ok((node, to_replica)) => match shipments
+                    .iter_mut()
+                    .find(|s| Arc::ptr_eq(&s.node, &node))
+                {
+                    Some(shipment) => shipment.parcels.push(parcel),
+                    None => shipments.push(Shipment { node, to_replica, parcels: vec![parcel] }),
+                },
+            }
+        }
+        let shipped =
+            join_all(shipments.into_iter().map(|shipment| ship(link, access, shipment, deadline)));
+        for (parcel, next) in shipped.await.into_iter().flatten() {
+            match next {
+                Next::Done(result) => results[parcel.position] = result,
+                Next::Again(cause) => {
+                    results[parcel.position] = Err(cause.into());
+                    parcels.push(parcel);
+                }
+            }
+        }
+        if parcels.is_empty() || (round >= IMMEDIATE_ROUNDS && Instant::now() + PAUSE >= give_up) {
+            break;
+        } else if round >= IMMEDIATE_ROUNDS {
+            sleep(PAUSE).await;
+        }
+    }
+    results.iter().filter_map(|result| result.as_ref().err()).for_each(note_failure);
+    results
+}
+
+fn route(
+    link: &Link,
+    map: &Map,
+    access: Access,
+    parcel: &Parcel,
+) -> Result<(Arc<Node>, bool), Cause> {
+    static TURN: AtomicUsize = AtomicUsize::new(0);
+
+    if let Some((node, _)) = &parcel.redirect {
+        return Ok((Arc::clone(node), false));
+    }
+    let shard = map.shard(parcel.call.slot)?;
+    let may_lag =
+        matches!(access, Access::ReplicaRead | Access::Query) && link.options.replica_reads;
+    if may_lag && !parcel.primary_only && !shard.replicas.is_empty() {
+        let replicas =
+            shard.replicas.iter().cycle().skip(TURN.fetch_add(1, Relaxed) % shard.replicas.len());
+        if let Some(replica) =
+            replicas.take(shard.replicas.len()).find(|replica| !replica.is_shunned())
+        {
+            return Ok((Arc::clone(replica), true));
+        }
+    }
+    Ok((Arc::clone(&shard.primary), false))
+}
+
+async fn ship(
+    link: &Link,
+    access: Access,
+    shipment: Shipment,
+    deadline: Instant,
+) -> Vec<(Parcel, Next)> {
+    let replies = exchange(link, access, &shipment, deadline).await;
+    let Shipment { node, to_replica, parcels } = shipment;
+    let mut replies = replies.inspect_err(|_| link.topology.doubt()).map(Vec::into_iter);
+    let judged = parcels.into_iter().map(|mut parcel| {
+        let reply = match &mut replies {
+            Ok(replies) => {
+                replies.next().unwrap_or(Err(StoreError::OutcomeUnknown(Cause::Garbled)))
+            }
+            Err(error) => Err(error.clone()),
+        };
+        let next = match reply {
+            Ok(Value::ServerError(error)) => judge(link, &node, &mut parcel, &error),
+            reply => Next::Done(reply),
+        };
+        let next = if access == Access::Write {
+            next
+        } else {
+            judge_read(next, &node, to_replica, &mut parcel)
+        };
+        (parcel, next)
+    });
+    judged.collect()
+}
+
+/// Sends the shipment's calls, with the commands that must travel beside them, and returns the
+/// replies to the calls alone.
+async fn exchange(
+    link: &Link,
+    access: Access,
+    shipment: &Shipment,
+    deadline: Instant,
+) -> Result<Vec<Result<Value>>> {
+    let half_time = deadline.saturating_duration_since(Instant::now()) / 2;
+    let replicas = if access == Access::Write { link.options.wait_replicas } else { 0 };
+    let (mut pipeline, mut is_call) = (redis::pipe(), Vec::new());
+    if shipment.to_replica && link.topology.is_cluster() {
+        pipeline.cmd("READONLY");
+    }
+    for parcel in &shipment.parcels {
+        if let Some((_, true)) = parcel.redirect {
+            pipeline.cmd("ASKING");
+        }
+        is_call.resize(pipeline.len(), false);
+        is_call.push(true);
+        pipeline.add_command(parcel.call.command.clone());
+    }
+    if shipment.to_replica {
+        pipeline.cmd("ROLE");
+    } else if replicas > 0 {
+        pipeline.cmd("WAIT").arg(replicas).arg(half_time.as_millis().max(1) as u64);
+    }
+
+    let channel = match access {
+        Access::Write => Channel::Writes,
+        Access::Read | Access::ReplicaRead => Channel::Reads,
+        Access::Query => Channel::Own,
+    };
+    // A replica gets half the time, which leaves the primary the rest.
+    let deadline = if shipment.to_replica { deadline - half_time } else { deadline };
+    let replies = shipment.node.exchange(channel, &pipeline, deadline).await?;
+
+    if shipment.to_replica && !replies.last().is_some_and(is_in_sync) {
+        return Err(Cause::unreachable(format!("{} is not in sync", shipment.node.address)).into());
+    }
+    let confirmed =
+        replicas == 0 || matches!(replies.last(), Some(&Value::Int(n)) if n >= replicas.into());
+    let replies =
+        replies.into_iter().zip(is_call).filter(|(_, is_call)| *is_call).map(|(reply, _)| {
+            let stands = confirmed || matches!(reply, Value::ServerError(_));
+            if stands { Ok(reply) } else { Err(StoreError::OutcomeUnknown(Cause::Unreplicated)) }
+        });
+    Ok(replies.collect())
+}
+
+/// A replica that has lost its primary, or not yet copied it, would answer with old values or zeros.
+fn is_in_sync(role: &Value) -> bool {
+    let state = role.as_sequence().and_then(|role| role.get(3));
+    matches!(state, Some(Value::BulkString(state)) if state == b"connected")
+}
+
+fn judge(link: &Link, node: &Node, parcel: &mut Parcel, error: &ServerError) -> Next {
+    let (cause, details) = (refusal(error), error.details().unwrap_or_default());
+    // Redis names the script's line in an error raised from inside it, and scripts do not roll back.
+    if details.contains("user_script") {
+        return Next::Done(Err(StoreError::OutcomeUnknown(cause)));
+    }
+    match error.code() {
+        "NOSCRIPT" if parcel.call.attach_source() => Next::Again(cause),
+        code @ ("MOVED" | "ASK") if link.topology.is_cluster() => {
+            let address = details.split_once(' ').and_then(|(_, address)| address.rsplit_once(':'));
+            let target = address
+                .and_then(|(host, port)| Some(link.topology.node(node, host, port.parse().ok()?)));
+            parcel.redirect = target.map(|target| (target, code == "ASK"));
+            link.topology.doubt();
+            Next::Again(cause)
+        }
+        "MOVED" | "ASK" | "CROSSSLOT" => Next::Done(Err(Cause::unreachable(
+            "this is a Cluster node: use redis+cluster://",
+        )
+        .into())),
+        code @ ("READONLY" | "TRYAGAIN" | "CLUSTERDOWN" | "LOADING" | "MASTERDOWN") => {
+            if code == "READONLY" {
+                node.hang_up();
+            }
+            parcel.redirect = None;
+            link.topology.doubt();
+            Next::Again(cause)
+        }
+        "WRONGTYPE" => Next::Done(Err(Unreadable::Misshapen.into())),
+        "OOM" | "BUSY" | "NOAUTH" | "NOPERM" | "MISCONF" | "NOREPLICAS" => {
+            Next::Done(Err(cause.into()))
+        }
+        _ => Next::Done(Err(StoreError::OutcomeUnknown(cause))),
+    }
+}
+
+/// A read changes nothing, so it can go again after a broken connection, or from a replica to the
+/// primary.
+fn judge_read(next: Next, node: &Node, from_replica: bool, parcel: &mut Parcel) -> Next {
+    let (cause, again) = match next {
+        Next::Done(Ok(_)) => return next,
+        Next::Done(Err(error)) => (error.cause().clone(), false),
+        Next::Again(cause) => (cause, true),
+    };
+    if from_replica && !matches!(cause, Cause::Unreadable(_)) {
+        parcel.primary_only = true;
+        if !again {
+            node.shun();
+        }
+        Next::Again(cause)
+    } else if again || matches!(cause, Cause::Disconnected(_)) {
+        Next::Again(cause)
+    } else {
+        Next::Done(Err(cause.into()))
+    }
+}
+
+/// Counts every failure, and logs at most one a second.
+pub(super) fn note_failure(error: &StoreError) {
+    static LAST_LOGGED: AtomicI64 = AtomicI64::new(0);
+
+    let (cause, second) = (error.cause(), jiff::Timestamp::now().as_second());
+    if matches!(cause, Cause::Unreadable(_)) {
+        return;
+    }
+    telemetry::redis_failures(cause.label()).increment(1);
+    if LAST_LOGGED.swap(second, Relaxed) != second {
+        tracing::warn!(cause = cause.in_full(), "a call to Redis failed");
+    }
+}
