@@ -1,0 +1,1 @@
+//! Memberships, for the commands that work on all of an actor's.

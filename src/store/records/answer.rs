@@ -1,0 +1,116 @@
+//! Reads the reply of `lua/record_update.lua`. Markers store these answers, so their form is pinned.
+
+use std::sync::Arc;
+
+use bytes::{Buf, Bytes};
+use redis::Value;
+
+use super::operation::Operation;
+use super::plan;
+use crate::domain::field::Bound;
+use crate::domain::update::{Action, Applied, Change, Effect, Outcome, Receipt, Snapshot, Verdict};
+
+pub enum Answer {
+    Done(Receipt),
+    /// Nothing was written, because a key holds another version or is not ours.
+    Stale,
+    /// Nothing was written, to keep order behind a stale operation on the same record.
+    Skipped,
+}
+
+/// `None` if the reply is not of the script's form.
+pub fn read_all(operations: &[Operation], reply: Value) -> Option<Vec<Answer>> {
+    let mut answers = Vec::with_capacity(operations.len());
+    for (step, reply) in plan::steps(operations).zip(reply.into_sequence().ok()?) {
+        match reply {
+            Value::BulkString(text) => {
+                let text = Bytes::from(text);
+                for (turn, operation) in step.iter().enumerate() {
+                    answers.push(read(operation, text.clone(), turn, step.len())?);
+                }
+            }
+            one_by_one => {
+                for (operation, reply) in step.iter().zip(one_by_one.into_sequence().ok()?) {
+                    let Value::BulkString(text) = reply else { return None };
+                    answers.push(read(operation, text.into(), 0, 1)?);
+                }
+            }
+        }
+    }
+    Some(answers)
+}
+
+/// Reads the answer for the operation at `turn` in a run of `turns` that were applied as their sum.
+fn read(operation: &Operation, mut text: Bytes, turn: usize, turns: usize) -> Option<Answer> {
+    let replayed = text.starts_with(b"replayed ");
+    text.advance(if replayed { "replayed ".len() } else { 0 });
+    let word = text.split_to(text.iter().position(|&byte| byte == b' ')? + 1);
+    let done = |verdict| Some(Answer::Done(Receipt { verdict, replayed }));
+    match &*word {
+        b"stale " => return Some(Answer::Stale),
+        b"skipped " => return Some(Answer::Skipped),
+        b"mismatch " => return done(Verdict::Mismatch),
+        b"late " => return done(Verdict::OutsideRetention(operation.late.clone()?)),
+        _ => {}
+    }
+
+    let exists = text.try_get_u8().ok()? == b'1';
+    // Only a replayed answer can be of a version that this instance has yet to learn.
+    let Some(layout) = operation.lineage.by_fingerprint(text.try_get_u32().ok()?) else {
+        return Some(Answer::Stale);
+    };
+    let (update, part) = (&operation.write.update, operation.part);
+    let body = (text.len() >= layout.bytes(part)).then(|| text.split_to(layout.bytes(part)))?;
+    let found = Snapshot { layout: Arc::clone(layout), part, exists, body };
+    done(match &*word {
+        b"unchanged " => Verdict::Unchanged(found),
+        b"overflow " => {
+            let element = update.changes.get(usize::from(text.try_get_u16().ok()?))?.element;
+            Verdict::Overflow {
+                found,
+                element,
+                bound: if text == "min" { Bound::Min } else { Bound::Max },
+            }
+        }
+        b"unexpected " => {
+            let &(element, expected) = update.expects.get(usize::from(text.try_get_u16().ok()?))?;
+            Verdict::Unexpected { found, element, expected }
+        }
+        b"applied " => {
+            let effects =
+                update.changes.iter().map(|change| effect(&found, change, &mut text, turn, turns));
+            Verdict::Applied(Applied { effects: effects.collect::<Option<_>>()?, found })
+        }
+        _ => return None,
+    })
+}
+
+fn effect(
+    found: &Snapshot,
+    change: &Change,
+    text: &mut Bytes,
+    turn: usize,
+    turns: usize,
+) -> Option<Effect> {
+    let (letter, mut value) = (text.try_get_u8().ok()?, text.try_get_i64().ok()?);
+    let mut previous = found.get(change.element)?;
+    if let (Action::Add(amount), 2..) = (change.action, turns) {
+        previous = i64::try_from(i128::from(previous) + amount * turn as i128).ok()?;
+        value = i64::try_from(i128::from(previous) + amount).ok()?;
+    }
+    let outcome = match letter.to_ascii_lowercase() {
+        b'a' => Outcome::Applied,
+        b's' => Outcome::Saturated(Bound::Max),
+        b'f' => Outcome::Saturated(Bound::Min),
+        b'w' => Outcome::Wrapped(Bound::Max),
+        b'u' => Outcome::Wrapped(Bound::Min),
+        _ => return None,
+    };
+    Some(Effect {
+        element: change.element,
+        previous,
+        value,
+        outcome,
+        slice_saturated: letter.is_ascii_uppercase(),
+    })
+}
