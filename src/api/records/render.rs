@@ -1,0 +1,186 @@
+//! How values, outcomes and refusals appear in replies.
+
+use std::borrow::Cow;
+
+use serde::ser::{SerializeMap, Serializer};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use utoipa::{IntoParams, ToSchema};
+
+use crate::api::problem::{Code, Problem};
+use crate::api::wire::schema;
+use crate::domain::codec::Values;
+use crate::domain::layout::{Element, Field};
+use crate::domain::update::{self, Applied, Snapshot, Verdict};
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Int64 {
+    #[default]
+    Number,
+    String,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Int64Query {
+    /// `string` gives values as decimal strings, since JavaScript rounds numbers above 2^53.
+    #[serde(default)]
+    #[param(inline)]
+    pub int64: Int64,
+}
+
+/// One value of a record.
+pub struct Number(pub i64, pub Int64);
+
+schema!(Number, "Number", {
+    "description": "A number, or with `?int64=string` a decimal string.",
+    "oneOf": [{ "type": "integer", "format": "int64" }, { "type": "string" }]
+});
+
+impl Serialize for Number {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.1 {
+            Int64::Number => serializer.serialize_i64(self.0),
+            Int64::String => serializer.collect_str(&self.0),
+        }
+    }
+}
+
+/// A single value, or all those of an array field.
+pub struct FieldValue<'a> {
+    pub numbers: &'a [i64],
+    pub is_array: bool,
+    pub int64: Int64,
+}
+
+schema!(FieldValue<'_>, "FieldValue", {
+    "oneOf": [
+        { "$ref": "#/components/schemas/Number" },
+        { "type": "array", "items": { "$ref": "#/components/schemas/Number" } }
+    ]
+});
+
+impl Serialize for FieldValue<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.numbers {
+            &[number] if !self.is_array => Number(number, self.int64).serialize(serializer),
+            numbers => {
+                serializer.collect_seq(numbers.iter().map(|&number| Number(number, self.int64)))
+            }
+        }
+    }
+}
+
+pub struct ValueMap {
+    values: Values,
+    int64: Int64,
+    shown: fn(&Field) -> bool,
+}
+
+schema!(ValueMap, "Values", {
+    "type": "object",
+    "description": "Values by field name.",
+    "additionalProperties": { "$ref": "#/components/schemas/FieldValue" }
+});
+
+impl ValueMap {
+    pub fn of_record(values: Values, int64: Int64) -> Self {
+        Self { values, int64, shown: |_| true }
+    }
+
+    pub fn of_day(values: Values, int64: Int64) -> Self {
+        Self { values, int64, shown: |field| field.has_history }
+    }
+}
+
+impl Serialize for ValueMap {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        for field in self.values.layout.fields.iter().filter(|field| (self.shown)(field)) {
+            let value = FieldValue {
+                numbers: self.values.of(field),
+                is_array: field.len.is_some(),
+                int64: self.int64,
+            };
+            map.serialize_entry(&field.name, &value)?;
+        }
+        map.end()
+    }
+}
+
+/// `saturated` means that part of the change was lost. Reaching a bound exactly is `applied`.
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    Applied,
+    Saturated,
+    Wrapped,
+}
+
+impl From<update::Outcome> for Outcome {
+    fn from(outcome: update::Outcome) -> Self {
+        match outcome {
+            update::Outcome::Applied => Self::Applied,
+            update::Outcome::Saturated(_) => Self::Saturated,
+            update::Outcome::Wrapped(_) => Self::Wrapped,
+        }
+    }
+}
+
+/// A write that was not refused. One that had nothing to do has no effects.
+pub struct Written {
+    pub applied: Applied,
+    pub exists: bool,
+}
+
+impl Written {
+    pub fn new(verdict: Verdict, int64: Int64) -> Result<Self, Problem> {
+        let number = |value: Option<i64>| value.map(|value| Number(value, int64));
+        Err(match verdict {
+            Verdict::Applied(applied) => return Ok(Self { applied, exists: true }),
+            Verdict::Unchanged(found) => {
+                return Ok(Self {
+                    exists: found.exists,
+                    applied: Applied { found, effects: Vec::new() },
+                });
+            }
+            Verdict::Overflow { found, element, bound } => {
+                let (label, field) = (label(&found, element), found.layout.numbered(element.field));
+                Code::Overflow
+                    .because(format!("the change would take `{label}` past its {}", bound.as_str()))
+                    .with(json!({
+                        "field": label,
+                        "value": number(found.get(element)),
+                        "min": number(field.map(|field| field.min)),
+                        "max": number(field.map(|field| field.max)),
+                    }))
+            }
+            Verdict::Unexpected { found, element, expected } => {
+                let label = label(&found, element);
+                Code::ExpectationFailed.because(format!("`{label}` is not {expected}")).with(
+                    json!({
+                        "field": label,
+                        "value": number(found.get(element)),
+                        "expected": Number(expected, int64),
+                    }),
+                )
+            }
+            Verdict::OutsideRetention(cause) => Code::OutsideRetention.because(cause),
+            Verdict::Mismatch => mismatch(),
+            Verdict::FieldDropped => {
+                Code::UnknownField.because("a field of this write has just been dropped")
+            }
+        })
+    }
+}
+
+pub fn label(found: &Snapshot, element: Element) -> Cow<'_, str> {
+    found.layout.numbered(element.field).map(|field| field.label(element.index)).unwrap_or_default()
+}
+
+pub fn mismatch() -> Problem {
+    Code::IdempotencyMismatch
+        .because("this idempotency key was used for another change to this record")
+}
