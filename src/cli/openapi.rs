@@ -1,0 +1,12 @@
+//! `tallybit openapi`
+
+use std::io::{Write, stdout};
+
+use super::shared::Shared;
+use crate::api::openapi;
+use crate::domain::lineage::Lineage;
+
+pub fn run(shared: &Shared) -> anyhow::Result<()> {
+    let document = openapi::document(shared.layouts()?.iter().map(Lineage::latest));
+    Ok(writeln!(stdout(), "{document:#}")?)
+}

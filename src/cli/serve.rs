@@ -1,0 +1,133 @@
+//! `tallybit serve`
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use clap::{Args, value_parser};
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::runtime::{Builder, Runtime};
+
+use super::shared::{Redis, Shared, interruption};
+use crate::config::rules::{self, Config};
+use crate::server::{self, Limits};
+use crate::store::link;
+use crate::{api, telemetry};
+
+/// The default of 128 drops connections when a proxy opens its whole pool at once.
+const BACKLOG: u32 = 4_096;
+
+#[derive(Args)]
+pub struct Serve {
+    /// The address to serve on
+    #[arg(long, default_value = "127.0.0.1:8080", value_name = "HOST:PORT")]
+    listen: String,
+    /// Answer every request within this time
+    #[arg(long, default_value_t = 1_000, value_name = "MS", value_parser = value_parser!(u32).range(1..))]
+    timeout_ms: u32,
+    /// Close a connection that takes this long to send a request's headers, or stays idle as long
+    #[arg(long, default_value_t = 10_000, value_name = "MS", value_parser = value_parser!(u32).range(1..))]
+    header_timeout_ms: u32,
+    /// Remember an idempotency key for this long
+    #[arg(long, default_value_t = 3_600, value_name = "SECONDS", value_parser = value_parser!(u32).range(1..))]
+    idempotency_seconds: u32,
+    /// Answer `overloaded` while this many operations wait for Redis
+    #[arg(long, default_value_t = 32_768, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    max_pending: u32,
+    /// Accept no more while this many connections are open
+    #[arg(long, default_value_t = 10_000, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    max_connections: u32,
+    /// Threads that serve requests [default: half the cores, 4 at most]
+    #[arg(long, value_name = "N")]
+    workers: Option<NonZeroUsize>,
+    /// Let replicas answer record and audience reads, which may then lag
+    #[arg(long)]
+    replica_reads: bool,
+    /// Serve a non-loopback address without any token
+    #[arg(long)]
+    allow_anonymous: bool,
+    /// Use a Redis that may evict keys, and so zero counters and limits
+    #[arg(long)]
+    allow_eviction: bool,
+}
+
+impl Serve {
+    pub fn run(self, shared: &Shared) -> anyhow::Result<()> {
+        let source = rules::source(shared.config.as_deref())?;
+        let timeout = Duration::from_millis(self.timeout_ms.into());
+        let options = server::Options {
+            layouts: shared.layouts()?,
+            config: Config::parse(&source)?,
+            config_file: shared.config.clone().map(|path| (path, source)),
+            allow_eviction: self.allow_eviction,
+            settings: api::Settings { timeout, idempotency_seconds: self.idempotency_seconds },
+            limits: Limits {
+                connections: self.max_connections as usize,
+                header_timeout: Duration::from_millis(self.header_timeout_ms.into()),
+            },
+        };
+        let link = link::Options {
+            replica_reads: self.replica_reads,
+            wait_replicas: shared.wait_replicas,
+            pending_max: self.max_pending as usize,
+            // The rest of the time is for the last try, so that it can end in a 503 and not a 504.
+            patience: timeout / 2,
+        };
+        let address = self.address(shared, &options.config)?;
+        let metrics = telemetry::start_metrics()?;
+
+        self.runtime()?.block_on(async {
+            let shutdown = interruption()?;
+            let listener =
+                listen(address).with_context(|| format!("cannot listen on {address}"))?;
+            let (store, redis) = shared.open(link).await?;
+            if let Redis::Borrowed = redis {
+                bail!(
+                    "another tallybit is using the data directory {}. Stop it, choose another \
+                     --data-dir, or let both share a Redis with --redis URL",
+                    shared.data_dir().display()
+                );
+            }
+            let served = server::run(listener, store, metrics, options, shutdown).await;
+            redis.release().await;
+            served
+        })
+    }
+
+    /// Refuses the two defaults that are safe only on one's own machine.
+    fn address(&self, shared: &Shared, config: &Config) -> anyhow::Result<SocketAddr> {
+        let address = self.listen.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
+        let address =
+            address.with_context(|| format!("--listen {} is not a host and port", self.listen))?;
+        let mut missing = Vec::new();
+        if shared.redis.is_none() && shared.data_dir.is_none() {
+            missing.push("--redis URL, or --data-dir DIR if this instance is meant to keep counts of its own");
+        }
+        if config.tokens.is_empty() && !self.allow_anonymous {
+            missing.push("a token in the config file, or --allow-anonymous");
+        }
+        ensure!(
+            missing.is_empty() || address.ip().to_canonical().is_loopback(),
+            "{address} is not a loopback address, so it needs {}",
+            missing.join("; and ")
+        );
+        Ok(address)
+    }
+
+    fn runtime(&self) -> std::io::Result<Runtime> {
+        let half_the_cores =
+            std::thread::available_parallelism().map_or(1, |cores| cores.get() / 2);
+        match self.workers.map_or(half_the_cores.clamp(1, 4), NonZeroUsize::get) {
+            1 => Builder::new_current_thread().enable_all().build(),
+            workers => Builder::new_multi_thread().worker_threads(workers).enable_all().build(),
+        }
+    }
+}
+
+fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}

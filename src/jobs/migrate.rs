@@ -1,0 +1,91 @@
+//! Sweeps a layout's stored keys up to its latest version.
+//!
+//! Each key says its own version, so a sweep keeps no state: a rerun skips what is done.
+
+use super::{deadline, let_instances_learn, progress};
+use crate::domain::bounds::OPERATIONS_PER_SCRIPT_MAX;
+use crate::domain::lineage::Lineage;
+use crate::store::Store;
+use crate::store::keys::Holding;
+use crate::store::records::{PackedKey, Upgrade};
+
+/// Redis runs a pipeline without a break, and a page is up to 128 records' work.
+const PAGES_PER_STEP: usize = 4;
+/// How many unreadable keys are named. The rest are only counted.
+const EXAMPLES_MAX: usize = 20;
+
+#[derive(Default)]
+pub struct Sweep {
+    pub keys: u64,
+    /// In a dry run, those that would be.
+    pub upgraded: u64,
+    pub unreadable: u64,
+    pub examples: Vec<String>,
+}
+
+pub async fn sweep(store: &Store, lineage: &Lineage, dry_run: bool) -> anyhow::Result<Sweep> {
+    let (latest, mut sweep) = (lineage.latest(), Sweep::default());
+    let bar = progress::counter(latest.name(), "keys");
+    if !dry_run {
+        // Until then, an instance could create a key of an older version behind the scan.
+        let_instances_learn(lineage.newest().registered_at).await;
+    }
+    let mut scan = store.records.scan(latest.name(), deadline()).await?;
+    while let Some(keys) = scan.next(deadline()).await? {
+        let packed =
+            keys.iter().map(|key| store.records.identify(latest, key)).filter_map(|found| {
+                match found.holding? {
+                    Holding::Total(_) | Holding::Page(_) => Some((found.key, None)),
+                    Holding::Slice(_, day) => Some((found.key, Some(day))),
+                    Holding::Actors(_) | Holding::Marker => None,
+                }
+            });
+        let packed: Vec<PackedKey> = packed.collect();
+        sweep.keys += packed.len() as u64;
+        bar.set_position(sweep.keys);
+
+        let names: Vec<_> = packed.iter().map(|(key, _)| key.as_str()).collect();
+        let fingerprints = store.records.fingerprints(&names, deadline()).await?;
+        let older = packed
+            .into_iter()
+            .zip(fingerprints)
+            .filter(|(_, found)| found.is_some_and(|found| found != latest.fingerprint));
+        let older: Vec<_> = older.map(|(key, _)| key).collect();
+        if dry_run {
+            sweep.upgraded += older.len() as u64;
+        } else {
+            upgrade(store, lineage, &older, &mut sweep).await?;
+        }
+    }
+    if !dry_run {
+        store.registry.mark_swept(latest, deadline()).await?;
+    }
+    Ok(sweep)
+}
+
+async fn upgrade(
+    store: &Store,
+    lineage: &Lineage,
+    keys: &[PackedKey],
+    sweep: &mut Sweep,
+) -> anyhow::Result<()> {
+    let step =
+        if lineage.latest().paging.is_some() { PAGES_PER_STEP } else { OPERATIONS_PER_SCRIPT_MAX };
+    for keys in keys.chunks(step) {
+        for ((key, _), upgrade) in
+            keys.iter().zip(store.records.upgrade(lineage, keys, deadline()).await)
+        {
+            match upgrade? {
+                Upgrade::Upgraded => sweep.upgraded += 1,
+                Upgrade::Current => {}
+                Upgrade::Unreadable(cause) => {
+                    sweep.unreadable += 1;
+                    if sweep.examples.len() < EXAMPLES_MAX {
+                        sweep.examples.push(format!("{key}: {cause}"));
+                    }
+                }
+            }
+        }
+    }
+    Ok(())
+}
