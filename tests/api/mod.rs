@@ -1,0 +1,1 @@
+//! What callers see, route by route.

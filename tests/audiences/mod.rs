@@ -1,0 +1,1 @@
+//! Marks, set queries, and erasing an actor.

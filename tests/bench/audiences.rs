@@ -1,0 +1,3 @@
+//! The audiences section.
+
+pub fn run() {}

@@ -1,0 +1,49 @@
+//! The benchmark. It prints Markdown, and `scripts/bench` runs it.
+//!
+//! Arguments name the sections to run; with none, all of them run.
+
+mod audiences;
+mod memory;
+mod speed;
+#[allow(dead_code, unused_imports, reason = "the tests use the rest")]
+#[path = "../support/mod.rs"]
+mod support;
+mod transfer;
+
+use support::Redis;
+
+const SECTIONS: [(&str, fn()); 4] = [
+    ("speed", speed::run),
+    ("memory", memory::run),
+    ("transfer", transfer::run),
+    ("audiences", audiences::run),
+];
+
+fn main() {
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    let names = SECTIONS.map(|(name, _)| name);
+    assert!(wanted.iter().all(|name| names.contains(&&**name)), "the sections are {names:?}");
+    for (name, run) in SECTIONS {
+        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+            println!("\n## {name}\n");
+            run();
+        }
+    }
+}
+
+/// One number from Redis's `INFO`, such as `used_memory`.
+fn info(redis: &Redis, name: &str) -> f64 {
+    redis.get::<redis::InfoDict>(&["INFO"]).get(name).unwrap()
+}
+
+/// The most memory that a running process has had resident, in MB. `None` once it has ended.
+fn peak_megabytes(pid: u32) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let line = status.lines().find(|line| line.starts_with("VmHWM:"))?;
+    Some(line.split_whitespace().nth(1)?.parse::<f64>().ok()? / 1_000.)
+}
+
+/// How a figure stands to its target, for a table's last column.
+fn verdict(met: bool) -> &'static str {
+    if met { "met" } else { "**missed**" }
+}

@@ -1,0 +1,3 @@
+//! The memory section.
+
+pub fn run() {}

@@ -1,0 +1,3 @@
+//! The speed section.
+
+pub fn run() {}

@@ -1,0 +1,3 @@
+//! The transfer section.
+
+pub fn run() {}

@@ -1,0 +1,1 @@
+//! Lost replies, outages, failovers and overload.

@@ -1,0 +1,50 @@
+//! A real Redis Cluster of three primaries.
+
+use super::{Redis, free_port, until};
+
+pub struct Cluster {
+    pub nodes: Vec<Redis>,
+}
+
+impl Cluster {
+    pub fn start() -> Self {
+        Self::with(&[])
+    }
+
+    pub fn with(options: &[&str]) -> Self {
+        let mut cluster = Self { nodes: Vec::new() };
+        for (first, last) in [("0", "5460"), ("5461", "10922"), ("10923", "16383")] {
+            let epoch = (cluster.nodes.len() + 1).to_string();
+            cluster.join(options, |node| {
+                node.run(&["CLUSTER", "ADDSLOTSRANGE", first, last]);
+                node.run(&["CLUSTER", "SET-CONFIG-EPOCH", &epoch]);
+            });
+        }
+        cluster.wait_until_whole();
+        cluster
+    }
+
+    /// Starts another node, lets `prepare` set it up, and introduces it to the others.
+    pub fn join(&mut self, options: &[&str], prepare: impl FnOnce(&Redis)) {
+        let bus = free_port().to_string();
+        let node =
+            Redis::with(&[&["--cluster-enabled", "yes", "--cluster-port", &bus], options].concat());
+        prepare(&node);
+        for other in &self.nodes {
+            other.run(&["CLUSTER", "MEET", "127.0.0.1", &node.port.to_string(), &bus]);
+        }
+        self.nodes.push(node);
+    }
+
+    pub fn wait_until_whole(&self) {
+        let is_whole =
+            |node: &Redis| node.get::<String>(&["CLUSTER", "INFO"]).contains("cluster_state:ok");
+        until("the Cluster is whole", || self.nodes.iter().all(is_whole));
+    }
+
+    pub fn url(&self) -> String {
+        let addresses: Vec<_> =
+            self.nodes.iter().map(|node| format!("127.0.0.1:{}", node.port)).collect();
+        format!("redis+cluster://{}", addresses.join(","))
+    }
+}

@@ -1,0 +1,115 @@
+//! The files and flags that an operator would give tallybit.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use sha2::{Digest, Sha256};
+use tempfile::TempDir;
+
+use super::{Output, Service, run, tallybit};
+
+/// A folder of layout files and a config file, and the Redis that they are for.
+pub struct Project {
+    folder: TempDir,
+    flags: Vec<String>,
+}
+
+impl Project {
+    /// With the built-in layouts and config, until told otherwise.
+    pub fn new(redis_url: &str) -> Self {
+        Self::without_redis().flags(&["--redis", redis_url])
+    }
+
+    pub fn without_redis() -> Self {
+        Self { folder: TempDir::new().unwrap(), flags: Vec::new() }
+    }
+
+    /// The files are named `1.toml`, `2.toml` and so on.
+    pub fn layouts(self, files: &[impl AsRef<str>]) -> Self {
+        fs::create_dir(self.path().join("migrations")).unwrap();
+        for (position, text) in files.iter().enumerate() {
+            self.write(&format!("migrations/{}.toml", position + 1), text.as_ref());
+        }
+        self.flags(&["--migrations", "migrations"])
+    }
+
+    pub fn config(self, text: &str) -> Self {
+        self.write("tallybit.toml", text);
+        self.flags(&["--config", "tallybit.toml"])
+    }
+
+    /// For every command.
+    pub fn flags(mut self, flags: &[&str]) -> Self {
+        self.flags.extend(flags.iter().map(|&flag| flag.to_owned()));
+        self
+    }
+
+    pub fn path(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path().join(name);
+        fs::write(&path, content).unwrap();
+        path
+    }
+
+    /// Runs in the project's folder.
+    pub fn command(&self, words: &[&str]) -> Command {
+        let mut command = tallybit();
+        command.args(words).args(&self.flags).current_dir(self.path());
+        command
+    }
+
+    pub fn run(&self, words: &[&str]) -> Output {
+        run(&mut self.command(words))
+    }
+
+    /// Returns once it is ready. Its deadline is long, so that a busy machine fails no test.
+    pub fn serve(&self) -> Service {
+        self.serve_with(&["--timeout-ms", "20000"])
+    }
+
+    pub fn serve_with(&self, flags: &[&str]) -> Service {
+        let service = self.spawn(flags);
+        service.wait_until_ready();
+        service
+    }
+
+    /// Returns once it listens, ready or not.
+    pub fn spawn(&self, flags: &[&str]) -> Service {
+        Service::spawn(self.command(&["serve"]).args(flags))
+    }
+}
+
+/// A layout file. A field is `name type overflow`, and then any more TOML members.
+pub fn layout(name: &str, version: u32, options: &str, fields: &[impl AsRef<str>]) -> String {
+    let rows = fields.iter().map(|field| {
+        let words: Vec<_> = field.as_ref().splitn(4, ' ').collect();
+        let more = words.get(3).map_or(String::new(), |more| format!(", {more}"));
+        format!(
+            "  {{ name = {:?}, type = {:?}, overflow = {:?}{more} }},\n",
+            words[0], words[1], words[2]
+        )
+    });
+    format!(
+        "layout = {name:?}\nversion = {version}\n{options}\nfields = [\n{}]\n",
+        rows.collect::<String>()
+    )
+}
+
+/// A policy of the config file. A window is `(limit, seconds)`.
+pub fn policy(name: &str, windows: &[(u64, u32)], options: &str) -> String {
+    let windows: Vec<_> = windows
+        .iter()
+        .map(|(limit, seconds)| format!("{{ limit = {limit}, seconds = {seconds} }}"))
+        .collect();
+    format!("[policies.{name}]\nwindows = [{}]\n{options}\n", windows.join(", "))
+}
+
+/// A token of the config file.
+pub fn token(name: &str, secret: &str, scopes: &[&str], options: &str) -> String {
+    let hash = hex::encode(Sha256::digest(secret));
+    format!("[[tokens]]\nname = {name:?}\nsha256 = {hash:?}\nscopes = {scopes:?}\n{options}\n")
+}
