@@ -15,7 +15,7 @@ local reports, taken = {}, 0
 
 for at = 1, #steps, 3 do
   local policy, cost, times = policies[steps[at]], steps[at + 1], steps[at + 2]
-  local windows, report = nil, "foreign "
+  local report, windows = "foreign "
   windows, taken = limiter.open(policy, taken, now)
   if windows then
     local verdict, wait, charged, looking = "admitted", 0, 0, cost == 0

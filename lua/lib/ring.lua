@@ -17,11 +17,12 @@ do
   function ring.open(key, seconds, limit, now)
     local span, value = seconds * 1000, redis.pcall("GET", key)
     local bucket = floor(now * 60 / span)
-    local format, width, newest, used, cells, oldest = FORMAT, 1, false, 0, "", bucket
+    local width, newest, used, cells, oldest = 1, false, 0, "", bucket
     if value then
       if #value <= HEADER_BYTES then
         return nil
       end
+      local format
       format, width, newest, used = unpack(HEADER, value)
       local count = CELL[width] and (#value - HEADER_BYTES) / width
       if format ~= FORMAT or not count or count % 1 ~= 0 or count > BUCKETS then

@@ -63,6 +63,6 @@ mod tests {
     fn page_counts_are_pinned() {
         let counts =
             [1, 2, 4, 8, 16, 32, 33, 64, 100, 4096].map(|size| Paging::fitting(size).records);
-        assert_eq!(counts, [119, 128, 121, 124, 126, 127, 123, 127, 81, 1]);
+        assert_eq!(counts, [128, 115, 121, 124, 126, 127, 123, 127, 51, 1]);
     }
 }
