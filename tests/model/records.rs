@@ -1,0 +1,278 @@
+//! Random writes to random layouts, against plain `i128` arithmetic.
+
+use std::collections::HashMap;
+
+use fastrand::Rng;
+use serde_json::{Map, Value, json};
+
+use super::layouts::{Field, Version, range};
+use crate::support::{Client, Project, Redis, day, until};
+
+/// Neighbours on a page, and one far off.
+const IDS: [u64; 4] = [0, 1, 2, 1_000_003];
+
+/// A field's identity, and an index into it.
+type Place = (usize, usize);
+type Numbers = HashMap<Place, i128>;
+
+#[derive(Clone, Debug)]
+struct Write {
+    id: u64,
+    /// `true` sets, and `false` adds.
+    changes: Vec<(Place, bool, i128)>,
+    expect: Option<(Place, i128)>,
+}
+
+#[derive(Clone, Default)]
+struct Record {
+    exists: bool,
+    values: Numbers,
+    today: Numbers,
+}
+
+struct Model {
+    versions: Vec<Version>,
+    records: HashMap<u64, Record>,
+}
+
+impl Record {
+    /// The record after the write and the outcomes, or the code of the refusal.
+    fn after(&self, version: &Version, write: &Write) -> Result<(Self, Value), &'static str> {
+        if write
+            .expect
+            .is_some_and(|(place, value)| *self.values.get(&place).unwrap_or(&0) != value)
+        {
+            return Err("expectation_failed");
+        }
+        let (mut next, mut outcomes) = (Self { exists: true, ..self.clone() }, Map::new());
+        for &(place, sets, amount) in &write.changes {
+            let (field, old) =
+                (version.field(place.0).unwrap(), *self.values.get(&place).unwrap_or(&0));
+            let wanted = if sets { amount } else { old + amount };
+            let (new, outcome) = match field.overflow {
+                _ if (field.min..=field.max).contains(&wanted) => (wanted, "applied"),
+                "sat" => (wanted.clamp(field.min, field.max), "saturated"),
+                "wrap" => ((wanted - field.min).rem_euclid(1 << field.bits) + field.min, "wrapped"),
+                _ => return Err("overflow"),
+            };
+            next.values.insert(place, new);
+            outcomes.insert(label(field, place.1), outcome.into());
+            if version.daily && !sets && field.overflow != "wrap" {
+                let (min, max) = range(true, (field.bits + 1).min(64));
+                let net = next.today.entry(place).or_default();
+                *net = (*net + new - old).clamp(min, max);
+            }
+        }
+        Ok((next, outcomes.into()))
+    }
+}
+
+fn label(field: &Field, index: usize) -> String {
+    field.len.map_or(field.name.clone(), |_| format!("{}.{index}", field.name))
+}
+
+fn render<'a>(fields: impl IntoIterator<Item = &'a Field>, numbers: &Numbers) -> Value {
+    let fields = fields.into_iter().map(|field| {
+        let number = |index| json!(*numbers.get(&(field.identity, index)).unwrap_or(&0) as i64);
+        (
+            field.name.clone(),
+            field.len.map_or_else(|| number(0), |len| (0..len).map(number).collect()),
+        )
+    });
+    Value::Object(fields.collect())
+}
+
+impl Model {
+    fn latest(&self) -> &Version {
+        self.versions.last().unwrap()
+    }
+
+    fn path(&self, id: u64) -> String {
+        format!("/{}", self.latest().name.replace('/', &format!("/{id}/")))
+    }
+
+    /// A write to fields that both `known` and the latest version have, with amounts near the edges.
+    fn invent(&self, rng: &mut Rng, known: &Version) -> Write {
+        let id = rng.choice(IDS).unwrap();
+        let fields =
+            known.fields.iter().filter(|field| self.latest().field(field.identity).is_some());
+        let mut places: Vec<_> =
+            fields.flat_map(|f| (0..f.len.unwrap_or(1)).map(|index| (f.identity, index))).collect();
+        rng.shuffle(&mut places);
+        let value = |place: &Place| {
+            self.records.get(&id).and_then(|record| record.values.get(place)).copied().unwrap_or(0)
+        };
+        let expect = (rng.u8(..8) == 0).then(|| (places[0], value(&places[0]) ^ rng.i128(0..2)));
+        let changes = places.iter().take(rng.usize(1..4)).map(|place| {
+            let (field, sets) = (self.latest().field(place.0).unwrap(), rng.u8(..4) == 0);
+            let base = if sets { 0 } else { value(place) };
+            let (anywhere, huge) = (rng.i128(field.min..=field.max) - base, rng.i64(..).into());
+            let aims = [
+                0,
+                0,
+                0,
+                field.max - base,
+                field.min - base,
+                anywhere,
+                huge,
+                i64::MIN.into(),
+                i64::MAX.into(),
+            ];
+            let amount = rng.choice(aims).unwrap() + rng.i128(-2..=2);
+            (*place, sets, amount.clamp(i64::MIN.into(), i64::MAX.into()))
+        });
+        Write { id, changes: changes.collect(), expect }
+    }
+
+    /// An instance may lag, so the reply must be right for some version from `known` on.
+    fn settle(&mut self, known: &Version, write: &Write, reply: &Value) {
+        let record = self.records.entry(write.id).or_default();
+        for version in &self.versions[known.number as usize - 1..] {
+            match record.after(version, write) {
+                Ok((next, outcomes))
+                    if reply["outcomes"] == outcomes
+                        && reply["values"] == render(&version.fields, &next.values) =>
+                {
+                    return *record = next;
+                }
+                Err(code) if reply["code"] == code => return,
+                _ => {}
+            }
+        }
+        panic!("{write:?} on {:?} gave {reply}\n{:#?}", record.values, self.versions);
+    }
+
+    /// Writes through an instance that started with version `known`, using that version's names.
+    fn exercise(&mut self, rng: &mut Rng, app: &Client, known: usize) {
+        let known = self.versions[known].clone();
+        let body = |write: &Write| {
+            let mut body = json!({ "incr": {}, "set": {}, "expect": {} });
+            let expect = write.expect.map(|(place, value)| (place, "expect", value));
+            let changes = write
+                .changes
+                .iter()
+                .map(|&(place, sets, amount)| (place, if sets { "set" } else { "incr" }, amount));
+            for (place, member, amount) in changes.chain(expect) {
+                body[member][label(known.field(place.0).unwrap(), place.1)] = json!(amount as i64);
+            }
+            body
+        };
+        match rng.u8(..20) {
+            0 => {
+                let id = rng.choice(IDS).unwrap();
+                app.call("DELETE", &self.path(id)).ok();
+                self.records.remove(&id);
+            }
+            1..10 => {
+                let write = self.invent(rng, &known);
+                self.settle(
+                    &known,
+                    &write,
+                    &app.send("PATCH", &self.path(write.id), body(&write)).json,
+                );
+            }
+            _ => {
+                // Runs of equal updates, which the script may apply as their sum.
+                let writes: Vec<_> =
+                    (0..3).flat_map(|_| vec![self.invent(rng, &known); rng.usize(1..5)]).collect();
+                let updates = writes.iter().map(|write| {
+                    let mut update = body(write);
+                    update["id"] = write.id.into();
+                    update
+                });
+                let path = format!("/{}:batchUpdate", known.name);
+                let reply =
+                    app.send("POST", &path, json!({ "updates": updates.collect::<Vec<_>>() })).ok();
+                for (position, write) in writes.iter().enumerate() {
+                    self.settle(&known, write, &reply["results"][position]);
+                }
+            }
+        }
+    }
+
+    /// `app` must know the latest version.
+    fn compare(&self, app: &Client) {
+        let latest = self.latest();
+        for id in IDS {
+            let record = self.records.get(&id).cloned().unwrap_or_default();
+            let values = render(&latest.fields, &record.values);
+            app.get(&self.path(id)).has(json!({ "exists": record.exists, "values": values }));
+            if latest.daily {
+                let sliced = latest.fields.iter().filter(|field| field.overflow != "wrap");
+                let today = if latest.total { render(sliced, &record.today) } else { values };
+                assert_eq!(
+                    app.get(&format!("{}:history", self.path(id))).ok()["days"][6]["values"],
+                    today,
+                    "{:#?}",
+                    self.versions
+                );
+            }
+        }
+    }
+}
+
+fn models(rng: &mut Rng, count: usize) -> Vec<Model> {
+    day(0);
+    let model = |case| Model {
+        versions: vec![Version::random(rng, format!("case{case}/r"))],
+        records: HashMap::new(),
+    };
+    (0..count).map(model).collect()
+}
+
+fn project(redis: &Redis, models: &[Model]) -> Project {
+    let files: Vec<_> =
+        models.iter().flat_map(|model| &model.versions).map(Version::file).collect();
+    Project::new(&redis.url()).layouts(&files)
+}
+
+#[test]
+fn random_writes_to_random_layouts_match_the_model() {
+    let (rng, redis) = (&mut Rng::with_seed(2), Redis::start());
+    let mut models = models(rng, 60);
+    let app = project(&redis, &models).serve();
+    for model in &mut models {
+        for _ in 0..3 {
+            (0..12).for_each(|_| model.exercise(rng, &app, 0));
+            model.compare(&app);
+        }
+    }
+}
+
+#[test]
+fn chains_of_allowed_changes_with_old_and_new_instances_match_the_model() {
+    let (rng, redis) = (&mut Rng::with_seed(4), Redis::start());
+    let (mut models, mut apps) = (models(rng, 16), Vec::new());
+    for round in 0..5 {
+        for model in models.iter_mut().filter(|_| round > 0) {
+            model.versions.push(model.latest().next(rng));
+        }
+        // Only `migrate` registers a version that drops a field. It is cut short, leaving most keys
+        // to be upgraded when they are written, except in the last round.
+        let project = project(&redis, &models);
+        let mut migrate = project.command(&["migrate", "--allow-drop"]);
+        let mut migrate =
+            crate::support::Process::spawn(migrate.stdout(std::process::Stdio::null()));
+        until("every new version is registered", || {
+            let entries: HashMap<String, String> = redis.get(&["HGETALL", "tb:layouts"]);
+            entries
+                .values()
+                .filter(|entry| entry.contains(&format!("\"version\":{}", round + 1)))
+                .count()
+                == models.len()
+        });
+        if round < 4 {
+            migrate.kill();
+        }
+        apps.push(project.serve());
+
+        for _ in 0..10 {
+            for model in &mut models {
+                let instance = rng.usize(..apps.len());
+                model.exercise(rng, &apps[instance], instance);
+            }
+        }
+        assert!(round < 4 || migrate.wait().success());
+        models.iter().for_each(|model| model.compare(&apps[round]));
+    }
+}
