@@ -1,7 +1,9 @@
 //! The command line: a file for each command.
 
 mod check;
+mod export;
 mod forget;
+mod import;
 mod init;
 mod inspect;
 mod migrate;
@@ -41,6 +43,10 @@ enum Command {
     Forget(forget::Forget),
     /// Show a record's keys, version, TTLs, raw bytes and values
     Inspect(inspect::Inspect),
+    /// Load records from NDJSON, CSV or another Redis
+    Import(import::Import),
+    /// Write a layout's records to standard output
+    Export(export::Export),
     /// Print the OpenAPI document for the layout files
     Openapi,
 }
@@ -71,6 +77,8 @@ fn run(Cli { command, shared }: Cli) -> anyhow::Result<()> {
         Command::Migrate(migrate) => migrate.run(&shared),
         Command::Forget(forget) => forget.run(&shared),
         Command::Inspect(inspect) => inspect.run(&shared),
+        Command::Import(import) => import.run(&shared),
+        Command::Export(export) => export.run(&shared),
         Command::Openapi => openapi::run(&shared),
     }
 }

@@ -3,6 +3,7 @@
 pub mod forget;
 pub mod migrate;
 pub mod progress;
+pub mod transfer;
 
 use std::sync::Arc;
 use std::time::Duration;

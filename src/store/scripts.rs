@@ -21,6 +21,8 @@ const HELPERS: &[(&str, &str)] =
     helpers!["bits", "clock", "limiter", "marker", "members", "ring", "stored", "wide"];
 
 scripts! {
+    IMPORT_ACTORS = "import_actors";
+    IMPORT_SWAP = "import_swap";
     RECORD_DELETE = "record_delete";
     RECORD_UPDATE = "record_update";
     RECORD_UPGRADE = "record_upgrade";

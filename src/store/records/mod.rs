@@ -2,18 +2,25 @@
 
 mod actors;
 mod answer;
+mod census;
 mod delete;
+mod foreign;
+mod ledger;
 mod operation;
 mod plan;
 mod read;
 mod report;
+mod roster;
 mod survey;
 mod update;
 mod upgrade;
 
 use std::sync::Arc;
 
+pub use self::census::Census;
 pub use self::delete::Deletion;
+pub use self::foreign::{Foreign, ForeignValue};
+pub use self::ledger::Ledger;
 pub use self::read::Record;
 pub use self::survey::StoredKey;
 use self::update::Updater;

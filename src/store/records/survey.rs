@@ -1,10 +1,12 @@
 //! Looks at a layout's keys themselves, for the commands that maintain them.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::Records;
-use crate::domain::codec::FINGERPRINT_BYTES;
+use super::{Census, Records};
+use crate::domain::codec::{FINGERPRINT_BYTES, Unreadable};
 use crate::domain::layout::{Layout, RecordId};
 use crate::domain::lineage::Lineage;
 use crate::store::error::{Cause, Result, StoreError, parse};
@@ -33,6 +35,21 @@ pub struct StoredKey {
 impl Records {
     pub async fn scan(&self, layout: &str, deadline: Instant) -> Result<Scan> {
         Scan::start(&self.link, self.keys.layout_pattern(layout), deadline).await
+    }
+
+    /// For a job that must not miss a key.
+    pub async fn census(&self, layout: &str, deadline: Instant) -> anyhow::Result<Census> {
+        Census::start(&self.link, self.keys.layout_pattern(layout), deadline).await
+    }
+
+    /// The bytes of totals, pages or slices, and a lineage that knows their versions.
+    pub async fn packed(
+        &self,
+        lineage: &Arc<Lineage>,
+        keys: &[String],
+        deadline: Instant,
+    ) -> Result<(Arc<Lineage>, Vec<Result<Option<Vec<u8>>, Unreadable>>)> {
+        self.fetch(lineage, keys, deadline).await
     }
 
     pub fn identify(&self, layout: &Layout, key: &[u8]) -> Found {

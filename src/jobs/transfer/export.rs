@@ -1,0 +1,203 @@
+//! Reads every key of a layout, then writes the records in order of id.
+
+use std::fmt::Display;
+use std::io::Write;
+use std::sync::Arc;
+
+use indicatif::ProgressBar;
+use jiff::Timestamp;
+
+use super::piece::{Piece, Subject};
+use super::spool::{Repeats, Spool};
+use super::{csv, ndjson};
+use crate::domain::calendar::Day;
+use crate::domain::codec::{self, Unreadable, Values};
+use crate::domain::id::Id;
+use crate::domain::layout::{Part, RecordId};
+use crate::domain::lineage::{Lineage, Retention};
+use crate::jobs::{deadline, progress};
+use crate::store::Store;
+use crate::store::error::Cause;
+use crate::store::keys::Holding;
+
+/// Keys read at a time. A page of actors can take 100 KB.
+const STEP: usize = 128;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Form {
+    Ndjson,
+    CsvTotals,
+    CsvDays,
+}
+
+struct Reading<'a> {
+    store: &'a Store,
+    lineage: Arc<Lineage>,
+    spool: Spool,
+    bar: ProgressBar,
+    unreadable: u64,
+}
+
+/// Returns how many keys or records were left out as unreadable. Each is named on standard error.
+pub async fn export(
+    store: &Store,
+    lineage: Arc<Lineage>,
+    form: Form,
+    mut out: impl Write,
+) -> anyhow::Result<u64> {
+    let spool = Spool::new(lineage.latest(), Repeats::AreOne);
+    let bar = progress::counter(lineage.latest().name(), "totals, days and actors read");
+    let mut reading = Reading { store, lineage, spool, bar, unreadable: 0 };
+    reading.read_all(form).await?;
+
+    let Reading { lineage, mut spool, bar, unreadable, .. } = reading;
+    bar.finish_and_clear();
+    let (layout, bar) = (lineage.latest(), progress::bar("writing", bar.position()));
+    let pieces = bar.wrap_iter(spool.pieces()?);
+    match form {
+        Form::Ndjson => ndjson::write(layout, pieces, &mut out)?,
+        Form::CsvTotals => csv::write(layout, Part::Total, pieces, &mut out)?,
+        Form::CsvDays => csv::write(layout, Part::Slice, pieces, &mut out)?,
+    }
+    out.flush()?;
+    Ok(unreadable)
+}
+
+impl Reading<'_> {
+    async fn read_all(&mut self, form: Form) -> anyhow::Result<()> {
+        let (records, layout) = (&self.store.records, Arc::clone(self.lineage.latest()));
+        let mut census = records.census(layout.name(), deadline()).await?;
+        while let Some(keys) = census.next(deadline()).await? {
+            for keys in keys.chunks(STEP) {
+                let (mut packed, mut rosters) = (Vec::new(), Vec::new());
+                for found in keys.iter().map(|key| records.identify(&layout, key)) {
+                    match (found.holding, form) {
+                        (Some(Holding::Actors(record)), Form::Ndjson) => rosters.push((record, 0)),
+                        (Some(holding), _) if self.wants(form, &holding) => {
+                            packed.push((found.key, holding));
+                        }
+                        _ => {}
+                    }
+                }
+                self.read_packed(packed).await?;
+                self.read_rosters(rosters).await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn wants(&self, form: Form, holding: &Holding) -> bool {
+        match *holding {
+            Holding::Total(_) | Holding::Page(_) => form != Form::CsvDays,
+            Holding::Slice(_, day) => form != Form::CsvTotals && is_kept(&self.lineage, day),
+            Holding::Actors(_) | Holding::Marker => false,
+        }
+    }
+
+    async fn read_packed(&mut self, packed: Vec<(String, Holding)>) -> anyhow::Result<()> {
+        let (keys, holdings): (Vec<_>, Vec<_>) = packed.into_iter().unzip();
+        let strings;
+        (self.lineage, strings) =
+            self.store.records.packed(&self.lineage, &keys, deadline()).await?;
+        for ((key, holding), string) in keys.iter().zip(holdings).zip(strings) {
+            let decode = |part, bytes: Vec<u8>| codec::decode(&self.lineage, part, &bytes);
+            match (string, holding) {
+                (Err(cause), _) => self.leave_out(key, &cause),
+                (Ok(Some(bytes)), Holding::Page(page)) => self.read_page(key, page, &bytes)?,
+                (Ok(Some(bytes)), Holding::Total(record)) => {
+                    self.keep(key, record, Subject::Total, decode(Part::Total, bytes))?;
+                }
+                (Ok(Some(bytes)), Holding::Slice(record, day)) => {
+                    self.keep(key, record, Subject::Day(day), decode(Part::Slice, bytes))?;
+                }
+                // Deleted or expired since the scan.
+                (Ok(_), _) => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn read_page(&mut self, key: &str, page: u64, bytes: &[u8]) -> anyhow::Result<()> {
+        let layout = Arc::clone(self.lineage.latest());
+        let seats = layout.paging.map_or(0, |paging| paging.records);
+        for seat in 0..seats {
+            let Some(values) = codec::decode_seat(&self.lineage, bytes, seat).transpose() else {
+                continue;
+            };
+            let id = Id::from(i128::from(page) * seats as i128 + seat as i128);
+            match (layout.record_id(id), values) {
+                (Ok(record), values @ (Ok(_) | Err(Unreadable::OutOfRange(_)))) => {
+                    self.keep(key, record, Subject::Total, values)?;
+                }
+                (_, values) => {
+                    let first = u128::from(page) * seats as u128;
+                    let what = format!("ids {first} to {} in {key}", first + seats as u128 - 1);
+                    self.leave_out(what, &values.err().unwrap_or(Unreadable::Misshapen));
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn read_rosters(&mut self, mut cursors: Vec<(RecordId, u64)>) -> anyhow::Result<()> {
+        let layout = Arc::clone(self.lineage.latest());
+        while !cursors.is_empty() {
+            let pages = self.store.records.roster_pages(&layout, &cursors, deadline()).await;
+            for ((record, _), page) in std::mem::take(&mut cursors).into_iter().zip(pages) {
+                let page = match page {
+                    Ok(page) => page,
+                    Err(error) => {
+                        let Cause::Unreadable(cause) = error.cause() else {
+                            return Err(error.into());
+                        };
+                        self.leave_out(format!("the actors of id {:?}", record.id.as_str()), cause);
+                        continue;
+                    }
+                };
+                for (actor, elements) in page.actors {
+                    let values = elements.into_iter().map(|element| (element, 1)).collect();
+                    self.push(&Piece::new(record.clone(), Subject::Actor(actor), 0, values))?;
+                }
+                cursors.extend((page.cursor != 0).then_some((record, page.cursor)));
+            }
+        }
+        Ok(())
+    }
+
+    fn keep(
+        &mut self,
+        key: &str,
+        record: RecordId,
+        subject: Subject,
+        values: Result<Values, Unreadable>,
+    ) -> anyhow::Result<()> {
+        let values = match values {
+            Ok(values) => values,
+            Err(cause) => {
+                self.leave_out(format!("id {:?} in {key}", record.id.as_str()), &cause);
+                return Ok(());
+            }
+        };
+        let part = if subject == Subject::Total { Part::Total } else { Part::Slice };
+        let fields = values.layout.fields.iter().filter(|field| field.cells(part).is_some());
+        let pairs = fields.flat_map(|field| field.elements().zip(values.of(field).iter().copied()));
+        self.push(&Piece::new(record, subject, 0, pairs.collect()))
+    }
+
+    fn push(&mut self, piece: &Piece) -> anyhow::Result<()> {
+        self.bar.inc(1);
+        self.spool.push(piece)
+    }
+
+    fn leave_out(&mut self, what: impl Display, cause: &Unreadable) {
+        self.unreadable += 1;
+        self.bar.suspend(|| eprintln!("cannot read {what}: {cause}"));
+    }
+}
+
+/// Whether history would show a slice of `day`.
+pub fn is_kept(lineage: &Lineage, day: Day) -> bool {
+    let today = lineage.zone().map(|zone| zone.day_of(Timestamp::now()));
+    today.is_some_and(|today| lineage.retention(day, today) != Retention::Gone)
+}
