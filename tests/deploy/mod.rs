@@ -1,6 +1,8 @@
 //! The files in `deploy/`, run by the programs that they are for.
 
 mod alerts;
+mod application;
+mod gateways;
 mod prometheus;
 
 use std::path::{Path, PathBuf};
