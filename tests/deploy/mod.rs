@@ -2,8 +2,10 @@
 
 mod alerts;
 mod application;
+mod dashboard;
 mod gateways;
 mod prometheus;
+mod redis_conf;
 
 use std::path::{Path, PathBuf};
 
