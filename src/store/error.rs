@@ -41,6 +41,10 @@ pub enum Cause {
     Full,
     #[error("Redis answered {0}")]
     Refused(String, #[source] Detail),
+    #[error("Redis is a replica, not the primary")]
+    Demoted,
+    #[error("Redis restarted, failed over or moved slots during the scan, so run it again")]
+    Reshuffled,
     #[error("too few replicas confirmed the write in time")]
     Unreplicated,
     #[error("too many operations are waiting for Redis")]
@@ -77,10 +81,14 @@ impl Cause {
             Self::Disconnected(_) => "disconnected",
             Self::Timeout => "timeout",
             Self::Full => "full",
-            Self::Refused(..) => "refused",
+            Self::Refused(..) | Self::Demoted => "refused",
             Self::Unreplicated => "unreplicated",
             Self::Overloaded => "overloaded",
-            Self::NoRegistry | Self::LayoutGone | Self::Unreadable(_) | Self::Garbled => "other",
+            Self::Reshuffled
+            | Self::NoRegistry
+            | Self::LayoutGone
+            | Self::Unreadable(_)
+            | Self::Garbled => "other",
         }
     }
 

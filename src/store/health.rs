@@ -3,7 +3,7 @@
 use redis::InfoDict;
 use tokio::time::Instant;
 
-use super::error::{Result, parse};
+use super::error::{Cause, Result, parse};
 use super::link::Link;
 
 /// The first to let a script declare its flags, and so to refuse it whole when memory is full.
@@ -23,6 +23,9 @@ pub async fn check(link: &Link, deadline: Instant) -> Result<Health> {
     let mut health = Health::default();
     for primary in link.primaries(deadline).await? {
         let info: InfoDict = parse(primary.ask(&redis::cmd("INFO"), deadline).await?)?;
+        if info.get::<String>("role").is_some_and(|role| role == "slave") {
+            return Err(Cause::Demoted.into());
+        }
         let is_old = |version: &String| {
             version
                 .split('.')

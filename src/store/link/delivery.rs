@@ -32,6 +32,12 @@ struct Parcel {
     primary_only: bool,
 }
 
+impl Parcel {
+    fn is_asking(&self) -> bool {
+        matches!(self.redirect, Some((_, true)))
+    }
+}
+
 struct Shipment {
     node: Arc<Node>,
     to_replica: bool,
@@ -145,7 +151,7 @@ async fn ship(
         let next = if access == Access::Write {
             next
         } else {
-            judge_read(next, &node, to_replica, &mut parcel)
+            judge_read(link, next, &node, to_replica, &mut parcel)
         };
         (parcel, next)
     });
@@ -160,24 +166,30 @@ async fn exchange(
     shipment: &Shipment,
     deadline: Instant,
 ) -> Result<Vec<Result<Value>>> {
+    let Shipment { node, to_replica, parcels } = shipment;
     let half_time = deadline.saturating_duration_since(Instant::now()) / 2;
-    let replicas = if access == Access::Write { link.options.wait_replicas } else { 0 };
-    let (mut pipeline, mut is_call) = (redis::pipe(), Vec::new());
-    if shipment.to_replica && link.topology.is_cluster() {
-        pipeline.cmd("READONLY");
+    let mut pipeline = redis::pipe();
+    if *to_replica {
+        // Asked first: a replica could finish its copy between a read and a later question.
+        pipeline.cmd("ROLE");
+        if link.topology.is_cluster() {
+            pipeline.cmd("READONLY");
+        }
     }
-    for parcel in &shipment.parcels {
-        if let Some((_, true)) = parcel.redirect {
+    let preamble = pipeline.len();
+    for parcel in parcels {
+        if parcel.is_asking() {
             pipeline.cmd("ASKING");
         }
-        is_call.resize(pipeline.len(), false);
-        is_call.push(true);
         pipeline.add_command(parcel.call.command.clone());
     }
-    if shipment.to_replica {
-        pipeline.cmd("ROLE");
-    } else if replicas > 0 {
+    let replicas = if access == Access::Write { link.options.wait_replicas } else { 0 };
+    // A replica refuses a write by itself, but answers a read as if it were the primary.
+    let checks_role = access != Access::Write && !to_replica && !node.is_known_primary();
+    if replicas > 0 {
         pipeline.cmd("WAIT").arg(replicas).arg(half_time.as_millis().max(1) as u64);
+    } else if checks_role {
+        pipeline.cmd("HELLO");
     }
 
     let channel = match access {
@@ -186,19 +198,24 @@ async fn exchange(
         Access::Query => Channel::Own,
     };
     // A replica gets half the time, which leaves the primary the rest.
-    let deadline = if shipment.to_replica { deadline - half_time } else { deadline };
-    let replies = shipment.node.exchange(channel, &pipeline, deadline).await?;
+    let deadline = if *to_replica { deadline - half_time } else { deadline };
+    let replies = node.exchange(channel, &pipeline, deadline).await?;
 
-    if shipment.to_replica && !replies.last().is_some_and(is_in_sync) {
-        return Err(Cause::unreachable(format!("{} is not in sync", shipment.node.address)).into());
+    if *to_replica && !is_in_sync(&replies[0]) {
+        return Err(Cause::unreachable(format!("{} is not in sync", node.address)).into());
     }
-    let confirmed =
-        replicas == 0 || matches!(replies.last(), Some(&Value::Int(n)) if n >= replicas.into());
-    let replies =
-        replies.into_iter().zip(is_call).filter(|(_, is_call)| *is_call).map(|(reply, _)| {
-            let stands = confirmed || matches!(reply, Value::ServerError(_));
-            if stands { Ok(reply) } else { Err(StoreError::OutcomeUnknown(Cause::Unreplicated)) }
-        });
+    let objection = match replies.last() {
+        Some(&Value::Int(copies)) if replicas > 0 && copies >= replicas.into() => None,
+        _ if replicas > 0 => Some(StoreError::OutcomeUnknown(Cause::Unreplicated)),
+        Some(hello) if checks_role => node.note_role(hello).err().map(StoreError::from),
+        _ => None,
+    };
+    let mut replies = replies.into_iter().skip(preamble);
+    let replies = parcels.iter().filter_map(|parcel| replies.nth(parcel.is_asking().into()));
+    let replies = replies.map(|reply| match &objection {
+        Some(objection) if !matches!(reply, Value::ServerError(_)) => Err(objection.clone()),
+        _ => Ok(reply),
+    });
     Ok(replies.collect())
 }
 
@@ -246,7 +263,13 @@ fn judge(link: &Link, node: &Node, parcel: &mut Parcel, error: &ServerError) -> 
 
 /// A read changes nothing, so it can go again after a broken connection, or from a replica to the
 /// primary.
-fn judge_read(next: Next, node: &Node, from_replica: bool, parcel: &mut Parcel) -> Next {
+fn judge_read(
+    link: &Link,
+    next: Next,
+    node: &Node,
+    from_replica: bool,
+    parcel: &mut Parcel,
+) -> Next {
     let (cause, again) = match next {
         Next::Done(Ok(_)) => return next,
         Next::Done(Err(error)) => (error.cause().clone(), false),
@@ -259,6 +282,10 @@ fn judge_read(next: Next, node: &Node, from_replica: bool, parcel: &mut Parcel) 
         }
         Next::Again(cause)
     } else if again || matches!(cause, Cause::Disconnected(_)) {
+        Next::Again(cause)
+    } else if matches!(cause, Cause::Demoted) {
+        parcel.redirect = None;
+        link.topology.doubt();
         Next::Again(cause)
     } else {
         Next::Done(Err(cause.into()))

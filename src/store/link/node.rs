@@ -20,6 +20,9 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const POOL_SIZE: usize = 16;
 /// How long a replica that failed a read is passed over.
 const SHUN: Duration = Duration::from_secs(2);
+/// How long a server's word that it is the primary holds. Asking with every read would double
+/// Redis's work for it.
+const ROLE_TRUST: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy)]
 pub(super) enum Channel {
@@ -38,6 +41,8 @@ pub struct Node {
     writes: Mutex<Option<Leasing>>,
     reads: Mutex<Option<Leasing>>,
     shunned_until: Mutex<Instant>,
+    /// When it last said that it is the primary, and `losses` at that time.
+    last_primary: Mutex<Option<(Instant, u64)>>,
 }
 
 type Leasing = Shared<BoxFuture<'static, Result<Arc<Lease>, Cause>>>;
@@ -74,6 +79,7 @@ impl Node {
             writes: Mutex::default(),
             reads: Mutex::default(),
             shunned_until: Mutex::new(Instant::now()),
+            last_primary: Mutex::default(),
         }
     }
 
@@ -131,6 +137,27 @@ impl Node {
         self.losses.fetch_add(1, Relaxed);
     }
 
+    /// A lost connection ends the trust, because the server may have restarted as an empty replica.
+    pub(super) fn is_known_primary(&self) -> bool {
+        let last = *self.last_primary.lock().unwrap_or_else(PoisonError::into_inner);
+        last.is_some_and(|(at, losses)| {
+            losses == self.losses.load(Relaxed) && at.elapsed() < ROLE_TRUST
+        })
+    }
+
+    /// Reads the reply to `HELLO`, which names the role and which no ACL can forbid.
+    pub(super) fn note_role(&self, hello: &Value) -> Result<(), Cause> {
+        let is = |value: &Value, word: &[u8]| matches!(value, Value::BulkString(it) if it == word);
+        let mut members = hello.as_map_iter().into_iter().flatten();
+        if members.any(|(name, value)| is(name, b"role") && is(value, b"replica")) {
+            self.hang_up();
+            return Err(Cause::Demoted);
+        }
+        *self.last_primary.lock().unwrap_or_else(PoisonError::into_inner) =
+            Some((Instant::now(), self.losses.load(Relaxed)));
+        Ok(())
+    }
+
     pub(super) fn shun(&self) {
         *self.shunned_until.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now() + SHUN;
     }
@@ -169,9 +196,14 @@ impl Node {
 }
 
 async fn check_out(pool: Pool, address: ConnectionAddr) -> Result<Connection, Cause> {
-    pool.get().await.map_err(|error| match error {
-        PoolError::Backend(error) => Cause::unreachable(format!("{address}: {error}")),
-        error => Cause::unreachable(format!("{address}: {error}")),
+    pool.get().await.map_err(|error| {
+        let error = match error {
+            PoolError::Backend(error) => error.to_string(),
+            error => error.to_string(),
+        };
+        // A server that does not know `HELLO` quotes its arguments, and the password is one.
+        let error = error.split(", with args").next().unwrap_or_default();
+        Cause::unreachable(format!("{address}: {error}"))
     })
 }
 

@@ -2,36 +2,82 @@
 
 use std::sync::Arc;
 
+use redis::{InfoDict, cmd};
 use tokio::time::Instant;
 
 use super::{Link, Node};
-use crate::store::error::{Result, parse};
+use crate::store::error::{Cause, Result, parse};
 
 /// Keys that Redis looks at in one step, which keeps it near a millisecond.
 const STEP: usize = 1_000;
 
-/// Finds every key that exists throughout on one server. It can find a key more than once.
+/// Finds every key that exists throughout, or ends in an error. It can find a key more than once.
 pub struct Scan {
     pattern: String,
-    primaries: Vec<Arc<Node>>,
+    is_cluster: bool,
+    /// Each with its standing at the start.
+    primaries: Vec<(Arc<Node>, Standing)>,
+    finished: usize,
     cursor: u64,
+}
+
+/// What has to stay the same on a server for its scan to be whole. A cursor means nothing to
+/// another process, and a key that moves to a server that was scanned already is missed.
+#[derive(PartialEq)]
+struct Standing {
+    /// The process and its role. `None` on a host that forbids `INFO`.
+    process: Option<[Option<String>; 2]>,
+    slots: Vec<String>,
 }
 
 impl Scan {
     pub async fn start(link: &Link, pattern: String, deadline: Instant) -> Result<Self> {
-        Ok(Self { pattern, primaries: link.primaries(deadline).await?, cursor: 0 })
+        let (is_cluster, mut primaries) = (link.topology.is_cluster(), Vec::new());
+        for primary in link.primaries(deadline).await? {
+            let standing = Standing::of(&primary, is_cluster, deadline).await?;
+            primaries.push((primary, standing));
+        }
+        Ok(Self { pattern, is_cluster, primaries, finished: 0, cursor: 0 })
     }
 
     /// The next keys, which may be none, or `None` at the end.
     pub async fn next(&mut self, deadline: Instant) -> Result<Option<Vec<Vec<u8>>>> {
-        let Some(primary) = self.primaries.last() else { return Ok(None) };
-        let mut command = redis::cmd("SCAN");
+        let Some((primary, _)) = self.primaries.get(self.finished) else {
+            for (primary, before) in &self.primaries {
+                if Standing::of(primary, self.is_cluster, deadline).await? != *before {
+                    return Err(Cause::Reshuffled.into());
+                }
+            }
+            return Ok(None);
+        };
+        let mut command = cmd("SCAN");
         command.arg(self.cursor).arg("MATCH").arg(&self.pattern).arg("COUNT").arg(STEP);
         let keys;
         (self.cursor, keys) = parse(primary.ask(&command, deadline).await?)?;
-        if self.cursor == 0 {
-            self.primaries.pop();
-        }
+        self.finished += usize::from(self.cursor == 0);
         Ok(Some(keys))
+    }
+}
+
+impl Standing {
+    async fn of(node: &Node, is_cluster: bool, deadline: Instant) -> Result<Self, Cause> {
+        let process = match node.ask(&cmd("INFO"), deadline).await {
+            Err(Cause::Refused(code, _)) if code == "NOPERM" || code == "ERR" => None,
+            info => {
+                let info: InfoDict = parse(info?)?;
+                Some([info.get("run_id"), info.get("role")])
+            }
+        };
+        let mut slots = Vec::new();
+        if is_cluster {
+            let nodes: String = parse(node.ask(cmd("CLUSTER").arg("NODES"), deadline).await?)?;
+            let own = nodes.lines().find(|line| line.contains("myself,")).ok_or(Cause::Garbled)?;
+            // Slots follow eight other columns, and one that is on its way stands in brackets.
+            slots.extend(own.split(' ').skip(8).map(str::to_owned));
+            if slots.is_empty() || slots.iter().any(|slot| slot.starts_with('[')) {
+                return Err(Cause::Reshuffled);
+            }
+        }
+        Ok(Self { process, slots })
     }
 }
