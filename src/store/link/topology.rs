@@ -18,7 +18,10 @@ use crate::store::error::{Cause, parse};
 /// A replaced primary goes on taking writes that will be lost, so this bounds that loss.
 const SURVEY_EVERY: Duration = Duration::from_millis(250);
 const SURVEY_GAP_MIN: Duration = Duration::from_millis(25);
+/// Short, because a server that is silent holds up the news from the others.
 const SURVEY_TIMEOUT: Duration = Duration::from_millis(500);
+/// For a question that has to wait for a connection to open, with its TLS handshake and login.
+const FIRST_QUESTION_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(super) struct Topology {
     endpoint: Endpoint,
@@ -124,6 +127,14 @@ impl Topology {
         node
     }
 
+    fn has_map(&self) -> bool {
+        matches!(*self.map.borrow(), Some(Ok(_)))
+    }
+
+    fn survey_deadline(&self) -> Instant {
+        Instant::now() + if self.has_map() { SURVEY_TIMEOUT } else { FIRST_QUESTION_TIMEOUT }
+    }
+
     async fn survey(&self) -> Result<Map, Cause> {
         match &self.endpoint.kind {
             Kind::Single => self.confirm(Arc::clone(&self.seeds[0])).await,
@@ -149,7 +160,7 @@ impl Topology {
     }
 
     async fn ask_sentinel(&self, sentinel: &Node, name: &str) -> Result<(u64, Arc<Node>), Cause> {
-        let deadline = Instant::now() + SURVEY_TIMEOUT;
+        let deadline = self.survey_deadline();
         let state = sentinel.ask(cmd("SENTINEL").arg("MASTER").arg(name), deadline).await?;
         let epoch = parse::<HashMap<String, String>>(state)?
             .get("config-epoch")
@@ -164,7 +175,7 @@ impl Topology {
     /// Checks that `primary` is one, and learns its replicas.
     async fn confirm(&self, primary: Arc<Node>) -> Result<Map, Cause> {
         // The map holds no reference to a new primary yet, so give its connection time to open.
-        let role = primary.ask(&cmd("ROLE"), Instant::now() + 4 * SURVEY_TIMEOUT).await?;
+        let role = primary.ask(&cmd("ROLE"), Instant::now() + FIRST_QUESTION_TIMEOUT).await?;
         let (_, _, replicas): (String, Value, Vec<Vec<String>>) = parse(role)
             .map_err(|_| Cause::unreachable(format!("{} is not a primary", primary.address)))?;
         let replicas = replicas.iter().filter(|_| self.with_replicas).filter_map(|replica| {
@@ -175,14 +186,17 @@ impl Topology {
     }
 
     async fn ask_cluster(&self, nodes: &[Arc<Node>]) -> Result<Map, Cause> {
-        let asking = nodes.iter().map(|node| {
-            Box::pin(async move {
-                let slots =
-                    node.ask(cmd("CLUSTER").arg("SLOTS"), Instant::now() + SURVEY_TIMEOUT).await?;
-                self.read_slots(node, slots)
-            })
-        });
-        Ok(select_ok(asking).await?.0)
+        Ok(select_ok(nodes.iter().map(|node| Box::pin(self.ask_cluster_node(node)))).await?.0)
+    }
+
+    async fn ask_cluster_node(&self, node: &Node) -> Result<Map, Cause> {
+        let deadline = self.survey_deadline();
+        // A node that is cut off from the others knows nothing of the failover that replaced it.
+        let info: String = parse(node.ask(cmd("CLUSTER").arg("INFO"), deadline).await?)?;
+        if !info.contains("cluster_state:ok") {
+            return Err(Cause::unreachable(format!("{} says the Cluster is down", node.address)));
+        }
+        self.read_slots(node, node.ask(cmd("CLUSTER").arg("SLOTS"), deadline).await?)
     }
 
     fn read_slots(&self, witness: &Node, slots: Value) -> Result<Map, Cause> {
@@ -216,10 +230,17 @@ impl Topology {
 }
 
 async fn keep_surveying(topology: Weak<Topology>, doubted: Arc<Notify>) {
+    let mut failing = false;
     while let Some(topology) = topology.upgrade() {
         let found = topology.survey().await.map(Arc::new);
-        if found.is_ok() || !matches!(*topology.map.borrow(), Some(Ok(_))) {
-            topology.map.send_replace(Some(found));
+        let was_failing = std::mem::replace(&mut failing, found.is_err());
+        match found {
+            Err(_) if topology.has_map() && was_failing => {}
+            Err(cause) if topology.has_map() => tracing::warn!(
+                cause = cause.in_full(),
+                "cannot learn which servers are primaries, so the last known ones stay in use"
+            ),
+            found => drop(topology.map.send_replace(Some(found))),
         }
         drop(topology);
         sleep(SURVEY_GAP_MIN).await;
