@@ -1,1 +1,12 @@
-//! Lost replies, outages, failovers and overload.
+//! What callers are told, and what is stored, while Redis, the network or the service fails.
+
+mod cluster;
+mod lost_replies;
+mod outages;
+mod overload;
+mod replicas;
+mod rig;
+mod security;
+mod sentinel;
+mod soak;
+mod topologies;

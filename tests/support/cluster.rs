@@ -12,8 +12,13 @@ impl Cluster {
     }
 
     pub fn with(options: &[&str]) -> Self {
+        Self::with_each([options; 3])
+    }
+
+    pub fn with_each(options: [&[&str]; 3]) -> Self {
         let mut cluster = Self { nodes: Vec::new() };
-        for (first, last) in [("0", "5460"), ("5461", "10922"), ("10923", "16383")] {
+        let ranges = [("0", "5460"), ("5461", "10922"), ("10923", "16383")];
+        for ((first, last), options) in ranges.into_iter().zip(options) {
             let epoch = (cluster.nodes.len() + 1).to_string();
             cluster.join(options, |node| {
                 node.run(&["CLUSTER", "ADDSLOTSRANGE", first, last]);
@@ -37,8 +42,12 @@ impl Cluster {
     }
 
     pub fn wait_until_whole(&self) {
-        let is_whole =
-            |node: &Redis| node.get::<String>(&["CLUSTER", "INFO"]).contains("cluster_state:ok");
+        let is_whole = |node: &Redis| {
+            let nodes: String = node.get(&["CLUSTER", "NODES"]);
+            node.get::<String>(&["CLUSTER", "INFO"]).contains("cluster_state:ok")
+                && nodes.lines().count() == self.nodes.len()
+                && !nodes.contains("handshake")
+        };
         until("the Cluster is whole", || self.nodes.iter().all(is_whole));
     }
 

@@ -1,0 +1,235 @@
+//! A Cluster moves slots and replaces primaries under load.
+
+use serde_json::{Value, json};
+
+use super::rig::{
+    Habit, INCREMENT, Ledger, VIEWS, persist, serve_hastily, statistic, wait_until_copied,
+};
+use crate::support::{Client, Cluster, Project, Redis, in_parallel, layout, policy, until};
+
+/// One slot on its way to the next node.
+struct Move<'a> {
+    cluster: &'a Cluster,
+    slot: String,
+    from: &'a Redis,
+    to: &'a Redis,
+}
+
+impl<'a> Move<'a> {
+    fn begin(cluster: &'a Cluster, tag: &str) -> Self {
+        let nodes = &cluster.nodes;
+        let slot = nodes[0].get::<u16>(&["CLUSTER", "KEYSLOT", tag]).to_string();
+        let owner = owner(cluster, tag);
+        let (from, to) = (&nodes[owner], &nodes[(owner + 1) % nodes.len()]);
+        to.run(&["CLUSTER", "SETSLOT", &slot, "IMPORTING", &name(from)]);
+        from.run(&["CLUSTER", "SETSLOT", &slot, "MIGRATING", &name(to)]);
+        Self { cluster, slot, from, to }
+    }
+
+    fn carry(&self, key: &str) {
+        self.from.run(&["MIGRATE", "127.0.0.1", &self.to.port.to_string(), key, "0", "20000"]);
+    }
+
+    fn finish(self) {
+        let next = || self.from.get::<Vec<String>>(&["CLUSTER", "GETKEYSINSLOT", &self.slot, "1"]);
+        while let Some(key) = next().pop() {
+            self.carry(&key);
+        }
+        for node in [self.to, self.from].into_iter().chain(&self.cluster.nodes) {
+            node.run(&["CLUSTER", "SETSLOT", &self.slot, "NODE", &name(self.to)]);
+        }
+    }
+}
+
+fn name(node: &Redis) -> String {
+    node.get(&["CLUSTER", "MYID"])
+}
+
+fn owner(cluster: &Cluster, tag: &str) -> usize {
+    cluster.nodes.iter().position(|node| node.try_run::<u8>(&["EXISTS", tag]).is_ok()).unwrap()
+}
+
+fn redirects(cluster: &Cluster, kind: &str) -> u64 {
+    cluster.nodes.iter().map(|node| statistic(node, &format!("errorstat_{kind}:count="))).sum()
+}
+
+/// Gives the first node a replica, which becomes the fourth.
+fn with_a_replica() -> Cluster {
+    let options = ["--repl-diskless-sync-delay", "0"];
+    let mut cluster = Cluster::with(&options);
+    cluster.join(&options, |_| {});
+    cluster.wait_until_whole();
+    cluster.nodes[3].run(&["CLUSTER", "REPLICATE", &name(&cluster.nodes[0])]);
+    wait_until_copied(&cluster.nodes[0]);
+    let primary = name(&cluster.nodes[0]);
+    until("every node knows the replica", || {
+        let replicas = |node: &Redis| node.get::<Vec<String>>(&["CLUSTER", "REPLICAS", &primary]);
+        cluster.nodes.iter().all(|node| replicas(node).len() == 1)
+    });
+    cluster
+}
+
+fn is_primary(node: &Redis) -> bool {
+    node.get::<String>(&["INFO", "replication"]).contains("role:master")
+}
+
+#[test]
+fn a_key_that_has_moved_ahead_of_its_slot_is_followed() {
+    let cluster = Cluster::start();
+    let service = Project::new(&cluster.url()).serve();
+    service.call("PUT", "/users/1/permissions/read").ok();
+    let moving = Move::begin(&cluster, "1");
+    moving.carry("tb:users/permissions:{1}");
+    service.call("PUT", "/users/1/permissions/write").has(json!({ "mask": "3" }));
+    service.get("/users/1/permissions").has(json!({ "mask": "3" }));
+    assert!(redirects(&cluster, "ASK") >= 2);
+}
+
+#[test]
+fn a_record_that_is_split_between_two_nodes_takes_no_write_until_it_is_whole() {
+    let cluster = Cluster::start();
+    let service = Project::new(&cluster.url()).serve_with(&["--timeout-ms", "3000"]);
+    service.post(INCREMENT).ok();
+    let moving = Move::begin(&cluster, "1");
+    moving.carry("tb:posts/stats:{1}");
+    service.post(INCREMENT).problem(503, "store_unavailable").naming("TRYAGAIN");
+    service.get(VIEWS).has(json!({ "value": 1 }));
+    moving.finish();
+    service.post(INCREMENT).has(json!({ "value": 2 }));
+}
+
+#[test]
+fn the_counts_are_exact_through_resharding() {
+    let cluster = Cluster::start();
+    let service = Project::new(&cluster.url()).serve();
+    let (once, keyed) = (Ledger::new(Habit::SendOnce), Ledger::new(Habit::RetryWithKey));
+    keyed.under_load(&[&service], || {
+        once.under_load(&[&service], || {
+            for counter in 0..4 {
+                for ledger in [&once, &keyed] {
+                    Move::begin(&cluster, &ledger.id(counter)).finish();
+                    ledger.wait_for_progress();
+                }
+            }
+        });
+    });
+    assert!(redirects(&cluster, "ASK") + redirects(&cluster, "TRYAGAIN") > 0);
+    assert_eq!(once.doubts(), 0);
+    once.assert_balanced(&service);
+    keyed.assert_balanced(&service);
+}
+
+#[test]
+fn a_scan_fails_rather_than_miss_the_keys_of_a_moving_slot() {
+    let cluster = Cluster::start();
+    let project = Project::new(&cluster.url()).layouts(&[layout("a/b", 1, "", &["n u8 sat"])]);
+    project.serve().post("/a/1/b/n:incr").ok();
+    project.write("migrations/2.toml", layout("a/b", 2, "", &["n u16 sat"]));
+    let moving = Move::begin(&cluster, "1");
+    project.run(&["migrate"]).fails_with(&["moved slots"]);
+    moving.finish();
+    assert!(project.run(&["migrate"]).ok().contains("upgraded 1 of 1 keys"));
+}
+
+#[test]
+fn the_counts_hold_through_a_planned_failover_and_the_death_of_the_only_seed() {
+    let mut cluster = with_a_replica();
+    let seed = format!("redis+cluster://127.0.0.1:{}", cluster.nodes[3].port);
+    let service = serve_hastily(&Project::new(&seed), &[]);
+    let ledger = Ledger::new(Habit::RetryWithKey);
+    ledger.under_load(&[&service], || {
+        cluster.nodes[3].run(&["CLUSTER", "FAILOVER"]);
+        until("the two have changed places", || !is_primary(&cluster.nodes[0]));
+    });
+
+    wait_until_copied(&cluster.nodes[3]);
+    cluster.nodes[3].process.kill();
+    ledger.until_the_end_of(&[&service], || {
+        ledger.wait_for_failure();
+        cluster.nodes[0].run(&["CLUSTER", "FAILOVER", "TAKEOVER"]);
+        ledger.wait_for_progress();
+    });
+    ledger.assert_balanced(&service);
+}
+
+#[test]
+fn a_seed_that_is_cut_off_from_the_cluster_is_not_believed() {
+    let (cluster, mut apart) = (Cluster::start(), Cluster { nodes: Vec::new() });
+    apart.join(&[], |node| node.run(&["CLUSTER", "ADDSLOTSRANGE", "0", "16000"]));
+    let url = cluster.url().replace("redis+cluster://", &format!("{},", apart.url()));
+    let service = Project::new(&url).serve();
+    until("it has been asked several times", || {
+        service.post(INCREMENT).ok();
+        statistic(&apart.nodes[0], "cmdstat_cluster|info:calls=") >= 4
+    });
+    assert_eq!(redirects(&apart, "CLUSTERDOWN"), 0);
+}
+
+#[test]
+fn a_clusters_replica_answers_record_reads_but_no_mask_read() {
+    let cluster = with_a_replica();
+    let service = Project::new(&cluster.url()).serve_with(&["--replica-reads"]);
+    let id = (0..).find(|id: &u32| owner(&cluster, &id.to_string()) == 0).unwrap();
+    persist(&service, "POST", &format!("/posts/{id}/stats/views:incr"));
+    wait_until_copied(&cluster.nodes[0]);
+    let before = statistic(&cluster.nodes[3], "cmdstat_get:calls=");
+    until("the replica answers", || {
+        persist(&service, "GET", &format!("/posts/{id}/stats/views")).has(json!({ "value": 1 }));
+        statistic(&cluster.nodes[3], "cmdstat_get:calls=") > before
+    });
+    persist(&service, "GET", &format!("/users/{id}/permissions")).ok();
+    assert_eq!(statistic(&cluster.nodes[0], "cmdstat_getex:calls="), 1);
+}
+
+#[test]
+fn a_cluster_node_behind_a_plain_url_is_named_as_the_mistake() {
+    let cluster = Cluster::start();
+    let other = &cluster.nodes[(owner(&cluster, "tb:layouts") + 1) % 3];
+    Project::new(&other.url()).run(&["migrate"]).fails_with(&["redis+cluster://"]);
+}
+
+fn used(client: &Client, id: &str, policy: &str) -> Value {
+    client.get(&format!("/ratelimit/{id}/window?policy={policy}")).ok()["windows"][0]["used"].take()
+}
+
+#[test]
+fn a_multi_check_across_slots_charges_all_or_none_under_contention() {
+    let cluster = Cluster::start();
+    let config = policy("site", &[(3, 3600)], "") + &policy("user", &[(1000, 3600)], "");
+    let project = Project::new(&cluster.url()).config(&config);
+    let services = [project.serve(), project.serve()];
+    let users = ["ann", "bob", "cy", "di"];
+    let mut admitted = [0; 4];
+    // A check that passes its look and then loses the race loads the script that gives back, a
+    // third beside those that check and read.
+    let given_back =
+        || cluster.nodes.iter().any(|node| statistic(node, "number_of_cached_scripts:") > 2);
+    let mut round = 0;
+    until("a charge has been given back", || {
+        round += 1;
+        let site = format!("site-{round}");
+        let statuses = in_parallel(12, 12, |caller| {
+            let user = json!({ "id": users[caller % 4], "policy": "user" });
+            let checks = json!({ "checks": [user, { "id": site, "policy": "site" }] });
+            (caller % 4, services[caller % 2].send("POST", "/ratelimit", checks).status)
+        });
+        assert!(statuses.iter().all(|(_, status)| matches!(status, 200 | 429)), "{statuses:?}");
+        let winners: Vec<_> = statuses.iter().filter(|(_, status)| *status == 200).collect();
+        assert_eq!((winners.len(), used(&services[0], &site, "site")), (3, json!(3)));
+        winners.iter().for_each(|(user, _)| admitted[*user] += 1);
+        round >= 10 && given_back()
+    });
+    assert_eq!(users.map(|user| used(&services[0], user, "user")), admitted);
+}
+
+#[test]
+fn a_multi_check_that_one_node_cannot_judge_charges_no_other() {
+    let mut cluster = Cluster::start();
+    let service = Project::new(&cluster.url()).serve();
+    let (ann, bob) = (owner(&cluster, "ann"), owner(&cluster, "bob"));
+    assert_ne!(ann, bob);
+    cluster.nodes[bob].process.kill();
+    let checks = json!({ "checks": [{ "id": "ann" }, { "id": "bob" }] });
+    service.send("POST", "/ratelimit", checks).problem(503, "store_unavailable");
+    assert_eq!(used(&service, "ann", "default"), 0);
+}

@@ -1,0 +1,120 @@
+//! Uses every route and command that reaches Redis, on ids that fall into many slots.
+
+use serde_json::{Value, json};
+
+use crate::support::{Client, Project, Service, day, layout, policy, until};
+
+const IDS: [&str; 6] = ["1", "2", "3", "200", "4000", "50000"];
+const DAILY: &str = "daily = { zone = \"UTC\", keep_days = 3 }";
+const MASK: &str = "layout = \"users/rights\"\nversion = 1\nflags = [\"read\", \"write\"]";
+
+/// Gives `project` its files, and returns the service that it ran on them.
+pub fn tour(project: Project) -> Service {
+    let fields = ["views u8 sat", "likes u8 fail"];
+    let project = project.config(&policy("default", &[(5, 3600), (9, 86_400)], "")).layouts(&[
+        layout("posts/stats", 1, &format!("{DAILY}\nttl_seconds = 3600"), &fields),
+        layout("pages/stats", 1, &format!("{DAILY}\nids = \"dense\""), &fields),
+        MASK.to_owned(),
+    ]);
+    let service = project.serve();
+    for id in IDS {
+        record(&service, &format!("/posts/{id}/stats"));
+        record(&service, &format!("/pages/{id}/stats"));
+        mask(&service, &format!("/users/{id}/rights"));
+        limiter(&service, &format!("/ratelimit/{id}"));
+    }
+    batches(&service, "/posts/stats");
+    batches(&service, "/pages/stats");
+    across_ids(&service);
+    commands(&project, &service);
+    service
+}
+
+fn record(client: &Client, path: &str) {
+    let (today, once) = (day(0), client.with("idempotency-key", "first"));
+    for _ in 0..2 {
+        once.post(&format!("{path}/views:incr?by=3")).has(json!({ "value": 3 }));
+    }
+    client.post(&format!("{path}/views:decr")).has(json!({ "value": 2 }));
+    let like = format!("{path}/likes/actors/ann");
+    for (method, value) in [("PUT", 1), ("PUT", 1), ("DELETE", 0), ("PUT", 1)] {
+        client.call(method, &like).has(json!({ "value": value }));
+    }
+    let values = json!({ "views": 2, "likes": 1 });
+    client.get(path).has(json!({ "values": values }));
+    client
+        .get(&format!("{path}:history?from={today}&to={today}"))
+        .has(json!({ "days": [{ "day": today, "values": values }] }));
+    client.send("PATCH", path, json!({ "incr": { "likes": 255 } })).problem(409, "overflow");
+    client.call("DELETE", path).ok();
+    client.get(path).has(json!({ "exists": false }));
+    client.send("PUT", &format!("{path}/views"), json!({ "value": 250 })).ok();
+    client.call("PUT", &like).has(json!({ "changed": true }));
+}
+
+fn batches(client: &Client, path: &str) {
+    let updates = IDS.map(|id| json!({ "id": id, "incr": { "views": 9 }, "idempotency_key": "b" }));
+    let reply = client.send("POST", &format!("{path}:batchUpdate"), json!({ "updates": updates }));
+    assert_eq!(column(&reply.ok()["results"], "/outcomes/views"), ["saturated"; IDS.len()]);
+    let reply =
+        client.send("POST", &format!("{path}:batchGet"), json!({ "ids": IDS, "actor": "ann" }));
+    let records = &reply.ok()["records"];
+    assert_eq!(column(records, "/id"), IDS);
+    assert_eq!(column(records, "/values/views"), [255; IDS.len()]);
+    assert_eq!(column(records, "/acted/0"), ["likes"; IDS.len()]);
+}
+
+fn mask(client: &Client, path: &str) {
+    client.send("PUT", path, json!({ "flags": ["read", "write"] })).has(json!({ "mask": "3" }));
+    client.call("DELETE", &format!("{path}/write")).has(json!({ "mask": "1" }));
+    client.get(&format!("{path}:check?all=read,write")).has(json!({ "missing": ["write"] }));
+    client.call("DELETE", path).ok();
+    client.send("PATCH", path, json!({ "grant": ["write"] })).has(json!({ "mask": "2" }));
+}
+
+fn limiter(client: &Client, path: &str) {
+    client.post(&format!("{path}?cost=5")).has(json!({ "remaining": 0 }));
+    client.post(path).problem(429, "rate_limited");
+    client.post(&format!("{path}/refund?cost=2")).ok();
+    assert_eq!(column(&client.get(&format!("{path}/window")).ok()["windows"], "/used"), [3, 3]);
+    let limits = format!("{path}/override");
+    client.send("PUT", &limits, json!({ "limits": [900, 1000], "ttl_seconds": 600 })).ok();
+    client.get(&limits).has(json!({ "limits": [900, 1000] }));
+    client.post(&format!("{path}?cost=800")).has(json!({ "remaining": 97 }));
+    client.call("DELETE", &limits).ok();
+    client.call("DELETE", path).ok();
+}
+
+fn across_ids(client: &Client) {
+    let checks = json!({ "checks": IDS.map(|id| json!({ "id": id })) });
+    let reply = client.send("POST", "/ratelimit", checks).ok();
+    assert_eq!(column(&reply["results"], "/remaining"), [4; IDS.len()]);
+    let reply = client.send("POST", "/users/rights:batchGet", json!({ "ids": IDS })).ok();
+    assert_eq!(column(&reply["records"], "/mask"), ["2"; IDS.len()]);
+    until("every capped record is listed", || {
+        let fields = column(&client.get("/capped").ok()["capped"], "/field");
+        fields.iter().filter(|field| *field == "views").count() == 2 * IDS.len()
+    });
+}
+
+fn commands(project: &Project, client: &Client) {
+    let wider = ["likes u8 fail", "views u16 sat"];
+    let (posts, pages) =
+        (format!("{DAILY}\nttl_seconds = 3600"), format!("{DAILY}\nids = \"dense\""));
+    project.write("migrations/4.toml", layout("posts/stats", 2, &posts, &wider));
+    project.write("migrations/5.toml", layout("pages/stats", 2, &pages, &wider));
+    let report = project.run(&["migrate"]).ok();
+    assert!(report.contains("upgraded 12 of 12 keys"), "{report}");
+    for id in IDS {
+        client.post(&format!("/posts/{id}/stats/views:incr")).has(json!({ "value": 256 }));
+        client.post(&format!("/pages/{id}/stats/views:incr")).has(json!({ "value": 256 }));
+    }
+    assert!(project.run(&["inspect", "posts/stats", "200"]).ok().contains("256"));
+    project.run(&["forget", "users/rights", "--delete-data"]).ok();
+}
+
+/// One member of each row.
+fn column(rows: &Value, pointer: &str) -> Vec<Value> {
+    let cell = |row: &Value| row.pointer(pointer).unwrap_or(row).clone();
+    rows.as_array().unwrap().iter().map(cell).collect()
+}
