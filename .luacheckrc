@@ -30,9 +30,11 @@ end
 
 for script, source in pairs(sources("lua")) do
   local visible = {}
-  for helper in (source:match("\n%-%- uses:([^\n]*)") or ""):gmatch("%S+") do
-    for _, name in ipairs(assert(offered[helper], script .. " uses an unknown helper: " .. helper)) do
-      table.insert(visible, name)
+  for helpers in source:gmatch("\n *%-%- uses:([^\n]*)") do
+    for helper in helpers:gmatch("%S+") do
+      for _, name in ipairs(assert(offered[helper], script .. " uses an unknown helper: " .. helper)) do
+        table.insert(visible, name)
+      end
     end
   end
   files["lua/" .. script .. ".lua"] = { read_globals = visible }

@@ -1,183 +1,60 @@
 #!lua
--- Applies updates to records of one layout, in order. Each is decided in full before it writes.
+-- Applies updates to records of one layout, in order. Each applies whole, or not at all.
 --
 -- KEYS   for each step: its record, then those of its slice, actors and marker that its plan has
--- ARGV   one MessagePack map, written by src/store/records/plan.rs:
---        cells  where values sit, and their ranges
---        plans  the distinct updates
---        steps  (plan, times, seat) for each run of equal updates to one record
--- Reply  for each step an answer, or a list of `times` answers if the run met a bound:
---        "applied "    found, then (outcome, value) for each change
---        "unchanged "  found
---        "overflow "   found, then the position of the change, and "min" or "max"
---        "unexpected " found, then the position of the expectation
---        "replayed "   an earlier answer
---        "mismatch "   the marker is another request's
---        "late "       there is no marker, and the day is not kept
---        "stale "      a key holds another version, or is not ours
---        "skipped "    an earlier step on this record was stale
---        where found is 1 or 0 for whether the record existed, and its image before the step
+-- ARGV   in MessagePack, written by src/store/records/plan:
+--        1  (plan, times, seat) for each step, which is a run of equal updates to one record
+--        2  for each plan, the arguments of `counter` if it is of the usual kind
+--        3  {cells, plans}, for `general`
+-- Reply  for each step, one of
+--        the record as it was, if its counter applied the run
+--        the list that `general` gives
+--        {"skipped "}, if an earlier step on this record was stale
 --
--- uses: wide bits stored members marker
+-- uses: counter
 
-local call = cmsgpack.unpack(ARGV[1])
-local cells, plans, steps = call.cells, call.plans, call.steps
-local get, carry, beyond, pack = bits.get, wide.carry, wide.beyond, struct.pack
-
--- An outcome is a letter: applied, saturated, floored, wrapped or underflowed. A capital says that
--- the slice saturated.
-local OUTCOMES = { sat = { max = "s", min = "f" }, wrap = { max = "w", min = "u" } }
-
--- Works out one change, and notes the result in it. Returns a bound that it may not pass.
-local function settle(change, times, image, slice_image)
-  local cell = cells[change.cell]
-  local old_high, old_low = 0, 0
-  if not change.set then
-    old_high, old_low = get(image, cell.offset, cell.width, cell.signed)
-    if beyond(cell, old_high, old_low) then
-      return "damaged"
-    end
-  end
-  local high, low = carry(old_high + change.high * times, old_low + change.low * times)
-  local outcome, bound, bound_high, bound_low = "a", beyond(cell, high, low)
-  if bound then
-    if change.overflow == "fail" or times > 1 then
-      return bound
-    elseif change.overflow == "sat" then
-      high, low = bound_high, bound_low
-    else
-      high, low = wide.wrap(cell.width, cell.signed, high, low)
-    end
-    outcome = OUTCOMES[change.overflow][bound]
-  end
-  if change.slice_cell then
-    cell = cells[change.slice_cell]
-    local net_high, net_low = get(slice_image, cell.offset, cell.width, true)
-    net_high, net_low = carry(net_high + high - old_high, net_low + low - old_low)
-    bound, bound_high, bound_low = beyond(cell, net_high, net_low)
-    if bound and times > 1 then
-      return bound
-    elseif bound then
-      net_high, net_low, outcome = bound_high, bound_low, outcome:upper()
-    end
-    change.net_high, change.net_low = net_high, net_low
-  end
-  change.new_high, change.new_low, change.outcome = high, low, outcome
+local keys, steps, counters, with_slice = KEYS, cmsgpack.unpack(ARGV[1]), {}, {}
+for plan, usual in pairs(cmsgpack.unpack(ARGV[2])) do
+  counters[plan], with_slice[plan] = counter(unpack(usual))
 end
 
--- Returns the answer, or nil if `times` is over 1 and the updates have to be taken one by one.
-local function update(plan, times, seat, key, slice_key, actors_key)
-  local shape, slice, changes, membership = plan.shape, plan.slice, plan.changes, plan.membership
-  local image, exists, key_exists = stored.load(key, shape, seat)
-  local slice_image, slice_exists, entries
-  if slice then
-    slice_image, slice_exists = stored.load(slice_key, slice)
-  end
-  if membership then
-    entries = members.after(actors_key, membership.actor, membership.element, membership.joining)
-  end
-  if not image or (slice and not slice_image) or (membership and entries == nil) then
-    return "stale "
-  end
+local taken, replies, halted = 0, {}, {}
 
-  local existed = exists and "1" or "0"
-  for position = 1, #plan.expects do
-    local expect = plan.expects[position]
-    local cell = cells[expect.cell]
-    local high, low = get(image, cell.offset, cell.width, cell.signed)
-    if high ~= expect.high or low ~= expect.low then
-      return "unexpected " .. existed .. image .. pack(">I2", position - 1)
-    end
-  end
-  if entries == false or (#changes == 0 and not plan.replace) then
-    return "unchanged " .. existed .. image
-  end
-  for position = 1, #changes do
-    local bound = settle(changes[position], times, image, slice_image)
-    if bound and times > 1 then
-      return nil
-    elseif bound == "damaged" then
-      return "stale "
-    elseif bound then
-      return "overflow " .. existed .. image .. pack(">I2", position - 1) .. bound
-    end
-  end
-
-  if not exists then
-    stored.create(key, shape, seat, key_exists)
-  elseif plan.replace then
-    stored.zero(key, shape, seat)
-    image = image:sub(1, 4) .. string.rep("\0", shape.bytes)
-  end
-  if slice and not slice_exists then
-    stored.create(slice_key, slice)
-  end
-  local shift, results = stored.shift(shape, seat), plan.results
-  for position = 1, #changes do
-    local change = changes[position]
-    local cell, slice_cell = cells[change.cell], cells[change.slice_cell]
-    bits.set(key, cell.offset + shift, cell, change.new_high, change.new_low)
-    if slice_cell then
-      bits.set(slice_key, slice_cell.offset, slice_cell, change.net_high, change.net_low)
-    end
-    results[position] = pack(">c1i4I4", change.outcome, change.new_high, change.new_low)
-  end
-  if entries then
-    members.save(actors_key, membership.actor, entries)
-  end
-
-  -- Expiry comes last: a time that has just passed deletes the key, and a later write would
-  -- bring it back without a fingerprint.
-  if slice and not slice_exists then
-    redis.call("EXPIREAT", slice_key, slice.expires_at)
-  end
-  if shape.expires_at and not exists then
-    redis.call("EXPIREAT", key, shape.expires_at)
-  elseif plan.ttl_seconds then
-    redis.call("EXPIRE", key, plan.ttl_seconds)
-    redis.call("PEXPIREAT", actors_key, redis.call("PEXPIRETIME", key))
-  end
-  return "applied " .. existed .. image .. (#changes == 1 and results[1] or table.concat(results))
-end
-
-local function run(plan, times, seat, key, slice_key, actors_key, marker_key)
-  local answer = marker_key and marker.recall(marker_key, plan.once) or plan.late and "late "
-  if answer then
-    return answer
-  end
-  answer = update(plan, times, seat, key, slice_key, actors_key)
-  if not answer then
-    answer = {}
-    for turn = 1, times do
-      answer[turn] = update(plan, 1, seat, key, slice_key, actors_key)
-    end
-  elseif marker_key and answer ~= "stale " then
-    marker.remember(marker_key, plan.once, answer)
-  end
-  return answer
-end
-
-for _, plan in ipairs(plans) do
-  plan.results = {}
-end
-
-local answers, halted, taken = {}, {}, 0
 local function next_key(wanted)
   if wanted then
     taken = taken + 1
-    return KEYS[taken]
+    return keys[taken]
   end
 end
 
-for at = 1, #steps, 3 do
-  local plan = plans[steps[at]]
-  local key, slice_key = next_key(true), next_key(plan.slice)
-  local actors_key, marker_key = next_key(plan.membership or plan.ttl_seconds), next_key(plan.once)
-  local answer = halted[key] and "skipped "
-    or run(plan, steps[at + 1], steps[at + 2], key, slice_key, actors_key, marker_key)
-  if answer == "stale " or (type(answer) == "table" and answer[1] == "stale ") then
-    halted[key] = true
+-- Setting this up costs as much as several counts, so it waits until a step needs it.
+local function prepare()
+  -- uses: wide bits stored members marker general
+  local call = cmsgpack.unpack(ARGV[3])
+  return function(plan_number, times, seat)
+    local plan = call.plans[plan_number]
+    local key, slice_key = next_key(true), next_key(plan.slice)
+    local actors_key, marker_key = next_key(plan.membership or plan.ttl_seconds), next_key(plan.once)
+    if halted[key] then
+      return { "skipped " }
+    end
+    local answers = general(call.cells, plan, times, seat, key, slice_key, actors_key, marker_key)
+    halted[key] = answers[1] == "stale " or nil
+    return answers
   end
-  answers[#answers + 1] = answer
 end
-return answers
+
+local take_step
+for step = 1, #steps / 3 do
+  local plan, times, key = steps[3 * step - 2], steps[3 * step - 1], keys[taken + 1]
+  local count = counters[plan]
+  local reply = count and not halted[key] and count(times, key, keys[taken + 2])
+  if reply then
+    taken = taken + (with_slice[plan] and 2 or 1)
+  else
+    take_step = take_step or prepare()
+    reply = take_step(plan, times, steps[3 * step])
+  end
+  replies[step] = reply
+end
+return replies

@@ -10,22 +10,22 @@
 -- uses: clock ring limiter
 
 local call = cmsgpack.unpack(ARGV[1])
-local now, taken, charge = now_ms(), 0, call.charge
+local charge = call.charge
 
 for _, check in ipairs(call.checks) do
-  check.windows, taken = limiter.open(check.policy, taken, now)
-  if not check.windows then
+  check.windows = limiter.new(check.policy)
+  if not limiter.load(check.windows) then
     return { { "foreign ", {} } }
   end
-  check.fits = limiter.fitting(check.windows, math.max(check.cost, 1), 1, now) == 1
+  check.fits = limiter.fitting(check.windows, math.max(check.cost, 1), 1) == 1
   charge = charge and (check.fits or check.policy.shadow)
 end
 
 local replies = {}
 for position, check in ipairs(call.checks) do
-  local verdict, wait, charged, buckets = "admitted", 0, 0, {}
+  local verdict, wait, charged, buckets = "admitted ", 0, 0, {}
   if not check.fits then
-    verdict, wait = limiter.refuse(check.windows, check.policy, math.max(check.cost, 1), check.cost > 0, now)
+    verdict, wait = limiter.refuse(check.windows, math.max(check.cost, 1), check.cost > 0)
   elseif charge and check.cost > 0 then
     charged = 1
     limiter.charge(check.windows, check.cost)
@@ -33,6 +33,6 @@ for position, check in ipairs(call.checks) do
   for index, window in ipairs(check.windows) do
     buckets[index] = window.bucket
   end
-  replies[position] = { limiter.report(check.windows, verdict, charged, wait, now), buckets }
+  replies[position] = { limiter.report(check.windows, verdict, charged, wait), buckets }
 end
 return replies

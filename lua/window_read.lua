@@ -7,5 +7,5 @@
 --
 -- uses: clock ring limiter
 
-local windows = limiter.open(cmsgpack.unpack(ARGV[1]), 0, now_ms())
-return windows and limiter.describe(windows)
+local windows = limiter.new(cmsgpack.unpack(ARGV[1]))
+return limiter.load(windows) and limiter.describe(windows)

@@ -9,8 +9,8 @@
 -- uses: clock ring limiter
 
 local call = cmsgpack.unpack(ARGV[1])
-local windows = limiter.open(call.policy, 0, now_ms())
-if not windows then
+local windows = limiter.new(call.policy)
+if not limiter.load(windows) then
   return nil
 end
 for index, window in ipairs(windows) do

@@ -172,7 +172,11 @@ impl Request {
 }
 
 pub fn json(value: &impl Serialize) -> Response {
-    content("application/json", serde_json::to_vec(value).expect("replies are plain data"))
+    content("application/json", to_bytes(value))
+}
+
+pub fn to_bytes(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("replies are plain data")
 }
 
 pub fn content(media_type: &'static str, body: impl Into<Body>) -> Response {

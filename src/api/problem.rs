@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-use super::exchange::content;
+use super::exchange::{content, to_bytes};
 use crate::store::error::{Cause, StoreError};
 
 pub const MEDIA_TYPE: &str = "application/problem+json";
@@ -125,9 +125,21 @@ impl Problem {
     }
 
     pub fn into_response(self) -> Response {
+        self.respond_with(&())
+    }
+
+    /// As [`Self::with`] and then [`Self::into_response`], but cheap enough for a flood of 429s.
+    pub fn respond_with(self, members: &impl Serialize) -> Response {
+        #[derive(Serialize)]
+        struct Both<'a, T> {
+            #[serde(flatten)]
+            document: &'a Document,
+            #[serde(flatten)]
+            members: &'a T,
+        }
+
         let (document, headers) = *self.0;
-        let mut response =
-            content(MEDIA_TYPE, serde_json::to_vec(&document).expect("a problem is plain data"));
+        let mut response = content(MEDIA_TYPE, to_bytes(&Both { document: &document, members }));
         *response.status_mut() =
             StatusCode::from_u16(document.status).unwrap_or(StatusCode::BAD_REQUEST);
         response.headers_mut().extend(headers);

@@ -17,8 +17,9 @@ macro_rules! scripts {
     )*};
 }
 
-const HELPERS: &[(&str, &str)] =
-    helpers!["bits", "clock", "limiter", "marker", "members", "ring", "stored", "wide"];
+const HELPERS: &[(&str, &str)] = helpers![
+    "bits", "clock", "counter", "general", "limiter", "marker", "members", "ring", "stored", "wide"
+];
 
 scripts! {
     IMPORT_ACTORS = "import_actors";
@@ -38,7 +39,7 @@ fn assemble(script: &str) -> Script {
         let found = HELPERS.iter().find(|(helper, _)| *helper == name);
         found.expect("a script uses only listed helpers").1
     };
-    let lines = script.lines().map(|line| match line.strip_prefix("-- uses:") {
+    let lines = script.lines().map(|line| match line.trim_start().strip_prefix("-- uses:") {
         Some(names) => names.split_whitespace().map(helper).collect(),
         None => format!("{line}\n"),
     });

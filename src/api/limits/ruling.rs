@@ -149,9 +149,7 @@ pub fn longest_refusal<'a, 'b>(rulings: &'a [Ruling<'b>]) -> Option<(&'a Ruling<
 pub fn respond(rulings: &[Ruling], body: &impl Serialize, deny_status: u16) -> Response {
     let refusal = longest_refusal(rulings);
     let mut response = match refusal {
-        Some((ruling, refusal)) => {
-            ruling.problem(refusal).status(deny_status).with(body).into_response()
-        }
+        Some((ruling, refusal)) => ruling.problem(refusal).status(deny_status).respond_with(body),
         None => json(body),
     };
     headers::add(

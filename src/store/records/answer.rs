@@ -1,5 +1,6 @@
 //! Reads the reply of `lua/record_update.lua`. Markers store these answers, so their form is pinned.
 
+use std::iter::repeat_n;
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
@@ -22,22 +23,51 @@ pub enum Answer {
 pub fn read_all(operations: &[Operation], reply: Value) -> Option<Vec<Answer>> {
     let mut answers = Vec::with_capacity(operations.len());
     for (step, reply) in plan::steps(operations).zip(reply.into_sequence().ok()?) {
-        match reply {
-            Value::BulkString(text) => {
-                let text = Bytes::from(text);
-                for (turn, operation) in step.iter().enumerate() {
-                    answers.push(read(operation, text.clone(), turn, step.len())?);
-                }
+        let texts = match reply {
+            Value::BulkString(image) => {
+                answers.extend(counted(step, image.into())?);
+                continue;
             }
-            one_by_one => {
-                for (operation, reply) in step.iter().zip(one_by_one.into_sequence().ok()?) {
-                    let Value::BulkString(text) = reply else { return None };
-                    answers.push(read(operation, text.into(), 0, 1)?);
-                }
-            }
+            list => list.into_sequence().ok()?.into_iter().map(text).collect::<Option<Vec<_>>>()?,
+        };
+        for (turn, operation) in step.iter().enumerate() {
+            answers.push(match texts.as_slice() {
+                [whole_run] => read(operation, whole_run.clone(), turn, step.len())?,
+                one_by_one => read(operation, one_by_one.get(turn)?.clone(), 0, 1)?,
+            });
         }
     }
     Some(answers)
+}
+
+fn text(reply: Value) -> Option<Bytes> {
+    if let Value::BulkString(text) = reply { Some(text.into()) } else { None }
+}
+
+/// The answers to a run of usual increments, which met no bound, from the record as it was.
+fn counted(step: &[Operation], mut image: Bytes) -> Option<impl Iterator<Item = Answer>> {
+    let Operation { lineage, write, part, .. } = &step[0];
+    let &Change { element, action: Action::Add(amount) } = write.update.changes.first()? else {
+        return None;
+    };
+    image.try_get_u32().ok()?;
+    let found =
+        Snapshot { layout: Arc::clone(lineage.latest()), part: *part, exists: true, body: image };
+    let (first, amount) = (found.get(element)?, i64::try_from(amount).ok()?);
+    Some(repeat_n(found, step.len()).zip(0..).map(move |(found, turn)| {
+        let previous = first + amount * turn;
+        let effect = Effect {
+            element,
+            previous,
+            value: previous + amount,
+            outcome: Outcome::Applied,
+            slice_saturated: false,
+        };
+        Answer::Done(Receipt {
+            verdict: Verdict::Applied(Applied { found, effects: vec![effect] }),
+            replayed: false,
+        })
+    }))
 }
 
 /// Reads the answer for the operation at `turn` in a run of `turns` that were applied as their sum.

@@ -102,15 +102,18 @@ impl Operation {
             && (self.write.once.is_none() || self.write.update == other.write.update)
     }
 
-    /// Whether `next` repeats this plain increment, so that the two can be applied as their sum.
-    pub fn folds_with(&self, next: &Self) -> bool {
-        let Write { record, update, once } = &self.write;
-        *record == next.write.record
-            && self.has_plan_of(next)
-            && once.is_none()
+    /// Whether it only adds, with no condition.
+    pub fn is_plain(&self) -> bool {
+        let Write { update, once, .. } = &self.write;
+        once.is_none()
             && update.actor.is_none()
             && update.expects.is_empty()
             && !update.replace
             && update.changes.iter().all(|change| matches!(change.action, Action::Add(_)))
+    }
+
+    /// Whether `next` repeats this one, so that the two can be applied as their sum.
+    pub fn folds_with(&self, next: &Self) -> bool {
+        self.write.record == next.write.record && self.has_plan_of(next) && self.is_plain()
     }
 }

@@ -1,10 +1,9 @@
-//! Single hits. Those that wait together share a call, and equal ones share a step.
+//! Single hits. Those that wait together share a call, and equal ones are judged as one.
 
 use std::cmp::Ordering;
 use std::sync::Arc;
 
 use redis::Value;
-use serde::Serialize;
 use tokio::time::Instant;
 
 use super::Windows;
@@ -25,12 +24,6 @@ pub(super) struct Operation {
     cost: u64,
 }
 
-#[derive(Default, Serialize)]
-struct Arguments {
-    policies: Vec<PolicyArgument>,
-    steps: Vec<u64>,
-}
-
 impl Windows {
     pub async fn hit(&self, hit: &Hit, deadline: Instant) -> Result<Decision> {
         let keys = self.keys.limiter(&hit.limiter);
@@ -44,7 +37,7 @@ impl Windows {
     }
 }
 
-fn steps(operations: &[Operation]) -> impl Iterator<Item = &[Operation]> {
+fn runs(operations: &[Operation]) -> impl Iterator<Item = &[Operation]> {
     operations.chunk_by(|first, second| Judge::order(first, second).is_eq())
 }
 
@@ -64,37 +57,39 @@ impl Combine for Judge {
         rank(first).cmp(&rank(second))
     }
 
+    fn can_share(first: &Operation, second: &Operation) -> bool {
+        first.slot == second.slot && Arc::ptr_eq(&first.policy, &second.policy)
+    }
+
     fn weight(operation: &Operation) -> usize {
         operation.policy.windows.len()
     }
 
     fn call(&self, operations: &[Operation]) -> Call {
-        let (mut arguments, mut keys) =
-            (Arguments::default(), Vec::with_capacity(2 * operations.len()));
-        for group in operations.chunk_by(|first, second| Arc::ptr_eq(&first.policy, &second.policy))
-        {
-            arguments.policies.push(group[0].policy.as_ref().into());
-            for step in steps(group) {
-                arguments.steps.extend([
-                    arguments.policies.len() as u64,
-                    step[0].cost,
-                    step.len() as u64,
-                ]);
-                keys.extend(key_list(&step[0].keys, &step[0].policy));
-            }
+        let (policy, mut numbers) =
+            (&*operations[0].policy, Vec::with_capacity(3 * operations.len()));
+        let limiters = operations.chunk_by(|first, second| first.keys == second.keys);
+        for limiter in limiters.clone() {
+            numbers.push(runs(limiter).count() as u64);
+            numbers.extend(runs(limiter).flat_map(|run| [run[0].cost, run.len() as u64]));
         }
-        Call::script(operations[0].slot, &WINDOW_HIT, &keys).packed(&arguments)
+        let keys: Vec<_> =
+            limiters.flat_map(|limiter| key_list(&limiter[0].keys, policy)).collect();
+        Call::script(operations[0].slot, &WINDOW_HIT, &keys)
+            .packed(&PolicyArgument::from(policy))
+            .packed(&numbers)
     }
 
     fn answers(&self, operations: &[Operation], reply: Value) -> Option<Vec<Self::Answer>> {
         let mut answers = Vec::with_capacity(operations.len());
-        for (step, reply) in steps(operations).zip(reply.into_sequence().ok()?) {
-            let Value::BulkString(text) = reply else { return None };
-            let report = Report::read(&step[0].policy, &text);
-            answers.extend(
-                (0..step.len() as u32)
-                    .map(|turn| Some(report.as_ref()?.decision_at(turn, step[0].cost))),
-            );
+        for (run, reply) in runs(operations).zip(reply.into_sequence().ok()?) {
+            let (Operation { policy, cost, .. }, times) = (&run[0], run.len() as u32);
+            let report = match reply {
+                Value::Int(number) => Some(Report::of_usual(policy, times, number)),
+                Value::BulkString(text) => Report::read(policy, &text),
+                _ => return None,
+            };
+            answers.extend((0..times).map(|turn| Some(report.as_ref()?.decision_at(turn, *cost))));
         }
         Some(answers)
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Buf;
 use serde::Serialize;
 
-use crate::domain::policy::{Decision, Policy, Usage, Verdict};
+use crate::domain::policy::{Decision, Policy, Usage, Verdict, Window};
 use crate::store::keys::LimiterKeys;
 
 #[derive(Serialize)]
@@ -67,6 +67,14 @@ impl Report {
             charged,
             decision: Decision { verdict, windows: windows.collect::<Option<_>>()? },
         })
+    }
+
+    /// Reads the short form, for `charged` hits that all fit the policy's one window.
+    pub fn of_usual(policy: &Policy, charged: u32, number: i64) -> Self {
+        let (Window { limit, seconds }, used) = (policy.windows[0], (number >> 32) as u32);
+        let usage =
+            Usage { seconds, limit, used, frees_in: Duration::from_millis((number as u32).into()) };
+        Self { charged, decision: Decision { verdict: Verdict::Admitted, windows: vec![usage] } }
     }
 
     /// The decision for the hit at `turn` in the run, as if the later ones had not come yet.

@@ -1,10 +1,13 @@
 //! Writes the arguments of `lua/record_update.lua`.
 
+mod usual;
+
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use self::usual::Usual;
 use super::operation::Operation;
 use crate::domain::calendar::Day;
 use crate::domain::field::Overflow;
@@ -58,7 +61,6 @@ impl Marker {
 struct Arguments<'a> {
     cells: Vec<Cell>,
     plans: Vec<Plan<'a>>,
-    steps: Vec<usize>,
     #[serde(skip)]
     cell_numbers: BTreeMap<(Element, Part), usize>,
 }
@@ -130,15 +132,17 @@ pub fn call(operations: &[Operation]) -> Call {
     let layout = operations[0].lineage.latest();
     let (mut arguments, mut planned) = (Arguments::default(), Vec::<&Operation>::new());
     let mut keys: Vec<Cow<str>> = Vec::with_capacity(2 * operations.len());
+    let (mut numbers, mut usual) = (Vec::with_capacity(3 * operations.len()), BTreeMap::new());
     for step in steps(operations) {
         let (operation, write) = (&step[0], &step[0].write);
         let plan =
             planned.iter().rposition(|other| other.has_plan_of(operation)).unwrap_or_else(|| {
                 arguments.add_plan(layout, operation);
                 planned.push(operation);
+                usual.extend(Usual::new(layout, operation).map(|usual| (planned.len(), usual)));
                 planned.len() - 1
             });
-        arguments.steps.extend([plan + 1, step.len(), write.record.seat.map_or(0, |seat| seat.1)]);
+        numbers.extend([plan + 1, step.len(), write.record.seat.map_or(0, |seat| seat.1)]);
         keys.extend(operation.packed_keys().map(|(key, _)| key));
         if arguments.plans[plan].membership.is_some() || arguments.plans[plan].ttl_seconds.is_some()
         {
@@ -146,7 +150,10 @@ pub fn call(operations: &[Operation]) -> Call {
         }
         keys.extend(write.once.map(|once| operation.keys.marker(once.key).into()));
     }
-    Call::script(operations[0].slot, &RECORD_UPDATE, &keys).packed(&arguments)
+    Call::script(operations[0].slot, &RECORD_UPDATE, &keys)
+        .packed(&numbers)
+        .packed(&usual)
+        .packed(&arguments)
 }
 
 impl<'a> Arguments<'a> {
