@@ -1,1 +1,7 @@
 //! The command line, and the files that it reads.
+
+mod layout_files;
+mod migrate;
+mod private_redis;
+mod serve;
+mod structure;

@@ -1,0 +1,86 @@
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use rustix::process::{Pid, Signal, kill_process, test_kill_process};
+use serde_json::json;
+
+use crate::support::{Project, eventually, run, until};
+
+const LIKE: &str = "/posts/1/stats/likes:incr";
+
+fn redis_pid(project: &Project) -> Pid {
+    let text = fs::read_to_string(project.path().join("tallybit-data/redis.lock")).unwrap();
+    Pid::from_raw(text.parse().unwrap()).unwrap()
+}
+
+#[test]
+fn data_outlives_a_restart_and_other_commands_find_it_either_way() {
+    let project = Project::without_redis();
+    let mut app = project.serve();
+    app.post(LIKE).ok();
+    let inspect = || project.run(&["inspect", "posts/stats", "1"]).ok().contains("likes = 1");
+    assert!(inspect());
+    assert_eq!(
+        fs::metadata(project.path().join("tallybit-data/run")).unwrap().permissions().mode()
+            & 0o777,
+        0o700
+    );
+    assert!(app.stop().success());
+    assert!(inspect());
+    assert!(test_kill_process(redis_pid(&project)).is_err(), "the command left its Redis running");
+    project.serve().post(LIKE).has(json!({ "value": 2 }));
+}
+
+#[test]
+fn a_second_serve_on_one_directory_refuses() {
+    let project = Project::without_redis();
+    let app = project.serve();
+    project
+        .run(&["serve", "--listen", "127.0.0.1:0"])
+        .fails_with(&["another tallybit", "tallybit-data"]);
+    app.post(LIKE).ok();
+}
+
+#[test]
+fn the_redis_of_a_killed_service_is_stopped_before_another_starts() {
+    let project = Project::without_redis();
+    let mut app = project.serve();
+    app.post(LIKE).ok();
+    let orphan = redis_pid(&project);
+    app.process.kill();
+    let app = project.serve();
+    assert!(app.log().contains("left behind") && redis_pid(&project) != orphan);
+    app.post(LIKE).has(json!({ "value": 2 }));
+}
+
+#[test]
+fn a_redis_that_dies_is_started_again() {
+    let project = Project::without_redis();
+    let app = project.serve();
+    app.post(LIKE).ok();
+    kill_process(redis_pid(&project), Signal::KILL).unwrap();
+    until("its end is noticed", || app.log().contains("starting it again"));
+    assert_eq!(
+        eventually("reads work", || app.get("/posts/1/stats/likes").json["value"].as_i64()),
+        1
+    );
+}
+
+#[test]
+fn a_long_path_with_odd_characters_works() {
+    let directory = format!("{}/50% of #1?", "long ".repeat(30));
+    let project = Project::without_redis().flags(&["--data-dir", &directory]);
+    let app = project.serve();
+    app.post(LIKE).ok();
+    assert!(project.run(&["inspect", "posts/stats", "1"]).ok().contains("likes = 1"));
+}
+
+#[test]
+fn without_a_server_it_says_what_to_install() {
+    let project = Project::without_redis();
+    run(project.command(&["migrate"]).env("PATH", project.path())).fails_with(&[
+        "valkey-server",
+        "apt-get install",
+        "--redis",
+    ]);
+}
