@@ -3,6 +3,7 @@
 //! Arguments name the sections to run; with none, all of them run.
 
 mod audiences;
+mod chart;
 mod memory;
 mod speed;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]

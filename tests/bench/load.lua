@@ -1,0 +1,33 @@
+-- For wrk: cycles through prepared requests, and ends with one line of figures.
+-- Arguments: method, path with ID for the id, how many ids, and optionally the size of a batch.
+-- luacheck: globals init request done, read globals wrk
+
+local requests, turn = {}, 0
+
+local function batch(first, size, ids)
+  local updates = {}
+  for offset = 1, size do
+    updates[offset] = ('{"id":%d,"incr":{"likes":1}}'):format(1000000 + (first * size + offset) % ids)
+  end
+  return '{"updates":[' .. table.concat(updates, ",") .. "]}"
+end
+
+function init(arguments)
+  local method, path, ids, size = arguments[1], arguments[2], tonumber(arguments[3]), tonumber(arguments[4])
+  for index = 1, ids / (size or 1) do
+    -- A prime stride, so that requests in flight together do not name neighbours.
+    local id = 1000000 + index * 7919 % ids
+    requests[index] = wrk.format(method, (path:gsub("ID", id)), nil, size and batch(index, size, ids))
+  end
+end
+
+function request()
+  turn = turn % #requests + 1
+  return requests[turn]
+end
+
+function done(summary, latency)
+  local errors = summary.errors
+  local broken = errors.connect + errors.read + errors.write + errors.timeout
+  print(summary.requests, summary.duration, latency:percentile(99), errors.status, broken)
+end
