@@ -1,5 +1,6 @@
 //! The HTTP interface. A handler parses, calls the store once, and renders.
 
+mod audiences;
 mod auth;
 mod body;
 mod docs;
@@ -42,6 +43,8 @@ pub struct App {
 #[derive(Clone, Copy)]
 pub struct Settings {
     pub timeout: Duration,
+    /// For audience queries, instead of `timeout`.
+    pub query_timeout: Duration,
     pub idempotency_seconds: u32,
 }
 
@@ -74,6 +77,7 @@ pub fn router(app: &'static App) -> Router {
         .merge(operations::routes())
         .merge(docs::routes())
         .merge(limits::routes())
+        .merge(audiences::routes())
         .method_not_allowed_fallback(wrong_method)
         // Layouts come and go while serving, and axum cannot route on `{field}:incr`.
         .fallback(layout_routes::dispatch)

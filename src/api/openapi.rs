@@ -11,8 +11,8 @@ use utoipa::OpenApi;
 use super::problem::{Document, MEDIA_TYPE};
 use super::records::render::{FieldValue, Number};
 use super::wire::Int;
-use super::{auth, limits, masks, operations, records};
-use crate::domain::bounds::{ID_BYTES_MAX, IDEMPOTENCY_KEY_BYTES_MAX};
+use super::{audiences, auth, limits, masks, operations, records};
+use crate::domain::bounds::{ID_BYTES_MAX, IDEMPOTENCY_KEY_BYTES_MAX, NAME_BYTES_MAX};
 use crate::domain::layout::Layout;
 
 #[derive(OpenApi)]
@@ -31,7 +31,7 @@ const PROBLEMS: [(&str, &str); 7] = [
 ];
 const WRITE_PROBLEMS: [(&str, &str); 2] = [
     ("409", "Refused by a field's bounds or by `expect`; nothing was written"),
-    ("422", "`at` is outside retention, or the idempotency key was used for another change"),
+    ("422", "A day is outside retention, or the idempotency key was used for another change"),
 ];
 
 pub fn document<'a>(layouts: impl IntoIterator<Item = &'a Arc<Layout>>) -> Value {
@@ -43,6 +43,7 @@ pub fn document<'a>(layouts: impl IntoIterator<Item = &'a Arc<Layout>>) -> Value
         builder.add(api, layout.name(), Some(layout));
     }
     builder.add(limits::Api::openapi(), "rate limits", None);
+    builder.add(audiences::Api::openapi(), "audiences", None);
     builder.add(operations::Api::openapi(), "operations", None);
     json!({
         "openapi": "3.1.0",
@@ -120,6 +121,9 @@ fn complete(operation: &mut Value, method: &str, path: &str, layout: Option<&Lay
                 "schema": { "type": "integer" },
             } });
     }
+    if path.starts_with("/events") || path.starts_with("/audiences:") {
+        responses["422"] = reference("responses/422");
+    }
     for (status, _) in PROBLEMS.iter().chain(WRITE_PROBLEMS.iter().filter(|_| writes)) {
         if responses.get(status).is_none()
             && (*status != "504" || method != "get" || responses.get("429").is_some())
@@ -151,6 +155,9 @@ fn path_parameter(name: &str, layout: Option<&Layout>) -> Value {
     let schema = match (name, layout) {
         ("field" | "flag", Some(layout)) => {
             json!({ "type": "string", "enum": labels(layout).collect::<Vec<_>>() })
+        }
+        ("event", None) => {
+            json!({ "type": "string", "pattern": "^[a-z][a-z0-9_-]*$", "maxLength": NAME_BYTES_MAX })
         }
         ("id", Some(Layout { paging: Some(_), .. })) => {
             json!({ "type": "string", "pattern": "^(0|[1-9][0-9]{0,19})$" })

@@ -1,6 +1,7 @@
 //! The command line: a file for each command.
 
 mod check;
+mod erase;
 mod export;
 mod forget;
 mod import;
@@ -41,6 +42,8 @@ enum Command {
     Migrate(migrate::Migrate),
     /// Unregister a layout
     Forget(forget::Forget),
+    /// Take back an actor's likes, and remove their marks and their id
+    Erase(erase::Erase),
     /// Show a record's keys, version, TTLs, raw bytes and values
     Inspect(inspect::Inspect),
     /// Load records from NDJSON, CSV or another Redis
@@ -76,6 +79,7 @@ fn run(Cli { command, shared }: Cli) -> anyhow::Result<()> {
         Command::Check => check::run(&shared),
         Command::Migrate(migrate) => migrate.run(&shared),
         Command::Forget(forget) => forget.run(&shared),
+        Command::Erase(erase) => erase.run(&shared),
         Command::Inspect(inspect) => inspect.run(&shared),
         Command::Import(import) => import.run(&shared),
         Command::Export(export) => export.run(&shared),

@@ -26,6 +26,9 @@ pub struct Serve {
     /// Answer every request within this time
     #[arg(long, default_value_t = 1_000, value_name = "MS", value_parser = value_parser!(u32).range(1..))]
     timeout_ms: u32,
+    /// Answer an audience query within this time instead
+    #[arg(long, default_value_t = 10_000, value_name = "MS", value_parser = value_parser!(u32).range(1..))]
+    query_timeout_ms: u32,
     /// Close a connection that takes this long to send a request's headers, or stays idle as long
     #[arg(long, default_value_t = 10_000, value_name = "MS", value_parser = value_parser!(u32).range(1..))]
     header_timeout_ms: u32,
@@ -61,7 +64,11 @@ impl Serve {
             config: Config::parse(&source)?,
             config_file: shared.config.clone().map(|path| (path, source)),
             allow_eviction: self.allow_eviction,
-            settings: api::Settings { timeout, idempotency_seconds: self.idempotency_seconds },
+            settings: api::Settings {
+                timeout,
+                query_timeout: Duration::from_millis(self.query_timeout_ms.into()),
+                idempotency_seconds: self.idempotency_seconds,
+            },
             limits: Limits {
                 connections: self.max_connections as usize,
                 header_timeout: Duration::from_millis(self.header_timeout_ms.into()),

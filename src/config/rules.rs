@@ -1,4 +1,4 @@
-//! Reads the config file: policies and tokens.
+//! Reads the config file: policies, tokens and the days of audiences.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -9,7 +9,9 @@ use toml::Spanned;
 
 use super::Source;
 use crate::domain::access::{self, Scope, Token};
-use crate::domain::bounds::{WINDOW_SECONDS_MAX, WINDOWS_MAX};
+use crate::domain::audiences::Calendar;
+use crate::domain::bounds::{DAYS_MAX, WINDOW_SECONDS_MAX, WINDOWS_MAX};
+use crate::domain::calendar::Zone;
 use crate::domain::id::check_name;
 use crate::domain::policy::{Gate, Policy, Window};
 
@@ -19,6 +21,7 @@ pub struct Config {
     /// One of them is named `default`.
     pub policies: Vec<Policy>,
     pub tokens: Vec<Token>,
+    pub audiences: Calendar,
 }
 
 #[derive(Deserialize)]
@@ -28,6 +31,16 @@ struct ConfigFile {
     policies: BTreeMap<Spanned<String>, PolicyEntry>,
     #[serde(default)]
     tokens: Vec<TokenEntry>,
+    #[serde(default)]
+    audiences: AudiencesEntry,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct AudiencesEntry {
+    #[serde(default)]
+    zone: Zone,
+    keep_days: Option<Spanned<i64>>,
 }
 
 #[derive(Deserialize)]
@@ -90,12 +103,26 @@ impl Config {
         if policies.iter().all(|policy| policy.name != "default") {
             policies.append(&mut Self::parse(&self::source(None)?)?.policies);
         }
-        let mut config = Self { policies, tokens: Vec::new() };
+        let audiences = calendar(source, file.audiences)?;
+        let mut config = Self { policies, tokens: Vec::new(), audiences };
         for entry in file.tokens {
             config.tokens.push(token(source, entry, &config)?);
         }
         Ok(config)
     }
+}
+
+fn calendar(source: &Source, entry: AudiencesEntry) -> anyhow::Result<Calendar> {
+    let mut calendar = Calendar { zone: entry.zone, ..Calendar::default() };
+    if let Some(days) = entry.keep_days {
+        let valid =
+            u16::try_from(*days.get_ref()).ok().filter(|days| (1..=DAYS_MAX).contains(days));
+        calendar.keep_days = valid.ok_or_else(|| {
+            let cause = format!("`audiences.keep_days` is 1 to {DAYS_MAX}, not {}", days.get_ref());
+            source.error(days.span(), cause)
+        })?;
+    }
+    Ok(calendar)
 }
 
 fn policy(source: &Source, name: &Spanned<String>, entry: &PolicyEntry) -> anyhow::Result<Policy> {

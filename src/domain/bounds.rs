@@ -47,6 +47,24 @@ pub const OPERATIONS_PER_SCRIPT_MAX: usize = 128;
 /// An operator needs examples of what hit a cap, not a census.
 pub const CAPPED_PER_FIELD_MAX: usize = 100;
 
+/// Evaluating holds two sets for each level.
+pub const EXPRESSION_LEVELS_MAX: usize = 16;
+
+/// Each is one key to fetch from every chunk of every partition.
+pub const EVENT_DAYS_MAX: usize = 5_000;
+
+/// Each operand reads an event-day at least, so a longer list need not be parsed.
+pub const OPERANDS_MAX: usize = EVENT_DAYS_MAX;
+
+/// Each actor of a page is one look-up in a dictionary.
+pub const LIST_PAGE_ACTORS_MAX: usize = 1_000;
+
+/// A query holds a connection, a thread and, for the longest retention, 32 MiB of cohorts.
+pub const QUERIES_RUNNING_MAX: usize = 4;
+
+/// More would not get a turn before their wait ends.
+pub const QUERIES_WAITING_MAX: usize = 128;
+
 /// How far a caller's clock may run ahead of ours.
 pub const EVENT_LEAD_MAX: Duration = Duration::from_secs(300);
 

@@ -1,5 +1,6 @@
 //! Long work on stored data. Every job goes in short steps, and can be killed and run again.
 
+pub mod erase;
 pub mod forget;
 pub mod migrate;
 pub mod progress;

@@ -45,7 +45,12 @@ pub async fn run(
     shutdown: impl Future<Output = ()>,
 ) -> anyhow::Result<()> {
     let Options { layouts, config, config_file, allow_eviction, settings, limits } = options;
-    let app = App::new(store, Rules::new(config.policies, config.tokens), metrics, settings);
+    let app = App::new(
+        store,
+        Rules::new(config.policies, config.tokens, config.audiences),
+        metrics,
+        settings,
+    );
     reload::start(app, config_file)?;
     tokio::spawn(upkeep::sweep_metrics(app));
 
@@ -68,6 +73,8 @@ pub async fn run(
 
     tracing::info!("draining");
     app.draining.store(true, Relaxed);
-    let _ = timeout(settings.timeout + DRAIN_GRACE, connections.drain()).await;
+    let _ =
+        timeout(settings.timeout.max(settings.query_timeout) + DRAIN_GRACE, connections.drain())
+            .await;
     ending
 }

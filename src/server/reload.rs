@@ -59,6 +59,6 @@ fn apply(app: &App, source: &Source) -> anyhow::Result<()> {
         "{} removes the last token, which would open the service to all; that takes a restart",
         source.name
     );
-    app.rules.store(Arc::new(Rules::new(config.policies, config.tokens)));
+    app.rules.store(Arc::new(Rules::new(config.policies, config.tokens, config.audiences)));
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! The only code that speaks to Redis.
 
+pub mod audiences;
 pub mod capped;
 pub mod error;
 pub mod health;
@@ -12,6 +13,7 @@ pub mod windows;
 
 use std::sync::Arc;
 
+use self::audiences::Audiences;
 use self::capped::Capped;
 use self::keys::Keys;
 use self::link::Link;
@@ -24,6 +26,7 @@ pub struct Store {
     pub registry: Arc<Registry>,
     pub records: Records,
     pub windows: Windows,
+    pub audiences: Audiences,
     pub capped: Arc<Capped>,
 }
 
@@ -34,6 +37,7 @@ impl Store {
         let capped = Arc::new(Capped::new(Arc::clone(&link), keys.clone()));
         Self {
             records: Records::new(&link, keys.clone(), Arc::clone(&registry), Arc::clone(&capped)),
+            audiences: Audiences::new(&link, keys.clone()),
             windows: Windows::new(&link, keys),
             link,
             registry,

@@ -22,9 +22,13 @@ const HELPERS: &[(&str, &str)] = helpers![
 ];
 
 scripts! {
+    AUDIENCE_ERASE = "audience_erase";
+    AUDIENCE_MARK = "audience_mark";
+    AUDIENCE_UNMARK = "audience_unmark";
     IMPORT_ACTORS = "import_actors";
     IMPORT_SWAP = "import_swap";
     RECORD_DELETE = "record_delete";
+    RECORD_DISOWN = "record_disown";
     RECORD_UPDATE = "record_update";
     RECORD_UPGRADE = "record_upgrade";
     REGISTRY_SWAP = "registry_swap";

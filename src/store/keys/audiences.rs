@@ -1,1 +1,52 @@
 //! The keys of audiences.
+
+use super::Keys;
+use crate::domain::audiences::{EventDay, Partition};
+
+/// The keys of one partition. They share a hash tag, so one script can have them all.
+#[derive(Clone, Debug)]
+pub struct PartitionKeys {
+    stem: String,
+}
+
+impl Keys {
+    pub fn partition(&self, partition: Partition) -> PartitionKeys {
+        PartitionKeys { stem: format!("{}:aud:{{{:x}}}", self.namespace, partition.number()) }
+    }
+}
+
+impl PartitionKeys {
+    /// A Hash from actor to offset.
+    pub fn offsets(&self) -> String {
+        format!("{}:offsets", self.stem)
+    }
+
+    /// A List of actors by offset. It only grows, so its length is the next offset.
+    pub fn actors(&self) -> String {
+        format!("{}:actors", self.stem)
+    }
+
+    /// A Set of the events ever marked.
+    pub fn events(&self) -> String {
+        format!("{}:events", self.stem)
+    }
+
+    /// A Sorted Set of cuts, scored by day.
+    pub fn cuts(&self) -> String {
+        format!("{}:days", self.stem)
+    }
+
+    /// A bitmap of the actors who have not been erased.
+    pub fn everyone(&self, chunk: u64) -> String {
+        format!("{}:all:{chunk}", self.stem)
+    }
+
+    pub fn marks(&self, of: &EventDay, chunk: u64) -> String {
+        format!("{}:e:{}:{}:{chunk}", self.stem, of.event.as_str(), of.day.number())
+    }
+
+    /// Matches [`Self::marks`] for every event and day.
+    pub fn marks_pattern(&self, chunk: u64) -> String {
+        format!("{}:e:*:{chunk}", self.stem)
+    }
+}

@@ -1,0 +1,34 @@
+//! `tallybit erase`
+
+use std::io::{Write, stdout};
+
+use anyhow::{Context, ensure};
+use clap::Args;
+
+use super::shared::Shared;
+use crate::domain::id::Id;
+use crate::jobs::erase::{Erasure, erase};
+
+#[derive(Args)]
+pub struct Erase {
+    /// The actor's id. Records that have the same id are not touched
+    #[arg(allow_negative_numbers = true)]
+    actor: String,
+}
+
+impl Erase {
+    pub fn run(self, shared: &Shared) -> anyhow::Result<()> {
+        let actor = Id::new(self.actor).context("ACTOR")?;
+        let Erasure { memberships, marks, unreadable } =
+            shared.with_store(async |store| erase(store, &actor).await)?;
+        // Without the id, which should not live on in a log.
+        writeln!(stdout(), "memberships taken back: {memberships}; marks removed: {marks}")?;
+        ensure!(
+            unreadable.is_empty(),
+            "these records cannot be read, and may still name the actor. Delete them, then erase \
+             again:\n  {}",
+            unreadable.join("\n  ")
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,185 @@
+//! Which days audiences keep, and whether a stored day still means what the config says.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::ops::Range;
+
+use jiff::Timestamp;
+
+use super::BadQuestion;
+use crate::domain::bounds::EVENT_LEAD_MAX;
+use crate::domain::calendar::{Day, Zone};
+
+/// The `[audiences]` section of the config file.
+#[derive(Clone, Debug)]
+pub struct Calendar {
+    pub zone: Zone,
+    /// At least 1.
+    pub keep_days: u16,
+}
+
+/// Why a day has no answer.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unkept(String);
+
+/// How a day was bounded, and for how long it was to be kept, when marks were stored for it.
+///
+/// The config can change, and a bitmap that expired looks like a quiet day, so marks leave this
+/// behind. Times are Unix seconds.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cut {
+    pub day: Day,
+    span: Range<i64>,
+    pub expires_at: i64,
+    zone: String,
+}
+
+impl Default for Calendar {
+    fn default() -> Self {
+        Self { zone: Zone::default(), keep_days: 90 }
+    }
+}
+
+impl Calendar {
+    /// The day of an event at `at`, or of one now.
+    pub fn day_of(&self, at: Option<Timestamp>, now: Timestamp) -> Result<Day, Unkept> {
+        let at = at.unwrap_or(now);
+        if at > now + EVENT_LEAD_MAX {
+            return Err(Unkept(format!("`at` is {at}, over five minutes ahead of {now:.0}")));
+        }
+        let day = self.zone.day_of(at);
+        self.check_kept(day, now).map(|()| day)
+    }
+
+    /// The first and last of a range of days, all kept at `now`. `to` defaults to `today`, and `from`
+    /// to `to`.
+    pub fn range(
+        &self,
+        from: Option<Day>,
+        to: Option<Day>,
+        today: Day,
+        now: Timestamp,
+    ) -> Result<(Day, Day), BadQuestion> {
+        let to = to.unwrap_or(today);
+        let from = from.unwrap_or(to);
+        let latest = from.max(to);
+        if latest > self.zone.day_of(now + EVENT_LEAD_MAX) {
+            Err(Unkept(format!("{latest} has not begun in {}", self.zone.name())).into())
+        } else if from > to {
+            Err(BadQuestion::Invalid(format!("`from`, {from}, is after `to`, {to}")))
+        } else {
+            self.check_kept(from, now)?;
+            Ok((from, to))
+        }
+    }
+
+    pub fn cut(&self, day: Day) -> Cut {
+        let start = |day| self.zone.start_of(day).as_second();
+        Cut {
+            day,
+            span: start(day)..start(day + 1),
+            expires_at: start(day + self.keep_days),
+            zone: self.zone.name().to_owned(),
+        }
+    }
+
+    /// Refuses any of `days` whose bitmaps, by the `stored` cuts, may not hold exactly its marks.
+    pub fn vouch(
+        &self,
+        days: &BTreeSet<Day>,
+        stored: &[Cut],
+        now: Timestamp,
+    ) -> Result<(), Unkept> {
+        for theirs in stored {
+            for &day in days.range(theirs.day - Cut::REACH..=theirs.day + Cut::REACH) {
+                let ours = self.cut(day);
+                let overlaps =
+                    ours.span.start < theirs.span.end && theirs.span.start < ours.span.end;
+                let is_same = (day, &ours.span) == (theirs.day, &theirs.span);
+                if is_same && theirs.expires_at <= now.as_second() {
+                    return Err(Unkept(format!("{day} has expired, under an earlier `keep_days`")));
+                } else if !is_same && (overlaps || day == theirs.day) {
+                    return Err(Unkept(format!(
+                        "{day} in {} cannot be told: marks of that time were cut into days in {}",
+                        ours.zone, theirs.zone
+                    )));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn check_kept(&self, day: Day, now: Timestamp) -> Result<(), Unkept> {
+        let oldest = self.zone.day_of(now) - (self.keep_days - 1);
+        if day < oldest {
+            let zone = self.zone.name();
+            return Err(Unkept(format!(
+                "{day} in {zone} is no longer kept: the oldest is {oldest}"
+            )));
+        }
+        Ok(())
+    }
+}
+
+impl Cut {
+    /// Zones are up to 26 hours apart, so one moment can have dates this many days apart.
+    pub const REACH: u16 = 2;
+
+    /// The reverse of `to_string`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let [day, start, end, expires_at, zone] = *text.split(' ').collect::<Vec<_>>() else {
+            return None;
+        };
+        Some(Self {
+            day: day.parse().ok()?,
+            span: start.parse().ok()?..end.parse().ok()?,
+            expires_at: expires_at.parse().ok()?,
+            zone: zone.to_owned(),
+        })
+    }
+}
+
+/// The stored form.
+impl fmt::Display for Cut {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { day, span, expires_at, zone } = self;
+        write!(f, "{day} {} {} {expires_at} {zone}", span.start, span.end)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The days of June 2030 that `reader` refuses at noon on the 20th, after `writer` marked the 10th.
+    fn refused(writer: (&str, u16), reader: &str) -> Vec<u8> {
+        let calendar = |(zone, keep_days): (&str, u16)| Calendar {
+            zone: zone.to_owned().try_into().unwrap(),
+            keep_days,
+        };
+        let june = |day: u8| format!("2030-06-{day:02}").parse::<Day>().unwrap();
+        let stored = [Cut::parse(&calendar(writer).cut(june(10)).to_string()).unwrap()];
+        let (reader, now) = (calendar((reader, 30)), "2030-06-20T12:00:00Z".parse().unwrap());
+        (1..=20).filter(|&day| reader.vouch(&[june(day)].into(), &stored, now).is_err()).collect()
+    }
+
+    #[test]
+    fn a_day_is_refused_once_its_own_expiry_has_passed() {
+        assert_eq!(refused(("UTC", 10), "UTC"), [10]);
+        assert_eq!(refused(("UTC", 11), "UTC"), [0; 0]);
+    }
+
+    #[test]
+    fn a_day_cut_elsewhere_spoils_the_days_that_it_touches() {
+        assert_eq!(refused(("UTC", 30), "Asia/Tokyo"), [10, 11]);
+        assert_eq!(refused(("UTC", 30), "America/Lima"), [9, 10]);
+        assert_eq!(refused(("Pacific/Pago_Pago", 30), "Pacific/Kiritimati"), [10, 11, 12]);
+    }
+
+    #[test]
+    fn zones_are_alike_if_they_give_a_date_the_same_hours() {
+        assert_eq!(refused(("Europe/Paris", 30), "Europe/Berlin"), [0; 0]);
+        assert_eq!(refused(("Pacific/Honolulu", 30), "Pacific/Kiritimati"), [10, 11]);
+    }
+}
