@@ -1,6 +1,7 @@
 //! Logs, and every metric's name and labels.
 
 use std::io::IsTerminal;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
 
@@ -75,6 +76,20 @@ pub fn start_logs(filter: &str) -> anyhow::Result<()> {
         logs.json().flatten_event(true).init();
     }
     Ok(())
+}
+
+/// Lets one event a second through to the log.
+pub struct Throttle(AtomicI64);
+
+impl Throttle {
+    pub const fn new() -> Self {
+        Self(AtomicI64::new(0))
+    }
+
+    pub fn admits(&self) -> bool {
+        let second = jiff::Timestamp::now().as_second();
+        self.0.swap(second, Relaxed) != second
+    }
 }
 
 /// Starts recording. A handle made before this records nothing.

@@ -130,7 +130,11 @@ impl Request {
 
     /// One segment of the path, counted from 0, and decoded.
     pub fn segment(&self, position: usize) -> Result<Cow<'_, str>, Problem> {
-        let raw = self.path().split('/').nth(position + 1).unwrap_or_default();
+        // An array of one is searched in a plain loop, which beats `memchr` on text this short.
+        let raw = self.path().split(['/']).nth(position + 1).unwrap_or_default();
+        if !raw.bytes().any(|byte| byte == b'%') {
+            return Ok(raw.into());
+        }
         // `%zz` would decode as itself, and so be a second spelling of the id `%25zz`.
         let is_escape =
             |rest: &str| rest.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
@@ -181,6 +185,8 @@ pub fn to_bytes(value: &impl Serialize) -> Vec<u8> {
 
 pub fn content(media_type: &'static str, body: impl Into<Body>) -> Response {
     let mut response = Response::new(body.into());
+    // Room for the rate-limit headers, so that adding them does not grow the map.
+    response.headers_mut().reserve(9);
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
     response
 }

@@ -127,14 +127,19 @@ fn find(
 /// The layout that a path belongs to, and what it names there.
 fn parse(path: &str) -> Option<(String, Resource)> {
     let (mut segments, mut count) = ([""; 6], 0);
-    for segment in path.strip_prefix('/')?.split('/') {
+    for segment in path.strip_prefix('/')?.split(['/']) {
         *segments.get_mut(count)? = segment;
         count += 1;
     }
     // Some clients encode the colon.
-    let last = percent_decode_str(segments[count - 1]).decode_utf8_lossy();
+    let last = segments[count - 1];
+    let last = if last.contains(['%']) {
+        percent_decode_str(last).decode_utf8_lossy()
+    } else {
+        last.into()
+    };
     let (last, verb) =
-        last.split_once(':').map_or((&*last, None), |(last, verb)| (last, Some(verb)));
+        last.split_once([':']).map_or((&*last, None), |(last, verb)| (last, Some(verb)));
     let (name, resource) = match (count, verb) {
         (2, Some("batchGet")) => (last, Resource::BatchGet),
         (2, Some("batchUpdate")) => (last, Resource::BatchUpdate),

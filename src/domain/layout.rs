@@ -226,7 +226,7 @@ impl Layout {
 
     /// Resolves `likes` or `hours.3`, or says why it cannot.
     pub fn element(&self, label: &str) -> Result<Element, String> {
-        let (name, index) = label.split_once('.').map_or((label, None), |(n, i)| (n, Some(i)));
+        let (name, index) = label.split_once(['.']).map_or((label, None), |(n, i)| (n, Some(i)));
         let noun = if self.definition.mask { "flag" } else { "field" };
         let unknown = || format!("{} has no {noun} {label:?}", self.name());
         let field = self.named(name).ok_or_else(unknown)?;

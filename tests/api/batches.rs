@@ -98,6 +98,7 @@ fn a_foreign_or_damaged_key_fails_its_own_record_and_is_left_as_it_is() {
         app.post(&format!("/t/{id}/r/n:incr")).problem(503, "store_unavailable");
     }
     assert_eq!(dump(), before);
+    assert!(app.log().contains(r#""layout":"t/r","id":"hash""#));
 
     for id in ids {
         app.call("DELETE", &format!("/t/{id}/r")).ok();

@@ -16,7 +16,6 @@ const RESET: HeaderName = HeaderName::from_static("x-ratelimit-reset");
 
 /// Where several ids share a policy, its headers speak for the one with least left.
 pub fn add(headers: &mut HeaderMap, rulings: &[Ruling], retry_after: Option<Duration>) {
-    headers.reserve(8);
     headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     if let Some(wait) = retry_after {
         headers.insert(RETRY_AFTER, seconds(wait).into());

@@ -77,7 +77,7 @@ impl LayoutRequest {
     /// The field or flag in the path, without a verb such as `:incr`.
     pub fn path_element(&self) -> Result<Element, Problem> {
         let segment = self.segment(3)?;
-        self.element(segment.split(':').next().unwrap_or_default()).map_err(Problem::in_path)
+        self.element(segment.split([':']).next().unwrap_or_default()).map_err(Problem::in_path)
     }
 
     /// The `Idempotency-Key` header, without its quotes.

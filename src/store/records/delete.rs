@@ -59,7 +59,7 @@ impl Records {
                 _ => return Err(StoreError::OutcomeUnknown(Cause::Garbled)),
             }
         }
-        Err(Self::unreadable(&lineage, Unreadable::Misshapen))
+        Err(Self::unreadable(&lineage, record, Unreadable::Misshapen))
     }
 
     fn deletion(

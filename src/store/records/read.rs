@@ -65,7 +65,7 @@ impl Records {
             match decode(record, &stored[source]) {
                 Ok(Some(values)) => Ok(Record { exists: true, values }),
                 Ok(None) => Ok(Record { exists: false, values: Values::zeros(lineage.latest()) }),
-                Err(cause) => Err(Self::unreadable(&lineage, cause)),
+                Err(cause) => Err(Self::unreadable(&lineage, record, cause)),
             }
         });
         Ok(records.collect())
@@ -92,7 +92,7 @@ impl Records {
                 (_, Some(bytes)) => codec::decode(&lineage, Part::Slice, &bytes).map(Some),
             }
         });
-        days.collect::<Result<_, _>>().map_err(|cause| Self::unreadable(&lineage, cause))
+        days.collect::<Result<_, _>>().map_err(|cause| Self::unreadable(&lineage, record, cause))
     }
 
     /// For each record, the elements in which `actor` is a member.
@@ -109,10 +109,10 @@ impl Records {
             self.link.command("HGET", &key).arg(actor.as_str())
         });
         let replies = self.link.run(Access::ReplicaRead, calls.collect(), deadline).await;
-        let acted = replies.into_iter().map(|reply| {
+        let acted = records.iter().zip(replies).map(|(record, reply)| {
             let elements =
                 stored(reply)?.and_then(|entries| codec::memberships(&entries.unwrap_or_default()));
-            Ok(elements.map_err(|cause| Self::unreadable(lineage, cause)))
+            Ok(elements.map_err(|cause| Self::unreadable(lineage, record, cause)))
         });
         acted.collect()
     }

@@ -13,12 +13,13 @@ use super::operation::Operation;
 use super::upgrade::{PackedKey, Upgrade};
 use super::{Records, plan, report};
 use crate::domain::codec::Unreadable;
+use crate::domain::layout::RecordId;
 use crate::domain::lineage::Lineage;
 use crate::domain::update::{Receipt, Write};
 use crate::store::capped::Capped;
 use crate::store::error::{Cause, Result, StoreError};
 use crate::store::link::{Access, Call, Combine, Slot, call_length, interpret};
-use crate::telemetry;
+use crate::telemetry::{self, Throttle};
 
 /// A write can be stale for an old version, and again for one registered meanwhile. After that,
 /// what stops it is damage that an upgrade does not see, such as a value outside its range.
@@ -131,9 +132,19 @@ impl Records {
         Ok(batch.results)
     }
 
-    /// Counts a key that gave no number.
-    pub(super) fn unreadable(lineage: &Lineage, cause: Unreadable) -> StoreError {
-        telemetry::unreadable_records(lineage.latest().name()).increment(1);
+    /// Counts a record that gave no number, and logs at most one a second.
+    pub(super) fn unreadable(
+        lineage: &Lineage,
+        record: &RecordId,
+        cause: Unreadable,
+    ) -> StoreError {
+        static THROTTLE: Throttle = Throttle::new();
+
+        let (layout, id) = (lineage.latest().name(), record.id.as_str());
+        telemetry::unreadable_records(layout).increment(1);
+        if THROTTLE.admits() {
+            tracing::warn!(layout, id, %cause, "a record cannot be read");
+        }
         cause.into()
     }
 }
@@ -183,7 +194,11 @@ impl Batch<'_> {
                     Ok(Answer::Done(receipt)) => Ok(receipt),
                     Err(error) => Err(error),
                     Ok(Answer::Stale) if ticket.stale_tries == STALE_TRIES_MAX => {
-                        Err(Records::unreadable(&self.lineage, Unreadable::Misshapen))
+                        Err(Records::unreadable(
+                            &self.lineage,
+                            &operation.write.record,
+                            Unreadable::Misshapen,
+                        ))
                     }
                     Ok(answer) => {
                         if let Answer::Stale = answer {
@@ -215,9 +230,7 @@ impl Batch<'_> {
             let error = match (upgrade, &renewed) {
                 (Ok(Upgrade::Upgraded | Upgrade::Current), _) => continue,
                 (Ok(Upgrade::Unreadable(_)), _) if learned => continue,
-                (Ok(Upgrade::Unreadable(cause)), Ok(_)) => {
-                    Records::unreadable(&self.lineage, cause)
-                }
+                (Ok(Upgrade::Unreadable(cause)), Ok(_)) => cause.into(),
                 (Ok(Upgrade::Unreadable(_)), Err(error)) => error.clone(),
                 (Err(error), _) => error.harmless(),
             };
@@ -230,6 +243,11 @@ impl Batch<'_> {
         let mut usable = Vec::new();
         for (operation, ticket) in std::mem::take(&mut self.queues).into_values().flatten() {
             match operation.packed_keys().find_map(|(key, _)| unusable.get(&*key)) {
+                Some(StoreError::NotApplied(Cause::Unreadable(cause))) => {
+                    let error =
+                        Records::unreadable(&self.lineage, &operation.write.record, cause.clone());
+                    self.results[ticket.position] = Err(error);
+                }
                 Some(error) => self.results[ticket.position] = Err(error.clone()),
                 None => usable.push((operation.write.clone(), ticket)),
             }
