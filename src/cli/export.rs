@@ -1,7 +1,5 @@
 //! `tallybit export`
 
-use std::io::{BufWriter, stdout};
-
 use anyhow::ensure;
 use clap::{Args, ValueEnum};
 
@@ -42,9 +40,11 @@ impl Export {
                 "--days needs a layout with `daily`, and {} has none",
                 self.layout
             );
-            let out = BufWriter::new(stdout().lock());
-            let unreadable = transfer::export(store, lineage, form, out).await?;
-            ensure!(unreadable == 0, "exported all but the {unreadable} named above");
+            let unreadable = transfer::export(store, lineage, form).await?;
+            ensure!(
+                unreadable == 0,
+                "the export is incomplete: it lacks what is named above ({unreadable} in all)"
+            );
             Ok(())
         })
     }

@@ -77,8 +77,8 @@ pub async fn read(
     ensure!(layout.definition.total, "{name} has `total = false`, and a key names no day");
     let source = Foreign(Link::new(Endpoint::parse(url, &Credentials::default())?, options));
     let bar = progress::counter(name, "keys read");
-    let mut census = source.census(pattern.glob(), deadline()).await?;
-    while let Some(keys) = census.next(deadline()).await? {
+    let mut scan = source.scan(pattern.glob(), deadline()).await?;
+    while let Some(keys) = scan.next(deadline()).await? {
         for keys in keys.chunks(STEP) {
             let keys = keys.iter().map(|key| {
                 str::from_utf8(key).with_context(|| format!("key \"{}\"", key.escape_ascii()))

@@ -1,7 +1,7 @@
-//! Reads every key of a layout, then writes the records in order of id.
+//! Reads every key of a layout, then writes the records to standard output in order of id.
 
 use std::fmt::Display;
-use std::io::Write;
+use std::io::{BufWriter, IsTerminal, Write, stdout};
 use std::sync::Arc;
 
 use indicatif::ProgressBar;
@@ -39,12 +39,7 @@ struct Reading<'a> {
 }
 
 /// Returns how many keys or records were left out as unreadable. Each is named on standard error.
-pub async fn export(
-    store: &Store,
-    lineage: Arc<Lineage>,
-    form: Form,
-    mut out: impl Write,
-) -> anyhow::Result<u64> {
+pub async fn export(store: &Store, lineage: Arc<Lineage>, form: Form) -> anyhow::Result<u64> {
     let spool = Spool::new(lineage.latest(), Repeats::AreOne);
     let bar = progress::counter(lineage.latest().name(), "totals, days and actors read");
     let mut reading = Reading { store, lineage, spool, bar, unreadable: 0 };
@@ -52,7 +47,13 @@ pub async fn export(
 
     let Reading { lineage, mut spool, bar, unreadable, .. } = reading;
     bar.finish_and_clear();
-    let (layout, bar) = (lineage.latest(), progress::bar("writing", bar.position()));
+    // A bar would be drawn over records that go to the same terminal.
+    let bar = if stdout().is_terminal() {
+        ProgressBar::hidden()
+    } else {
+        progress::bar("writing", bar.position())
+    };
+    let (layout, mut out) = (lineage.latest(), BufWriter::new(stdout().lock()));
     let pieces = bar.wrap_iter(spool.pieces()?);
     match form {
         Form::Ndjson => ndjson::write(layout, pieces, &mut out)?,
@@ -66,8 +67,8 @@ pub async fn export(
 impl Reading<'_> {
     async fn read_all(&mut self, form: Form) -> anyhow::Result<()> {
         let (records, layout) = (&self.store.records, Arc::clone(self.lineage.latest()));
-        let mut census = records.census(layout.name(), deadline()).await?;
-        while let Some(keys) = census.next(deadline()).await? {
+        let mut scan = records.scan(layout.name(), deadline()).await?;
+        while let Some(keys) = scan.next(deadline()).await? {
             for keys in keys.chunks(STEP) {
                 let (mut packed, mut rosters) = (Vec::new(), Vec::new());
                 for found in keys.iter().map(|key| records.identify(&layout, key)) {

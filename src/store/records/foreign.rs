@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::Census;
+use super::survey::scan_all;
 use crate::store::error::{Result, parse};
-use crate::store::link::{Access, Link};
+use crate::store::link::{Access, Link, Scan};
 
 pub struct Foreign(pub Arc<Link>);
 
@@ -23,8 +23,8 @@ pub enum ForeignValue {
 }
 
 impl Foreign {
-    pub async fn census(&self, pattern: String, deadline: Instant) -> anyhow::Result<Census> {
-        Census::start(&self.0, pattern, deadline).await
+    pub async fn scan(&self, pattern: String, deadline: Instant) -> Result<Scan> {
+        scan_all(&self.0, pattern, deadline).await
     }
 
     /// Asks for sizes first, so that a pattern that matches some huge key costs no memory.

@@ -2,7 +2,6 @@
 
 mod actors;
 mod answer;
-mod census;
 mod delete;
 mod foreign;
 mod ledger;
@@ -17,7 +16,6 @@ mod upgrade;
 
 use std::sync::Arc;
 
-pub use self::census::Census;
 pub use self::delete::Deletion;
 pub use self::foreign::{Foreign, ForeignValue};
 pub use self::ledger::Ledger;

@@ -4,6 +4,10 @@ use std::borrow::Cow;
 
 use crate::jobs::transfer::rules::quote;
 
+/// What spreadsheets call the row of sums that they put below a table.
+const SUM_LABELS: [&str; 7] =
+    ["Total", "Totals", "TOTAL", "Grand Total", "Grand total", "Subtotal", "Sum"];
+
 pub fn to_cell(id: &str) -> Cow<'_, str> {
     let guarded = id.starts_with(['=', '+', '-', '@', '\'']) || doubt(id).is_some();
     let text: Cow<str> = if guarded { format!("'{id}").into() } else { id.into() };
@@ -26,12 +30,14 @@ pub fn from_cell(cell: &str) -> Result<&str, String> {
     }
 }
 
-/// Why `text` may not be the id that it was before the file was edited.
+/// Why `text` may be a spreadsheet's doing, and not an id.
 fn doubt(text: &str) -> Option<&'static str> {
     if text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}') != text {
         Some("has space around it")
     } else if is_formatted_number(text) {
         Some("looks like a number that a spreadsheet has reformatted")
+    } else if SUM_LABELS.contains(&text) {
+        Some("looks like the label of a row of sums")
     } else {
         None
     }

@@ -9,7 +9,7 @@ use crate::domain::layout::Layout;
 use crate::jobs::transfer::piece::{Piece, Subject};
 
 /// A line ends once it has this many values and memberships, which keeps it within what import takes.
-const LINE_VALUES_MAX: usize = 10_000;
+const LINE_VALUES_MAX: usize = 8_000;
 
 /// Some pieces of one record, in order.
 struct Line<'a>(&'a Layout, &'a [Piece]);
