@@ -1,12 +1,12 @@
-//! Audiences on a Redis that is full, stalled or gone.
+//! Audiences on a Redis that is full, stalled, gone or replicated.
 
 use std::sync::mpsc;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::{ask, count, mark, start};
-use crate::support::{Cluster, Project, Redis, free_port};
+use super::{ask, count, list, mark, start};
+use crate::support::{Cluster, Project, Redis, free_port, until};
 
 fn set_full(redis: &Redis, full: bool) {
     redis.run(&["CONFIG", "SET", "maxmemory", if full { "1" } else { "0" }]);
@@ -81,4 +81,20 @@ fn a_fifth_query_is_turned_away_while_four_are_stuck() {
         redis.run(&["REPLICAOF", "NO", "ONE"]);
         assert_eq!(replies.iter().take(4).filter(|reply| reply.status == 200).count(), 4);
     });
+}
+
+#[test]
+fn a_replica_answers_questions_until_it_dies() {
+    let primary = Redis::with(&["--repl-diskless-sync-delay", "0"]);
+    let mut replica = Redis::with(&["--replicaof", "127.0.0.1", &primary.port.to_string()]);
+    let project = Project::new(&primary.url());
+    let app = project.serve_with(&["--timeout-ms", "20000", "--replica-reads"]);
+    mark(&app, "view", 0, ["ana", "ben"]);
+    until("the replica has answered a whole list", || {
+        primary.run(&["CONFIG", "RESETSTAT"]);
+        ask(&app, "list", views()).json["actors"].as_array().is_some_and(|found| found.len() == 2)
+            && !primary.get::<String>(&["INFO", "commandstats"]).contains("cmdstat_lindex")
+    });
+    replica.process.kill();
+    assert_eq!(list(&app, json!({ "event": "view" })), ["ana", "ben"]);
 }

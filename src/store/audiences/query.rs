@@ -13,10 +13,10 @@ use crate::domain::codec::Unreadable;
 use crate::store::error::{Cause, Result, parse};
 use crate::store::link::Access;
 
-/// A batch is held in memory whole, and Redis sends it in about a millisecond.
-const BATCH_BYTES: u64 = 1 << 20;
-/// Where bitmaps are short, this is what keeps a batch near that millisecond.
-const BATCH_KEYS_MAX: u64 = 512;
+/// Counters wait while Redis sends a batch, and again while the serving thread receives it.
+const BATCH_BYTES: u64 = 1 << 18;
+/// Where bitmaps are short, their number is what takes the time.
+const BATCH_KEYS_MAX: u64 = 256;
 /// Long enough for a dashboard's burst of queries to clear.
 const TURN_WAIT: Duration = Duration::from_secs(2);
 
