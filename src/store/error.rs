@@ -96,6 +96,11 @@ impl Cause {
         Self::Unreachable(Detail(detail.to_string()))
     }
 
+    /// For a Cluster node that a URL names as a single server.
+    pub fn cluster_node() -> Self {
+        Self::unreachable("this is a Cluster node: use redis+cluster://")
+    }
+
     /// The cause with its detail, for a log.
     pub fn in_full(&self) -> String {
         format!("{:#}", anyhow::Error::new(self.clone()))

@@ -3,7 +3,7 @@
 use redis::{Arg, Cmd, ToRedisArgs};
 use serde::Serialize;
 
-const SLOTS: u16 = 16_384;
+pub(super) const SLOTS: u16 = 16_384;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Slot(pub(super) u16);

@@ -241,10 +241,7 @@ fn judge(link: &Link, node: &Node, parcel: &mut Parcel, error: &ServerError) -> 
             link.topology.doubt();
             Next::Again(cause)
         }
-        "MOVED" | "ASK" | "CROSSSLOT" => Next::Done(Err(Cause::unreachable(
-            "this is a Cluster node: use redis+cluster://",
-        )
-        .into())),
+        "MOVED" | "ASK" | "CROSSSLOT" => Next::Done(Err(Cause::cluster_node().into())),
         code @ ("READONLY" | "TRYAGAIN" | "CLUSTERDOWN" | "LOADING" | "MASTERDOWN") => {
             if code == "READONLY" {
                 node.hang_up();

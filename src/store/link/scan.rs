@@ -5,6 +5,7 @@ use std::sync::Arc;
 use redis::{InfoDict, cmd};
 use tokio::time::Instant;
 
+use super::call::SLOTS;
 use super::{Link, Node};
 use crate::store::error::{Cause, Result, parse};
 
@@ -27,6 +28,9 @@ pub struct Scan {
 struct Standing {
     /// The process and its role. `None` on a host that forbids `INFO`.
     process: Option<[Option<String>; 2]>,
+    /// Grows when a Cluster node takes a slot, so one that left and came back shows too.
+    epoch: Option<String>,
+    /// Each `5` or `7-9`.
     slots: Vec<String>,
 }
 
@@ -36,6 +40,11 @@ impl Scan {
         for primary in link.primaries(deadline).await? {
             let standing = Standing::of(&primary, is_cluster, deadline).await?;
             primaries.push((primary, standing));
+        }
+        // The map can be behind a slot that has just moved to a new node.
+        let ranges = primaries.iter().flat_map(|(_, standing)| &standing.slots);
+        if is_cluster && ranges.filter_map(|range| length(range)).sum::<u32>() != u32::from(SLOTS) {
+            return Err(Cause::Reshuffled.into());
         }
         Ok(Self { pattern, is_cluster, primaries, finished: 0, cursor: 0 })
     }
@@ -65,19 +74,29 @@ impl Standing {
             Err(Cause::Refused(code, _)) if code == "NOPERM" || code == "ERR" => None,
             info => {
                 let info: InfoDict = parse(info?)?;
+                if !is_cluster && info.get("cluster_enabled") == Some(1) {
+                    return Err(Cause::cluster_node());
+                }
                 Some([info.get("run_id"), info.get("role")])
             }
         };
-        let mut slots = Vec::new();
+        let (mut epoch, mut slots) = (None, Vec::new());
         if is_cluster {
             let nodes: String = parse(node.ask(cmd("CLUSTER").arg("NODES"), deadline).await?)?;
             let own = nodes.lines().find(|line| line.contains("myself,")).ok_or(Cause::Garbled)?;
-            // Slots follow eight other columns, and one that is on its way stands in brackets.
-            slots.extend(own.split(' ').skip(8).map(str::to_owned));
-            if slots.is_empty() || slots.iter().any(|slot| slot.starts_with('[')) {
+            let mut columns = own.split(' ').map(str::to_owned);
+            epoch = columns.nth(6);
+            slots.extend(columns.skip(1));
+            // A slot that is on its way stands in brackets.
+            if slots.iter().any(|slot| slot.starts_with('[')) {
                 return Err(Cause::Reshuffled);
             }
         }
-        Ok(Self { process, slots })
+        Ok(Self { process, epoch, slots })
     }
+}
+
+fn length(range: &str) -> Option<u32> {
+    let (first, last) = range.split_once('-').unwrap_or((range, range));
+    Some(last.parse::<u32>().ok()?.checked_sub(first.parse().ok()?)? + 1)
 }
