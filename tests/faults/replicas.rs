@@ -67,6 +67,16 @@ fn the_primary_answers_for_a_replica_that_is_stalled_or_dead() {
 }
 
 #[test]
+fn with_min_replicas_to_write_a_lone_primary_is_known_to_write_nothing() {
+    let primary = Redis::start();
+    let service = Project::new(&primary.url()).serve();
+    primary.run(&["CONFIG", "SET", "min-replicas-to-write", "1"]);
+    service.post(INCREMENT).problem(503, "store_unavailable").naming("NOREPLICAS");
+    service.get("/users/1/permissions").problem(503, "store_unavailable");
+    service.get(VIEWS).has(json!({ "value": 0 }));
+}
+
+#[test]
 fn a_write_that_no_replica_confirms_is_a_504_and_so_is_its_replay() {
     let primary = Redis::start();
     let replica = replica_of(&primary);

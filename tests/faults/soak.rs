@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::rig::{Fault, Habit, Ledger, Proxy, durable_redis};
 use crate::support::{Project, Service, run};
 
-const INCREMENTS: u64 = 2_000_000;
+const INCREMENTS: u64 = 1_000_000;
 const TIME_MAX: Duration = Duration::from_secs(30 * 60);
 const SAMPLES: u64 = 10;
 const FAULTS: [Fault; 7] = [

@@ -26,7 +26,9 @@ pub fn tour(project: Project) -> Service {
     batches(&service, "/posts/stats");
     batches(&service, "/pages/stats");
     across_ids(&service);
+    audiences(&service);
     commands(&project, &service);
+    transfer(&project, &service);
     service
 }
 
@@ -97,6 +99,23 @@ fn across_ids(client: &Client) {
     });
 }
 
+fn audiences(client: &Client) {
+    let marks = IDS.map(|id| json!({ "event": "view", "actor": id }));
+    client.send("POST", "/events:batchMark", json!({ "marks": marks })).ok();
+    for (method, marked) in [("PUT", true), ("DELETE", false), ("PUT", true), ("GET", true)] {
+        client.call(method, "/events/buy/actors/ann").has(json!({ "marked": marked }));
+    }
+    let (view, today) = (json!({ "event": "view" }), day(0));
+    let ask = |query, body| client.send("POST", &format!("/audiences:{query}"), body).ok();
+    assert_eq!(ask("count", json!({ "of": view }))["count"], IDS.len());
+    assert_eq!(ask("list", json!({ "of": { "not": view } }))["actors"], json!(["ann"]));
+    let funnel = ask("funnel", json!({ "steps": [view, { "event": "buy" }] }));
+    assert_eq!(column(&funnel["steps"], "/count"), [IDS.len(), 0]);
+    let cohort =
+        json!({ "cohort": "view", "returned": "buy", "from": today, "to": today, "days": 1 });
+    assert_eq!(column(&ask("retention", cohort)["cohorts"], "/size"), [IDS.len()]);
+}
+
 fn commands(project: &Project, client: &Client) {
     let wider = ["likes u8 fail", "views u16 sat"];
     let (posts, pages) =
@@ -111,6 +130,18 @@ fn commands(project: &Project, client: &Client) {
     }
     assert!(project.run(&["inspect", "posts/stats", "200"]).ok().contains("256"));
     project.run(&["forget", "users/rights", "--delete-data"]).ok();
+}
+
+fn transfer(project: &Project, client: &Client) {
+    let exported = project.run(&["export", "posts/stats"]).ok();
+    project.write("posts.ndjson", &exported);
+    project.run(&["erase", "ann"]).ok();
+    client.get("/posts/200/stats").has(json!({ "values": { "likes": 0, "views": 256 } }));
+    client.get("/events/buy/actors/ann").has(json!({ "marked": false }));
+    project.run(&["import", "posts/stats", "posts.ndjson"]).ok();
+    project.write("more.csv", "id,views\n200,4\n");
+    project.run(&["import", "posts/stats", "more.csv", "--mode", "add"]).ok();
+    client.get("/posts/200/stats").has(json!({ "values": { "likes": 1, "views": 260 } }));
 }
 
 /// One member of each row.
