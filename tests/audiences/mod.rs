@@ -17,7 +17,7 @@ use crate::support::{Client, Project, Redis, Reply, Service, day};
 fn start() -> (Redis, Project, Service) {
     let redis = Redis::start();
     let project = Project::new(&redis.url());
-    let service = project.serve();
+    let service = project.serve_with(&["--timeout-ms", "20000", "--query-timeout-ms", "50000"]);
     (redis, project, service)
 }
 

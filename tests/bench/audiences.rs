@@ -50,7 +50,8 @@ pub fn run() {
 fn measure(actors: usize) -> Vec<Figure> {
     let redis = Redis::with(&["--slowlog-max-len", "1000000"]);
     let project = Project::new(&redis.url());
-    let mut app = project.serve();
+    // A slow answer is a figure, not a failure.
+    let mut app = project.serve_with(&["--timeout-ms", "20000", "--query-timeout-ms", "50000"]);
     let mut figures = Vec::new();
     let mut note = |name, value, at_most| figures.push(Figure { name, value, at_most });
 
