@@ -27,7 +27,8 @@ local function next_key(wanted)
   end
 end
 
--- Setting this up costs as much as several counts, so it waits until a step needs it.
+-- The helpers are pasted in here, and not above, because setting them up costs as much as several
+-- counts.
 local function prepare()
   -- uses: wide bits stored members marker general
   local call = cmsgpack.unpack(ARGV[3])
@@ -47,10 +48,10 @@ end
 local take_step
 for step = 1, #steps / 3 do
   local plan, times, key = steps[3 * step - 2], steps[3 * step - 1], keys[taken + 1]
-  local count = counters[plan]
-  local reply = count and not halted[key] and count(times, key, keys[taken + 2])
+  local count, slice_key = counters[plan], with_slice[plan] and keys[taken + 2]
+  local reply = count and not halted[key] and count(times, key, slice_key)
   if reply then
-    taken = taken + (with_slice[plan] and 2 or 1)
+    taken = taken + (slice_key and 2 or 1)
   else
     take_step = take_step or prepare()
     reply = take_step(plan, times, steps[3 * step])

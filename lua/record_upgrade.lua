@@ -53,21 +53,42 @@ local function append(value, width)
 end
 
 local function pad(offset)
-  while written < offset do
-    append(0, math.min(offset - written, 32))
+  append(0, math.min(offset - written, -written % 8))
+  local whole = math.floor((offset - written) / 8)
+  if whole > 0 then
+    pieces[#pieces + 1], written = string.rep("\0", whole), written + 8 * whole
+  end
+  append(0, offset - written)
+end
+
+local function copy(from, length)
+  for at = from, from + length - 1, 32 do
+    local width = math.min(from + length - at, 32)
+    append(select(2, bits.get(old, at, width)), width)
+  end
+end
+
+local function resize(from, move)
+  for index = 0, move.count - 1 do
+    local high, low = bits.get(old, from + index * move.from_width, move.from_width, move.signed)
+    if move.width > 32 then
+      append(high, move.width - 32)
+    end
+    append(low, math.min(move.width, 32))
   end
 end
 
 for record = 0, call.records - 1 do
-  local from, to = (call.header + record * source.bytes) * 8, record * call.bytes * 8
-  for _, move in ipairs(source.moves) do
-    pad(to + move.to)
-    for index = 0, move.count - 1 do
-      local high, low = bits.get(old, from + move.from + index * move.from_width, move.from_width, move.signed)
-      if move.width > 32 then
-        append(high, move.width - 32)
+  -- In a page, a record that does not exist is all zeros.
+  if call.header == 4 or select(2, bits.get(old, 32 + record, 1)) == 1 then
+    local from, to = (call.header + record * source.bytes) * 8, record * call.bytes * 8
+    for _, move in ipairs(source.moves) do
+      pad(to + move.to)
+      if move.width == move.from_width then
+        copy(from + move.from, move.count * move.width)
+      else
+        resize(from + move.from, move)
       end
-      append(low, math.min(move.width, 32))
     end
   end
 end

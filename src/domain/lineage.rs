@@ -108,6 +108,7 @@ impl Lineage {
         let mut retention = Retention::Kept;
         for (position, pair) in self.versions.windows(2).enumerate() {
             let (version, replaced_at) = (&pair[0], pair[1].registered_at);
+            // Versions that were registered together share their time.
             let ever_served = version.registered_at != replaced_at;
             if !ever_served || day > zone.day_of(replaced_at + REGISTRY_LAG_MAX + EVENT_LEAD_MAX) {
                 continue;

@@ -3,14 +3,12 @@
 //! Each key says its own version, so a sweep keeps no state: a rerun skips what is done.
 
 use super::{deadline, let_instances_learn, progress};
-use crate::domain::bounds::OPERATIONS_PER_SCRIPT_MAX;
 use crate::domain::lineage::Lineage;
 use crate::store::Store;
 use crate::store::keys::Holding;
 use crate::store::records::{PackedKey, Upgrade};
 
-/// Redis runs a pipeline without a break, and a page is up to 128 records' work.
-const PAGES_PER_STEP: usize = 4;
+const KEYS_PER_STEP: usize = 64;
 /// How many unreadable keys are named. The rest are only counted.
 const EXAMPLES_MAX: usize = 20;
 
@@ -53,8 +51,11 @@ pub async fn sweep(store: &Store, lineage: &Lineage, dry_run: bool) -> anyhow::R
         let older: Vec<_> = older.map(|(key, _)| key).collect();
         if dry_run {
             sweep.upgraded += older.len() as u64;
-        } else {
-            upgrade(store, lineage, &older, &mut sweep).await?;
+            continue;
+        }
+        // A few at a time, since they share one deadline and a page is much work.
+        for keys in older.chunks(KEYS_PER_STEP) {
+            upgrade(store, lineage, keys, &mut sweep).await?;
         }
     }
     if !dry_run {
@@ -69,20 +70,16 @@ async fn upgrade(
     keys: &[PackedKey],
     sweep: &mut Sweep,
 ) -> anyhow::Result<()> {
-    let step =
-        if lineage.latest().paging.is_some() { PAGES_PER_STEP } else { OPERATIONS_PER_SCRIPT_MAX };
-    for keys in keys.chunks(step) {
-        for ((key, _), upgrade) in
-            keys.iter().zip(store.records.upgrade(lineage, keys, deadline()).await)
-        {
-            match upgrade? {
-                Upgrade::Upgraded => sweep.upgraded += 1,
-                Upgrade::Current => {}
-                Upgrade::Unreadable(cause) => {
-                    sweep.unreadable += 1;
-                    if sweep.examples.len() < EXAMPLES_MAX {
-                        sweep.examples.push(format!("{key}: {cause}"));
-                    }
+    for ((key, _), upgrade) in
+        keys.iter().zip(store.records.upgrade(lineage, keys, deadline()).await)
+    {
+        match upgrade? {
+            Upgrade::Upgraded => sweep.upgraded += 1,
+            Upgrade::Current => {}
+            Upgrade::Unreadable(cause) => {
+                sweep.unreadable += 1;
+                if sweep.examples.len() < EXAMPLES_MAX {
+                    sweep.examples.push(format!("{key}: {cause}"));
                 }
             }
         }

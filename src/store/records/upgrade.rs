@@ -6,6 +6,7 @@ use serde::Serialize;
 use tokio::time::Instant;
 
 use super::Records;
+use crate::domain::bounds::OPERATIONS_PER_SCRIPT_MAX;
 use crate::domain::calendar::Day;
 use crate::domain::codec::{FINGERPRINT_BYTES, Unreadable};
 use crate::domain::layout::{Layout, Part};
@@ -13,6 +14,9 @@ use crate::domain::lineage::Lineage;
 use crate::store::error::{Cause, Result, parse};
 use crate::store::link::Access;
 use crate::store::scripts::RECORD_UPGRADE;
+
+/// Redis runs a pipeline without a break, so this bounds how long its other callers wait.
+const BYTES_PER_STEP: usize = 8_192;
 
 /// The key of a total or a page, or with a day, of a slice.
 pub type PackedKey = (String, Option<Day>);
@@ -59,12 +63,17 @@ impl Records {
         keys: &[PackedKey],
         deadline: Instant,
     ) -> Vec<Result<Upgrade>> {
-        let mut by_day = BTreeMap::new();
-        let calls = keys.iter().map(|(key, day)| {
-            let arguments = by_day.entry(*day).or_insert_with(|| arguments(lineage, *day));
-            self.link.script(&RECORD_UPGRADE, &[key]).packed(arguments)
-        });
-        let replies = self.link.run(Access::Write, calls.collect(), deadline).await;
+        let latest = lineage.latest();
+        let bytes = latest.bytes(Part::Total);
+        let bytes = latest.paging.map_or(bytes, |paging| paging.bytes(bytes));
+        let (mut by_day, mut replies) = (BTreeMap::new(), Vec::new());
+        for keys in keys.chunks((BYTES_PER_STEP / bytes).clamp(1, OPERATIONS_PER_SCRIPT_MAX)) {
+            let calls = keys.iter().map(|(key, day)| {
+                let arguments = by_day.entry(*day).or_insert_with(|| arguments(lineage, *day));
+                self.link.script(&RECORD_UPGRADE, &[key]).packed(arguments)
+            });
+            replies.extend(self.link.run(Access::Write, calls.collect(), deadline).await);
+        }
         let upgrades = replies.into_iter().map(|reply| match parse::<(String, u32)>(reply?)? {
             (word, _) if word == "upgraded" => Ok(Upgrade::Upgraded),
             (word, _) if word == "current" => Ok(Upgrade::Current),
