@@ -22,6 +22,7 @@ do
     local policy, count, first = windows.policy, #windows, taken
     local override = values[first + count + 1]
     taken = first + count + 1
+    windows.override_key = override and keys[taken]
     if policy.block_ms then
       taken = taken + 1
       windows.block_key, windows.blocked_until = keys[taken], tonumber(values[taken] or 0)
@@ -74,26 +75,40 @@ do
     end
   end
 
+  -- Milliseconds until `cost` fits under `limits`, or else the limits in force. Nil for never.
+  local function wait_until_fits(windows, cost, limits)
+    local wait = 0
+    for index, window in ipairs(windows) do
+      local limit = limits and limits[index] or window.limit
+      if cost > limit then
+        return nil
+      elseif window.used + cost > limit then
+        wait = math.max(wait, wait_for(window, window.used + cost - limit))
+      end
+    end
+    return wait
+  end
+
   -- Refuses a hit that does not fit, and starts a block if `may_block`. Returns the verdict, and
   -- the milliseconds until the same cost fits.
   function limiter.refuse(windows, cost, may_block)
-    local wait = 0
-    for _, window in ipairs(windows) do
-      if cost > window.limit then
-        return "never ", 0
-      elseif window.used + cost > window.limit then
-        wait = math.max(wait, wait_for(window, window.used + cost - window.limit))
-      end
+    local wait = wait_until_fits(windows, cost)
+    if not wait then
+      return "never ", 0
     end
     if may_block and windows.block_key and windows.blocked_until <= now then
       windows.blocked_until = now + windows.policy.block_ms
       local time = string.format("%d", windows.blocked_until)
       redis.call("SET", windows.block_key, time, "PXAT", time)
     end
-    if windows.blocked_until > now then
-      return "blocked ", math.max(wait, windows.blocked_until - now)
+    local blocked_for = math.max(windows.blocked_until - now, 0)
+    wait = math.max(wait, blocked_for)
+    -- If the override ends first, the policy's own limits decide.
+    local override_ends = windows.override_key and redis.call("PTTL", windows.override_key) or -1
+    if override_ends >= 0 and override_ends < wait then
+      wait = math.max(wait_until_fits(windows, cost, windows.policy.limits) or wait, blocked_for, override_ends + 1)
     end
-    return "deferred ", wait
+    return blocked_for > 0 and "blocked " or "deferred ", wait
   end
 
   local function usage(window)
@@ -111,7 +126,8 @@ do
     return report
   end
 
-  -- For each window: its limit, its total, and its 61 buckets, oldest first.
+  -- The milliseconds left of a block, and for each window its limit, its total, and its 61 buckets,
+  -- oldest first.
   function limiter.describe(windows)
     local described = {}
     for index, window in ipairs(windows) do
@@ -121,6 +137,6 @@ do
       end
       described[index] = { window.limit, window.used, buckets }
     end
-    return described
+    return { math.max(windows.blocked_until - now, 0), described }
   end
 end

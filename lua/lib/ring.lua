@@ -118,7 +118,7 @@ do
     used = used + cost
     if format ~= FORMAT or width ~= 1 or newest > bucket or oldest <= bucket - BUCKETS then
       return nil
-    elseif used > limit or hits > 255 then
+    elseif used == cost or used > limit or hits > 255 then
       return nil
     elseif newest == bucket then
       call("SET", key, pack(WHOLE[1], FORMAT, 1, bucket, used, sub(value, FIRST_CELL, -2), hits), "KEEPTTL")

@@ -172,6 +172,30 @@ fn an_override_can_expire_and_outlives_a_reset() {
 }
 
 #[test]
+fn the_wait_allows_for_an_override_that_ends_first() {
+    let (app, _redis, _project) = with_config(&policy("default", &[(2, 86_400)], ""));
+    app.send("PUT", "/ratelimit/a/override", json!({ "limits": [1], "ttl_seconds": 900 })).ok();
+    app.get("/ratelimit/a").ok();
+    let wait = app.get("/ratelimit/a").json["retry_after_ms"].as_u64().unwrap();
+    assert!((800_000..=900_001).contains(&wait), "{wait}");
+}
+
+#[test]
+fn a_block_shows_beside_the_windows_and_outlives_a_refund() {
+    let (app, _redis, _project) =
+        with_config(&policy("default", &[(1, 600)], "block_seconds = 900"));
+    app.get("/ratelimit/a").ok();
+    assert_eq!(app.get("/ratelimit/a/window").ok().get("blocked_ms"), None);
+    app.get("/ratelimit/a").problem(429, "rate_limited");
+    app.with("idempotency-key", "k").post("/ratelimit/a/refund").problem(400, "invalid_request");
+    let state = app.post("/ratelimit/a/refund").ok();
+    assert!(
+        state["windows"][0]["used"] == 0 && state["blocked_ms"].as_u64() > Some(800_000),
+        "{state}"
+    );
+}
+
+#[test]
 fn hashed_ids_reach_neither_redis_nor_the_log() {
     let (app, redis, _project) =
         with_config(&policy("default", &[(1, 600)], "hash_ids = true\nblock_seconds = 60"));

@@ -11,13 +11,16 @@ use crate::api::exchange::{Reply, Request, json, no_content};
 use crate::api::problem::Problem;
 use crate::api::wire::Int;
 use crate::domain::policy::Limiter;
-use crate::store::windows::WindowState;
+use crate::store::windows::{LimiterState, WindowState};
 
 #[derive(Serialize, ToSchema)]
 struct Windows<'a> {
     id: &'a str,
     policy: &'a str,
     windows: Vec<Window>,
+    /// While the id is blocked, whatever room its windows have: how long that lasts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    blocked_ms: Option<u64>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -53,18 +56,15 @@ fn limiter(request: &Request, query: PolicyQuery) -> Result<Limiter, Problem> {
     Ok(hit_on(policy(request, query.policy.as_deref())?, request.id(1)?, None)?.limiter)
 }
 
-fn windows(limiter: &Limiter, states: Vec<WindowState>) -> Response {
-    let windows = states.into_iter().map(|WindowState { seconds, limit, used, buckets }| Window {
-        seconds,
-        limit,
-        used,
-        remaining: limit.saturating_sub(used),
-        buckets,
+fn windows(limiter: &Limiter, state: LimiterState) -> Response {
+    let windows = state.windows.into_iter().map(|WindowState { seconds, limit, used, buckets }| {
+        Window { seconds, limit, used, remaining: limit.saturating_sub(used), buckets }
     });
     let mut response = json(&Windows {
         id: limiter.id.as_str(),
         policy: &limiter.policy.name,
         windows: windows.collect(),
+        blocked_ms: Some(state.blocked_ms).filter(|&left| left > 0),
     });
     response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     response
@@ -101,6 +101,11 @@ pub async fn reset(request: Request) -> Reply {
 #[utoipa::path(post, path = "/ratelimit/{id}/refund", params(CostQuery),
     responses((status = 200, description = "Each window after the refund", body = Windows)))]
 pub async fn refund(request: Request) -> Reply {
+    if request.headers().contains_key("idempotency-key") {
+        return Err(Problem::invalid(
+            "a refund takes no Idempotency-Key: each one sent is applied",
+        ));
+    }
     let query: CostQuery = request.query()?;
     let hit = hit_on(policy(&request, query.policy.as_deref())?, request.id(1)?, query.cost)?;
     Ok(windows(&hit.limiter, request.app.store.windows.refund(&hit, request.deadline).await?))

@@ -7,10 +7,16 @@ use tokio::time::Instant;
 use super::Windows;
 use super::wire::{PolicyArgument, bounded_cost, key_list};
 use crate::domain::codec::Unreadable;
-use crate::domain::policy::{Hit, Limiter, Policy, Window};
+use crate::domain::policy::{Hit, Limiter, Policy};
 use crate::store::error::{Result, StoreError, parse};
 use crate::store::link::{Access, Call, Script};
 use crate::store::scripts::{WINDOW_READ, WINDOW_REFUND};
+
+pub struct LimiterState {
+    /// 0 if the id is not blocked.
+    pub blocked_ms: u64,
+    pub windows: Vec<WindowState>,
+}
 
 pub struct WindowState {
     pub seconds: u32,
@@ -28,15 +34,15 @@ struct Refund<'a> {
 }
 
 impl Windows {
-    pub async fn read(&self, limiter: &Limiter, deadline: Instant) -> Result<Vec<WindowState>> {
+    pub async fn read(&self, limiter: &Limiter, deadline: Instant) -> Result<LimiterState> {
         let call =
             self.script(&WINDOW_READ, limiter).packed(&PolicyArgument::from(&*limiter.policy));
-        states(&limiter.policy, self.send(Access::Read, call, deadline).await?)
+        state(&limiter.policy, self.send(Access::Read, call, deadline).await?)
             .map_err(StoreError::harmless)
     }
 
     /// Takes back the newest hits.
-    pub async fn refund(&self, hit: &Hit, deadline: Instant) -> Result<Vec<WindowState>> {
+    pub async fn refund(&self, hit: &Hit, deadline: Instant) -> Result<LimiterState> {
         let _admission = self.link.admit(1)?;
         self.take_back(hit, &[], deadline).await
     }
@@ -46,11 +52,11 @@ impl Windows {
         hit: &Hit,
         buckets: &[u64],
         deadline: Instant,
-    ) -> Result<Vec<WindowState>> {
+    ) -> Result<LimiterState> {
         let policy = &*hit.limiter.policy;
         let refund = Refund { policy: policy.into(), cost: bounded_cost(hit.cost), buckets };
         let call = self.script(&WINDOW_REFUND, &hit.limiter).packed(&refund);
-        states(policy, self.link.call(Access::Write, call, deadline).await?)
+        state(policy, self.link.call(Access::Write, call, deadline).await?)
     }
 
     /// Forgets the hits and any block, and leaves an override in place.
@@ -113,15 +119,13 @@ impl Windows {
     }
 }
 
-fn states(policy: &Policy, reply: Value) -> Result<Vec<WindowState>> {
-    let rows: Option<Vec<(u32, u32, Vec<u32>)>> =
-        parse(reply).map_err(StoreError::OutcomeUnknown)?;
-    let states = policy.windows.iter().zip(rows.ok_or(Unreadable::Misshapen)?);
-    let state = |(window, (limit, used, buckets)): (&Window, _)| WindowState {
-        seconds: window.seconds,
-        limit,
-        used,
-        buckets,
-    };
-    Ok(states.map(state).collect())
+fn state(policy: &Policy, reply: Value) -> Result<LimiterState> {
+    type Row = (u32, u32, Vec<u32>);
+
+    let described: Option<(u64, Vec<Row>)> = parse(reply).map_err(StoreError::OutcomeUnknown)?;
+    let (blocked_ms, rows) = described.ok_or(Unreadable::Misshapen)?;
+    let windows = policy.windows.iter().zip(rows).map(|(window, (limit, used, buckets))| {
+        WindowState { seconds: window.seconds, limit, used, buckets }
+    });
+    Ok(LimiterState { blocked_ms, windows: windows.collect() })
 }

@@ -7,7 +7,7 @@ mod wire;
 
 use std::sync::Arc;
 
-pub use self::admin::WindowState;
+pub use self::admin::{LimiterState, WindowState};
 use self::hit::Judge;
 use super::keys::Keys;
 use super::link::{Combiner, Link};
