@@ -63,6 +63,7 @@ impl Import {
                 store.registry.register(&[lineage], Drops::Refuse, deadline()).await?;
                 writeln!(stdout(), "{}: registered", self.layout)?;
             }
+            job.foresee(store, self.again).await.context("nothing was imported")?;
             let outcome = job.write(store, self.again).await;
             self.report(&job, outcome.context("stopped partway: run the same command to finish")?)
         })

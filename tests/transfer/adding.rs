@@ -166,3 +166,19 @@ fn what_saturates_or_is_refused_is_named_and_a_rerun_does_not_hide_it() {
     assert_eq!(export(&project, &[]), after);
     assert_eq!(rows(&project), ["1,255,0,0", "2,0,32767,0", "3,1,0,0"]);
 }
+
+#[test]
+fn a_rerun_after_a_flag_is_appended_grants_nothing_again() {
+    let redis = Redis::start();
+    let mask =
+        |version, flags: &str| format!("layout = \"t/m\"\nversion = {version}\nflags = [{flags}]");
+    let add = |files: &[String]| {
+        let project = crate::support::Project::new(&redis.url()).layouts(files);
+        project.write("in", r#"{"id":"u","flags":["admin"]}"#);
+        project.run(&["migrate"]).ok();
+        project.run(&["import", "t/m", "in", "--mode", "add"]).ok()
+    };
+    let files = [mask(1, "'admin'"), mask(2, "'admin', 'new'")];
+    assert!(add(&files[..1]).contains("imported 1 record"));
+    assert!(add(&files).contains("added before"));
+}

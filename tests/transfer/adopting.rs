@@ -52,8 +52,25 @@ fn a_source_is_added_once_even_if_it_has_changed_since() {
     add(&first.url());
     first.run(&["HINCRBY", "p:1", "a", "1"]);
     assert!(add(&format!("{}/0", first.url())).contains("added before"));
-    add(&second.url());
+    for other in [first.url().replace("127.0.0.1", "localhost"), second.url()] {
+        adopt(&project, &other, "p:*", &["--mode", "add"])
+            .fails_with(&["another address", "--again"]);
+    }
+    adopt(&project, &second.url(), "p:*", &["--mode", "add", "--again"]).ok();
     assert_eq!(rows(&project), ["1,10,0,0"]);
+}
+
+#[test]
+fn a_source_of_text_is_refused_even_where_it_ends_with_a_field() {
+    let (redis, source) = (Redis::start(), Redis::start());
+    let project = project(&redis.url(), "", &["a u32 sat", "b u32 sat"]);
+    for text in ["1234", "{\"a\":5}"] {
+        source.run(&["SET", "p:1", text]);
+        adopt(&project, &source.url(), "p:*", &[]).fails_with(&["is text", "\"p:1\""]);
+    }
+    source.run(&["BITFIELD", "p:2", "SET", "u32", "0", "7"]);
+    source.run(&["BITFIELD", "p:1", "SET", "u32", "32", "0"]);
+    adopt(&project, &source.url(), "p:*", &[]).ok();
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 
 use super::piece::{Piece, Subject};
 use super::rules::{Rules, label, quote};
@@ -20,6 +20,8 @@ use crate::store::records::{Foreign, ForeignValue};
 const STEP: usize = 256;
 /// A Hash with a few fields too many is fetched all the same, so that the error can name one.
 const STRAY_FIELDS_MAX: usize = 64;
+/// One packed byte in three is printable, so shorter strings prove nothing.
+const TEXT_BYTES_MIN: usize = 3;
 
 /// A key with `*` in place of the id. Every other character stands for itself.
 #[derive(Clone)]
@@ -51,15 +53,20 @@ impl Pattern {
     }
 }
 
-/// A source's numbers can change between two runs, so it is known by its place instead. Neither a
-/// new password nor naming database 0 makes it another. Ledgers are named by this.
-pub fn identity(url: &str, pattern: &Pattern) -> Digest {
+/// A source's numbers can change between two runs, so it is known by its pattern instead. Ledgers
+/// are named by this.
+pub fn identity(pattern: &Pattern) -> Digest {
+    Digest::of(format!("redis {}*{}", pattern.before, pattern.after))
+}
+
+/// Where a source is. Neither a new password nor naming database 0 makes it another place.
+pub fn origin(url: &str) -> String {
     let address = url.trim().split_once("://").unwrap_or_default().1;
     let address = address.rsplit('@').next().unwrap_or_default();
     let (address, query) = address.split_once('?').unwrap_or((address, ""));
     let address = address.trim_end_matches('/').trim_end_matches("/0");
     let database = query.split('&').find_map(|pair| pair.strip_prefix("db=")).unwrap_or("0");
-    Digest::of(format!("redis {address} {database} {}*{}", pattern.before, pattern.after))
+    Digest::of(format!("{address} {database}")).hex()
 }
 
 pub async fn read(
@@ -77,6 +84,7 @@ pub async fn read(
     ensure!(layout.definition.total, "{name} has `total = false`, and a key names no day");
     let source = Foreign(Link::new(Endpoint::parse(url, &Credentials::default())?, options));
     let bar = progress::counter(name, "keys read");
+    let mut strings = Strings::default();
     let mut scan = source.scan(pattern.glob(), deadline()).await?;
     while let Some(keys) = scan.next(deadline()).await? {
         for keys in keys.chunks(STEP) {
@@ -89,6 +97,9 @@ pub async fn read(
             for (key, value) in
                 keys.iter().zip(source.read(&keys, bytes, fields, deadline()).await?)
             {
+                if let ForeignValue::String(bytes) = &value {
+                    strings.note(key, bytes);
+                }
                 let piece = rules.record(pattern.id(key).unwrap_or_default()).and_then(|record| {
                     Ok(Piece::new(record, Subject::Total, 0, values(rules, value)?))
                 });
@@ -98,7 +109,36 @@ pub async fn read(
         }
     }
     ensure!(bar.position() > 0, "no key matches {}*{}", pattern.before, pattern.after);
-    Ok(())
+    strings.check()
+}
+
+/// Any bytes can be read as fields, but a source of packed fields is not text throughout.
+#[derive(Default)]
+struct Strings {
+    any_binary: bool,
+    /// A key and its text, long enough not to be text by chance.
+    example: Option<(String, String)>,
+}
+
+impl Strings {
+    fn note(&mut self, key: &str, bytes: &[u8]) {
+        match str::from_utf8(bytes).ok().filter(|text| !text.contains(char::is_control)) {
+            Some(text) if text.len() >= TEXT_BYTES_MIN => {
+                self.example.get_or_insert_with(|| (key.to_owned(), quote(text)));
+            }
+            Some(_) => {}
+            None => self.any_binary = true,
+        }
+    }
+
+    fn check(self) -> anyhow::Result<()> {
+        match self.example.filter(|_| !self.any_binary) {
+            Some((key, text)) => {
+                bail!("every string is text, not packed fields: key {key:?} holds {text}")
+            }
+            None => Ok(()),
+        }
+    }
 }
 
 fn values(rules: &Rules, value: ForeignValue) -> Result<Vec<(Element, i64)>, String> {

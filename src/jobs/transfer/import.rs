@@ -55,6 +55,7 @@ pub struct Import {
     spool: Spool,
     /// A file is known by what it says, so saving it another way does not make it another.
     identity: Digest,
+    origin: Option<String>,
     pub tally: Tally,
 }
 
@@ -88,6 +89,8 @@ impl Import {
             (Source::File(_), Mode::Add) => Repeats::AddUp,
         };
         let (rules, mut spool) = (Rules::new(&lineage), Spool::new(lineage.latest(), repeats));
+        let origin =
+            if let Source::Redis { url, .. } = source { Some(adopt::origin(url)) } else { None };
         let (tally, identity) = match source {
             Source::File(path) => read_file(&rules, path, &mut spool)
                 .and_then(|()| survey(&lineage, &mut spool))
@@ -96,10 +99,10 @@ impl Import {
                 adopt::read(&rules, url, pattern, options, &mut spool)
                     .await
                     .context("--from-redis")?;
-                (survey(&lineage, &mut spool)?.0, adopt::identity(url, pattern))
+                (survey(&lineage, &mut spool)?.0, adopt::identity(pattern))
             }
         };
-        Ok(Self { lineage, mode, spool, identity, tally })
+        Ok(Self { lineage, mode, spool, identity, origin, tally })
     }
 
     /// How [`Self::write`] would start.
@@ -107,18 +110,16 @@ impl Import {
         if self.mode == Mode::Set {
             return Ok(Start::Fresh);
         }
-        let look = |ledger: &mut Ledger| Start::of(ledger, again);
-        Ok(store
-            .records
-            .edit_ledger(self.lineage.latest(), self.identity, look, deadline())
-            .await?)
+        let look = |ledger: &mut Ledger| Start::of(ledger, self.origin.as_deref(), again);
+        store.records.edit_ledger(self.lineage.latest(), self.identity, look, deadline()).await?
     }
 
     /// Names each loss on standard error as it happens. Safe to repeat.
     pub async fn write(&mut self, store: &Store, again: bool) -> anyhow::Result<Outcome> {
         let (layout, mut outcome, mut round) = (self.lineage.latest(), Outcome::default(), None);
         if self.mode == Mode::Add {
-            let (joined, start) = Round::join(store, layout, self.identity, again).await?;
+            let (joined, start) =
+                Round::join(store, layout, self.identity, self.origin.as_deref(), again).await?;
             (round, outcome.start) = (Some(joined), start);
         }
         let (bar, mut pieces) = (progress::bar("writing", self.tally.pieces), self.spool.pieces()?);
@@ -175,7 +176,9 @@ fn survey(lineage: &Lineage, spool: &mut Spool) -> anyhow::Result<(Tally, Digest
     let (mut tally, mut hash) = (Tally::default(), Sha256::new());
     let (mut meaning, mut last_record) = (Vec::new(), None);
     for piece in progress::counter("checking", "rows").wrap_iter(spool.pieces()?) {
-        let piece = piece?;
+        let mut piece = piece?;
+        // Adding 0 says nothing, and a list of flags has a 0 for every flag that is appended later.
+        piece.values.retain(|&(_, value)| value != 0 || matches!(piece.subject, Subject::Actor(_)));
         meaning.clear();
         piece.put_meaning(&mut meaning);
         hash.update(&meaning);

@@ -4,6 +4,7 @@
 //! as a record. So each write of the step under way has an idempotency marker, which is let go once
 //! the ledger has passed it.
 
+use anyhow::bail;
 use tokio::time::Instant;
 
 use super::piece::{Piece, Subject};
@@ -38,13 +39,21 @@ pub struct Round<'a> {
 
 impl Start {
     /// `again` starts a round only after a finished one, so a killed `--again` can be repeated too.
-    pub fn of(ledger: &Ledger, again: bool) -> Self {
-        match ledger {
+    pub fn of(ledger: &Ledger, origin: Option<&str>, again: bool) -> anyhow::Result<Self> {
+        let elsewhere = ledger.origin.as_deref() != origin;
+        Ok(match ledger {
             Ledger { round: 0, .. } => Self::Fresh,
+            Ledger { finished: false, .. } if elsewhere => {
+                bail!("adding this pattern from another address was interrupted: finish that first")
+            }
             Ledger { finished: false, .. } => Self::Partway,
             _ if again => Self::Fresh,
+            _ if elsewhere => bail!(
+                "this pattern was added before from another address, which may be the same Redis. \
+                 If it is another one, --again adds it"
+            ),
             _ => Self::Finished,
-        }
+        })
     }
 }
 
@@ -53,16 +62,21 @@ impl<'a> Round<'a> {
         store: &'a Store,
         layout: &'a Layout,
         source: Digest,
+        origin: Option<&str>,
         again: bool,
-    ) -> Result<(Self, Start)> {
+    ) -> anyhow::Result<(Self, Start)> {
         let join = |ledger: &mut Ledger| {
-            let start = Start::of(ledger, again);
+            let start = Start::of(ledger, origin, again)?;
             if start == Start::Fresh {
-                *ledger = Ledger { round: ledger.round + 1, ..Ledger::default() };
+                *ledger = Ledger {
+                    round: ledger.round + 1,
+                    origin: origin.map(str::to_owned),
+                    ..Ledger::default()
+                };
             }
-            (ledger.round, start)
+            anyhow::Ok((ledger.round, start))
         };
-        let (number, start) = store.records.edit_ledger(layout, source, join, deadline()).await?;
+        let (number, start) = store.records.edit_ledger(layout, source, join, deadline()).await??;
         Ok((Self { store, layout, source, number }, start))
     }
 
@@ -114,7 +128,13 @@ impl<'a> Round<'a> {
                 return 0;
             }
             let Ledger { round, losses, .. } = *ledger;
-            *ledger = Ledger { round, finished: true, losses, ..Ledger::default() };
+            *ledger = Ledger {
+                round,
+                finished: true,
+                losses,
+                origin: ledger.origin.take(),
+                ..Ledger::default()
+            };
             losses
         };
         self.store.records.edit_ledger(self.layout, self.source, finish, deadline()).await

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::survey::scan_all;
 use crate::store::error::{Result, parse};
 use crate::store::link::{Access, Link, Scan};
 
@@ -24,7 +23,7 @@ pub enum ForeignValue {
 
 impl Foreign {
     pub async fn scan(&self, pattern: String, deadline: Instant) -> Result<Scan> {
-        scan_all(&self.0, pattern, deadline).await
+        Scan::start(&self.0, pattern, deadline).await
     }
 
     /// Asks for sizes first, so that a pattern that matches some huge key costs no memory.

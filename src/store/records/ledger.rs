@@ -24,6 +24,9 @@ pub struct Ledger {
     pub contested: String,
     /// How many of the round's writes did not apply in full.
     pub losses: u64,
+    /// For `--from-redis`, a hash of the address that the round reads.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<String>,
 }
 
 impl Records {

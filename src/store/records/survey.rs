@@ -11,7 +11,7 @@ use crate::domain::layout::{Layout, RecordId};
 use crate::domain::lineage::Lineage;
 use crate::store::error::{Cause, Result, StoreError, parse};
 use crate::store::keys::Holding;
-use crate::store::link::{Access, Link, Scan};
+use crate::store::link::{Access, Scan};
 
 /// A key that a scan found.
 pub struct Found {
@@ -34,7 +34,7 @@ pub struct StoredKey {
 
 impl Records {
     pub async fn scan(&self, layout: &str, deadline: Instant) -> Result<Scan> {
-        scan_all(&self.link, self.keys.layout_pattern(layout), deadline).await
+        Scan::start(&self.link, self.keys.layout_pattern(layout), deadline).await
     }
 
     /// The bytes of totals, pages or slices, and a lineage that knows their versions.
@@ -117,20 +117,6 @@ impl Records {
         }
         Ok(found)
     }
-}
-
-/// Refuses `redis://` to one node of a Cluster, which would give its own keys and no sign of the rest.
-pub(super) async fn scan_all(link: &Link, pattern: String, deadline: Instant) -> Result<Scan> {
-    let knows_slots = link.slot("a") != link.slot("b");
-    if !knows_slots {
-        for server in link.primaries(deadline).await? {
-            if server.ask(redis::cmd("CLUSTER").arg("SLOTS"), deadline).await.is_ok() {
-                let advice = "this is a Cluster node: use redis+cluster://";
-                return Err(Cause::unreachable(advice).into());
-            }
-        }
-    }
-    Scan::start(link, pattern, deadline).await
 }
 
 fn of_right_type<T: redis::FromRedisValue>(reply: Result<redis::Value>) -> Result<Option<T>> {

@@ -33,7 +33,8 @@ pub fn title(field: &Field, index: u16) -> Cow<'_, str> {
 }
 
 pub fn column(layout: &Layout, title: &str) -> Result<Column, String> {
-    match title.trim().to_lowercase().as_str() {
+    // After padding, the CSV parser takes quotes as text.
+    match title.trim().trim_matches('"').trim().to_lowercase().as_str() {
         "" => Ok(Column::Unnamed),
         "id" => Ok(Column::Id),
         "day" if layout.definition.daily.is_some() => Ok(Column::Day),

@@ -62,6 +62,10 @@ fn find_header(
                         line.number
                     );
                 }
+                eprintln!(
+                    "line {number} is above the header, and is skipped as a title: {}",
+                    quote(text.trim())
+                );
             }
             return Ok((header, splitter));
         }
