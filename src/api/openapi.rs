@@ -8,30 +8,37 @@ use std::sync::Arc;
 use serde_json::{Map, Value, json};
 use utoipa::OpenApi;
 
-use super::problem::{Document, MEDIA_TYPE};
-use super::records::render::{FieldValue, Number};
+use super::problem::{Code, Document, MEDIA_TYPE};
+use super::records::render::{Conflict, FieldValue, Number};
 use super::wire::Int;
 use super::{audiences, auth, limits, masks, operations, records};
 use crate::domain::bounds::{ID_BYTES_MAX, IDEMPOTENCY_KEY_BYTES_MAX, NAME_BYTES_MAX};
 use crate::domain::layout::Layout;
 
 #[derive(OpenApi)]
-#[openapi(components(schemas(Document, Int, Number, FieldValue)))]
+#[openapi(components(schemas(Document, Int, Number, FieldValue, Conflict)))]
 struct Common;
 
-/// The problems that a route may answer with: those of any, then those of writes to a layout.
-const PROBLEMS: [(&str, &str); 7] = [
-    ("400", "The request is invalid, or names something unknown"),
-    ("401", "A token is needed"),
-    ("403", "The token may not do this"),
-    ("404", "The path names something unknown"),
-    ("413", "The body is over 1 MiB"),
-    ("503", "Nothing was written; it is safe to send again"),
-    ("504", "The write may have happened; send again only with an idempotency key"),
+/// The problems that a route may answer with, each with a typical code: those of any route, then
+/// those of writes to a layout.
+const PROBLEMS: [(Code, &str); 7] = [
+    (Code::InvalidRequest, "The request is invalid, or names something unknown"),
+    (Code::Unauthenticated, "A token is needed"),
+    (Code::Forbidden, "The token may not do this"),
+    (Code::NotFound, "The path names something unknown"),
+    (Code::TooLarge, "The body is over 1 MiB"),
+    (Code::StoreUnavailable, "Nothing was written; it is safe to send again"),
+    (
+        Code::OutcomeUnknown,
+        "The write may have happened; send a change to a record again only with its key",
+    ),
 ];
-const WRITE_PROBLEMS: [(&str, &str); 2] = [
-    ("409", "Refused by a field's bounds or by `expect`; nothing was written"),
-    ("422", "A day is outside retention, or the idempotency key was used for another change"),
+const WRITE_PROBLEMS: [(Code, &str); 2] = [
+    (Code::Overflow, "Refused by a field's bounds or by `expect`; nothing was written"),
+    (
+        Code::OutsideRetention,
+        "A day is outside retention, or the idempotency key was used for another change",
+    ),
 ];
 
 pub fn document<'a>(layouts: impl IntoIterator<Item = &'a Arc<Layout>>) -> Value {
@@ -112,24 +119,9 @@ fn complete(operation: &mut Value, method: &str, path: &str, layout: Option<&Lay
         None => name.into(),
     };
 
-    let responses = &mut operation["responses"];
-    if let Some(refusal) = responses.get_mut("429") {
-        let members = refusal["content"]["application/json"]["schema"].take();
-        refusal["content"] = json!({ MEDIA_TYPE: { "schema": { "allOf": [reference("schemas/Problem"), members] } } });
-        refusal["headers"] = json!({ "Retry-After": {
-                "description": "Seconds until the same cost fits, unless it never does.",
-                "schema": { "type": "integer" },
-            } });
-    }
+    complete_responses(&mut operation["responses"], method, writes);
     if path.starts_with("/events") || path.starts_with("/audiences:") {
-        responses["422"] = reference("responses/422");
-    }
-    for (status, _) in PROBLEMS.iter().chain(WRITE_PROBLEMS.iter().filter(|_| writes)) {
-        if responses.get(status).is_none()
-            && (*status != "504" || method != "get" || responses.get("429").is_some())
-        {
-            responses[status] = reference(&format!("responses/{status}"));
-        }
+        operation["responses"]["422"] = reference("responses/422");
     }
 
     if let Some((layout, body)) =
@@ -139,6 +131,31 @@ fn complete(operation: &mut Value, method: &str, path: &str, layout: Option<&Lay
     {
         body["example"] =
             serde_json::from_str(&example.to_string().replace("FIELD", &label)).unwrap_or_default();
+    }
+}
+
+fn complete_responses(responses: &mut Value, method: &str, writes_layout: bool) {
+    let header = |description: &str, kind: &str| json!({ "description": description, "schema": { "type": kind } });
+    let is_limit = responses.get("429").is_some();
+    for (status, response) in responses.as_object_mut().into_iter().flatten() {
+        if status == "429" {
+            let members = response["content"]["application/json"]["schema"].take();
+            response["content"] = problem_content(Some(members));
+            let wait = header("Seconds until the same cost fits, unless it never does.", "integer");
+            response["headers"] = json!({ "Retry-After": wait });
+        } else if writes_layout {
+            let replayed = header(
+                "`true` if this is the reply to an earlier request with the same key.",
+                "string",
+            );
+            response["headers"] = json!({ "Idempotent-Replayed": replayed });
+        }
+    }
+    for (code, _) in PROBLEMS.iter().chain(WRITE_PROBLEMS.iter().filter(|_| writes_layout)) {
+        let status = code.status().to_string();
+        if *code != Code::OutcomeUnknown || method != "get" || is_limit {
+            responses[&status] = reference(&format!("responses/{status}"));
+        }
     }
 }
 
@@ -172,9 +189,25 @@ fn labels(layout: &Layout) -> impl Iterator<Item = String> {
     fields.flat_map(|field| field.elements().map(|element| field.label(element.index).into_owned()))
 }
 
-fn problem_response(&(status, description): &(&str, &str)) -> (String, Value) {
-    let content = json!({ MEDIA_TYPE: { "schema": reference("schemas/Problem") } });
-    (status.to_owned(), json!({ "description": description, "content": content }))
+fn problem_response(&(code, description): &(Code, &str)) -> (String, Value) {
+    let mut content =
+        problem_content((code == Code::Overflow).then(|| reference("schemas/Conflict")));
+    let example = code.because("The cause, in a sentence.");
+    let example = match code {
+        Code::Overflow => {
+            example.with(json!({ "field": "tips", "value": 255, "min": 0, "max": 255 }))
+        }
+        _ => example,
+    };
+    content[MEDIA_TYPE]["example"] = json!(example.into_document());
+    (code.status().to_string(), json!({ "description": description, "content": content }))
+}
+
+/// A problem document, with the schema of any further `members`.
+fn problem_content(members: Option<Value>) -> Value {
+    let problem = reference("schemas/Problem");
+    let schema = members.map_or(problem.clone(), |members| json!({ "allOf": [problem, members] }));
+    json!({ MEDIA_TYPE: { "schema": schema } })
 }
 
 fn reference(component: &str) -> Value {

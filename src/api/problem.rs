@@ -45,6 +45,10 @@ impl Code {
         Problem(Box::new((document, HeaderMap::new())))
     }
 
+    pub fn status(self) -> u16 {
+        self.describe().0
+    }
+
     fn describe(self) -> (u16, &'static str) {
         match self {
             Self::InvalidRequest => (400, "Invalid request"),
@@ -64,9 +68,7 @@ impl Code {
             Self::CostExceedsLimit => (429, "Cost exceeds the limit"),
             Self::StoreUnavailable => (503, "Store unavailable; nothing was written"),
             Self::Overloaded => (503, "Overloaded; nothing was written"),
-            Self::OutcomeUnknown => {
-                (504, "Outcome unknown; send again only with an idempotency key")
-            }
+            Self::OutcomeUnknown => (504, "Outcome unknown; the write may have happened"),
         }
     }
 }

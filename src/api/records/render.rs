@@ -4,7 +4,6 @@ use std::borrow::Cow;
 
 use serde::ser::{SerializeMap, Serializer};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 use utoipa::{IntoParams, ToSchema};
 
 use crate::api::problem::{Code, Problem};
@@ -129,6 +128,20 @@ impl From<update::Outcome> for Outcome {
     }
 }
 
+/// What a 409 adds: `min` and `max` for `overflow`, and `expected` for `expectation_failed`.
+#[derive(Serialize, ToSchema)]
+pub struct Conflict {
+    field: String,
+    /// The field's value, which has not changed.
+    value: Number,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    min: Option<Number>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max: Option<Number>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    expected: Option<Number>,
+}
+
 /// A write that was not refused. One that had nothing to do has no effects.
 pub struct Written {
     pub applied: Applied,
@@ -137,7 +150,14 @@ pub struct Written {
 
 impl Written {
     pub fn new(verdict: Verdict, int64: Int64) -> Result<Self, Problem> {
-        let number = |value: Option<i64>| value.map(|value| Number(value, int64));
+        let number = |value| Number(value, int64);
+        let conflict = |found: &Snapshot, element| Conflict {
+            field: label(found, element).into_owned(),
+            value: number(found.get(element).unwrap_or_default()),
+            min: None,
+            max: None,
+            expected: None,
+        };
         Err(match verdict {
             Verdict::Applied(applied) => return Ok(Self { applied, exists: true }),
             Verdict::Unchanged(found) => {
@@ -147,25 +167,22 @@ impl Written {
                 });
             }
             Verdict::Overflow { found, element, bound } => {
-                let (label, field) = (label(&found, element), found.layout.numbered(element.field));
-                Code::Overflow
-                    .because(format!("the change would take `{label}` past its {}", bound.as_str()))
-                    .with(json!({
-                        "field": label,
-                        "value": number(found.get(element)),
-                        "min": number(field.map(|field| field.min)),
-                        "max": number(field.map(|field| field.max)),
-                    }))
+                let field = found.layout.numbered(element.field);
+                let (min, max) = field.map(|field| (number(field.min), number(field.max))).unzip();
+                let conflict = Conflict { min, max, ..conflict(&found, element) };
+                let cause = format!(
+                    "the change would take `{}` past its {}",
+                    conflict.field,
+                    bound.as_str()
+                );
+                Code::Overflow.because(cause).with(conflict)
             }
             Verdict::Unexpected { found, element, expected } => {
-                let label = label(&found, element);
-                Code::ExpectationFailed.because(format!("`{label}` is not {expected}")).with(
-                    json!({
-                        "field": label,
-                        "value": number(found.get(element)),
-                        "expected": Number(expected, int64),
-                    }),
-                )
+                let conflict =
+                    Conflict { expected: Some(number(expected)), ..conflict(&found, element) };
+                Code::ExpectationFailed
+                    .because(format!("`{}` is not {expected}", conflict.field))
+                    .with(conflict)
             }
             Verdict::OutsideRetention(cause) => Code::OutsideRetention.because(cause),
             Verdict::Mismatch => mismatch(),
