@@ -1,12 +1,18 @@
 //! The child Redis that is used when no URL is given.
 //!
-//! Two servers on one directory lose data, so there are two locks. The tallybit process in charge
-//! holds `owner.lock`. The server itself holds `redis.lock`, as its standard input, so that lock is
-//! free only when no server is left, even one whose owner was killed.
+//! Two servers on one directory lose data, so file locks decide who does what:
+//!
+//! | Lock | Held by |
+//! |---|---|
+//! | `redis.lock` | The server itself, as its standard input. It is free only when no server is left |
+//! | `start.lock` | Whoever is looking for the server, or starting it |
+//! | `users.lock` | All its users together. The last to leave stops the server |
+//! | `serve.lock` | The one `serve` |
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
@@ -16,7 +22,6 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use rustix::process::{Pid, Signal, getuid, kill_process};
 use sha2::{Digest, Sha256};
 use tokio::process::{Child, Command};
-use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
@@ -24,8 +29,11 @@ const PROGRAMS: [&str; 2] = ["redis-server", "valkey-server"];
 /// macOS allows 103 bytes, and Linux 107.
 const SOCKET_PATH_MAX: usize = 103;
 const POLL: Duration = Duration::from_millis(10);
-const ORPHAN_WAIT: Duration = Duration::from_secs(30);
-const RESTART_PAUSE: Duration = Duration::from_millis(500);
+/// Long enough for a server to load, or to sync, a large file.
+const LOCK_WAIT: Duration = Duration::from_secs(120);
+const SUPERVISE_EVERY: Duration = Duration::from_millis(500);
+
+type Take = fn(&File) -> Result<(), TryLockError>;
 
 #[derive(Clone)]
 pub struct DataDir {
@@ -33,9 +41,10 @@ pub struct DataDir {
     socket: PathBuf,
 }
 
-/// A running server, which is started again if it dies.
+/// One process's use of the server, which is started again if it dies.
 pub struct PrivateRedis {
-    stop: oneshot::Sender<()>,
+    directory: DataDir,
+    user: File,
     supervisor: JoinHandle<()>,
 }
 
@@ -72,42 +81,48 @@ impl DataDir {
         )
     }
 
-    /// Returns once the server has loaded its data, or `None` if another process is in charge.
-    pub async fn start(&self) -> anyhow::Result<Option<PrivateRedis>> {
-        let Some(ownership) = self.try_lock("owner.lock")? else { return Ok(None) };
-        let (child, (stop, stopped)) = (self.spawn().await?, oneshot::channel());
-        let supervisor = tokio::spawn(self.clone().supervise(child, stopped, ownership));
-        Ok(Some(PrivateRedis { stop, supervisor }))
+    /// Keeps any other `serve` out for as long as the file is held.
+    pub fn claim(&self) -> anyhow::Result<File> {
+        self.try_lock("serve.lock", File::try_lock)?.with_context(|| {
+            format!(
+                "another tallybit is serving from {}. Stop it, choose another --data-dir, or let \
+                 both share a Redis with --redis URL",
+                self.path.display()
+            )
+        })
     }
 
-    async fn supervise(
-        self,
-        mut child: Child,
-        mut stopped: oneshot::Receiver<()>,
-        _ownership: File,
-    ) {
+    /// Returns once a server answers on the socket.
+    pub async fn join(&self) -> anyhow::Result<PrivateRedis> {
+        let user = self.lock("users.lock", File::try_lock_shared).await?;
+        self.ensure_running().await?;
+        Ok(PrivateRedis {
+            directory: self.clone(),
+            user,
+            supervisor: tokio::spawn(self.clone().supervise()),
+        })
+    }
+
+    async fn supervise(self) {
         loop {
-            tokio::select! {
-                _ = &mut stopped => break,
-                _ = child.wait() => tracing::error!("the private Redis has ended; starting it again"),
-            }
-            sleep(RESTART_PAUSE).await;
-            match self.spawn().await {
-                Ok(next) => child = next,
-                Err(error) => {
-                    tracing::error!(cause = format!("{error:#}"), "cannot start the private Redis")
+            sleep(SUPERVISE_EVERY).await;
+            if UnixStream::connect(&self.socket).is_err() {
+                tracing::error!("the private Redis has ended; starting it again");
+                if let Err(error) = self.ensure_running().await {
+                    tracing::error!(cause = format!("{error:#}"), "cannot start the private Redis");
                 }
             }
         }
-        // On SIGTERM, Redis syncs its append-only file before it exits.
-        terminate(child.id());
-        let _ = child.wait().await;
     }
 
-    async fn spawn(&self) -> anyhow::Result<Child> {
-        let (mut lock, log_path) = (self.outlast_orphan().await?, self.path.join("redis.log"));
-        let log = File::create(&log_path)?;
-        let mut child = self.launch(&lock, &log)?;
+    /// Adopts a server that is there, even one whose starter was killed, if it can be reached.
+    async fn ensure_running(&self) -> anyhow::Result<()> {
+        let _starting = self.lock("start.lock", File::try_lock).await?;
+        if UnixStream::connect(&self.socket).is_ok() {
+            return Ok(());
+        }
+        let (mut lock, log_path) = (self.stop_server().await?, self.path.join("redis.log"));
+        let mut child = self.launch(&lock, &File::create(&log_path)?)?;
         lock.set_len(0)?;
         write!(lock, "{}", child.id().unwrap_or_default())?;
         loop {
@@ -119,7 +134,8 @@ impl DataDir {
                     log_path.display()
                 );
             } else if log.to_lowercase().contains("ready to accept connections") {
-                return Ok(child);
+                tokio::spawn(async move { child.wait().await });
+                return Ok(());
             }
             sleep(POLL).await;
         }
@@ -155,32 +171,39 @@ impl DataDir {
         )
     }
 
-    /// Takes the server's lock, first stopping a server that still holds it.
-    async fn outlast_orphan(&self) -> anyhow::Result<File> {
-        let (give_up, mut signalled) = (Instant::now() + ORPHAN_WAIT, false);
+    /// Returns the server's lock once no server holds it.
+    async fn stop_server(&self) -> anyhow::Result<File> {
+        if self.try_lock("redis.lock", File::try_lock)?.is_none() {
+            let pid = fs::read_to_string(self.path.join("redis.lock"))?
+                .parse()
+                .ok()
+                .and_then(Pid::from_raw);
+            // On SIGTERM, Redis syncs its append-only file before it exits.
+            let _ = pid.map(|pid| kill_process(pid, Signal::TERM));
+        }
+        self.lock("redis.lock", File::try_lock).await
+    }
+
+    async fn lock(&self, name: &str, take: Take) -> anyhow::Result<File> {
+        let give_up = Instant::now() + LOCK_WAIT;
         loop {
-            if let Some(lock) = self.try_lock("redis.lock")? {
+            if let Some(lock) = self.try_lock(name, take)? {
                 return Ok(lock);
             }
-            let pid = fs::read_to_string(self.path.join("redis.lock"))?;
             ensure!(
                 Instant::now() < give_up,
-                "an earlier Redis (process {pid}) still uses {}",
-                self.path.display()
+                "another process still holds {}",
+                self.path.join(name).display()
             );
-            if !std::mem::replace(&mut signalled, true) {
-                tracing::warn!(pid, "stopping the Redis that an earlier run left behind");
-                terminate(pid.parse().ok());
-            }
             sleep(POLL).await;
         }
     }
 
-    fn try_lock(&self, name: &str) -> anyhow::Result<Option<File>> {
+    fn try_lock(&self, name: &str, take: Take) -> anyhow::Result<Option<File>> {
         let path = self.path.join(name);
         let file = File::options().read(true).append(true).create(true).open(&path);
         let file = file.with_context(|| format!("cannot open {}", path.display()))?;
-        match file.try_lock() {
+        match take(&file) {
             Ok(()) => Ok(Some(file)),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => {
@@ -191,14 +214,14 @@ impl DataDir {
 }
 
 impl PrivateRedis {
-    pub async fn stop(self) {
-        drop(self.stop);
+    /// Stops the server, unless another process is using it.
+    pub async fn leave(self) -> anyhow::Result<()> {
+        self.supervisor.abort();
         let _ = self.supervisor.await;
-    }
-}
-
-fn terminate(pid: Option<u32>) {
-    if let Some(pid) = pid.and_then(|pid| Pid::from_raw(pid.try_into().ok()?)) {
-        let _ = kill_process(pid, Signal::TERM);
+        drop(self.user);
+        if let Some(_alone) = self.directory.try_lock("users.lock", File::try_lock)? {
+            self.directory.stop_server().await?;
+        }
+        Ok(())
     }
 }

@@ -17,6 +17,8 @@ pub fn run(shared: &Shared) -> anyhow::Result<()> {
             policy.windows.iter().map(|window| format!("{} in {} s", window.limit, window.seconds));
         writeln!(out, "policy {}: {}", policy.name, windows.collect::<Vec<_>>().join(", "))?;
     }
+    let (days, zone) = (config.audiences.keep_days, config.audiences.zone.name());
+    writeln!(out, "audiences: kept for {days} days in {zone}")?;
     Ok(writeln!(out, "tokens: {}", config.tokens.len())?)
 }
 

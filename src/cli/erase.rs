@@ -20,7 +20,7 @@ impl Erase {
     pub fn run(self, shared: &Shared) -> anyhow::Result<()> {
         let actor = Id::new(self.actor).context("ACTOR")?;
         let Erasure { memberships, marks, unreadable } =
-            shared.with_store(async |store| erase(store, &actor).await)?;
+            shared.with_stored_data(async |store| erase(store, &actor).await)?;
         // Without the id, which should not live on in a log.
         writeln!(stdout(), "memberships taken back: {memberships}; marks removed: {marks}")?;
         ensure!(

@@ -28,7 +28,7 @@ enum Format {
 
 impl Export {
     pub fn run(self, shared: &Shared) -> anyhow::Result<()> {
-        shared.with_store(async |store| {
+        shared.with_stored_data(async |store| {
             let lineage = registered(store, &self.layout).await?;
             let form = match self.format {
                 Format::Ndjson => Form::Ndjson,

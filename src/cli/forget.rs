@@ -18,8 +18,8 @@ pub struct Forget {
 
 impl Forget {
     pub fn run(self, shared: &Shared) -> anyhow::Result<()> {
-        let deleted =
-            shared.with_store(async |store| forget(store, &self.layout, self.delete_data).await)?;
+        let deleted = shared
+            .with_stored_data(async |store| forget(store, &self.layout, self.delete_data).await)?;
         Ok(writeln!(stdout(), "{} is forgotten; {deleted} keys deleted", self.layout)?)
     }
 }

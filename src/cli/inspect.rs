@@ -25,7 +25,7 @@ pub struct Inspect {
 impl Inspect {
     pub fn run(self, shared: &Shared) -> anyhow::Result<()> {
         let id = Id::new(self.id)?;
-        shared.with_store(async |store| {
+        shared.with_stored_data(async |store| {
             let lineage = registered(store, &self.layout).await?;
             let record = lineage.latest().record_id(id)?;
             let keys = store.records.stored_keys(&lineage, &record, deadline()).await?;

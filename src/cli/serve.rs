@@ -4,13 +4,14 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use clap::{Args, value_parser};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::{Builder, Runtime};
 
-use super::shared::{Redis, Shared, interruption};
+use super::shared::{Shared, interruption, leave};
 use crate::config::rules::{self, Config};
+use crate::private_redis::DataDir;
 use crate::server::{self, Limits};
 use crate::store::link;
 use crate::{api, telemetry};
@@ -82,23 +83,20 @@ impl Serve {
             patience: timeout / 2,
         };
         let address = self.address(shared, &options.config)?;
+        let _claim = shared
+            .redis
+            .is_none()
+            .then(|| DataDir::open(shared.data_dir())?.claim())
+            .transpose()?;
         let metrics = telemetry::start_metrics()?;
 
         self.runtime()?.block_on(async {
             let shutdown = interruption()?;
             let listener =
                 listen(address).with_context(|| format!("cannot listen on {address}"))?;
-            let (store, redis) = shared.open(link).await?;
-            if let Redis::Borrowed = redis {
-                bail!(
-                    "another tallybit is using the data directory {}. Stop it, choose another \
-                     --data-dir, or let both share a Redis with --redis URL",
-                    shared.data_dir().display()
-                );
-            }
+            let (store, private) = shared.open(link).await?;
             let served = server::run(listener, store, metrics, options, shutdown).await;
-            redis.release().await;
-            served
+            served.and(leave(private).await)
         })
     }
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use clap::Args;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -59,24 +59,6 @@ pub struct Shared {
     pub log: Option<String>,
 }
 
-/// The Redis that a command uses.
-pub enum Redis {
-    /// Given by `--redis`.
-    External,
-    /// The private one, started by this process, which must stop it.
-    Owned(PrivateRedis),
-    /// The private one, in the charge of another process.
-    Borrowed,
-}
-
-impl Redis {
-    pub async fn release(self) {
-        if let Self::Owned(redis) = self {
-            redis.stop().await;
-        }
-    }
-}
-
 impl Shared {
     pub fn layouts(&self) -> anyhow::Result<Vec<Lineage>> {
         layouts::load(self.migrations.as_deref())
@@ -90,18 +72,22 @@ impl Shared {
         self.data_dir.as_deref().unwrap_or(Path::new("tallybit-data"))
     }
 
-    pub async fn open(&self, options: link::Options) -> anyhow::Result<(Store, Redis)> {
-        let (endpoint, redis) = match &self.redis {
-            Some(url) => {
-                (Endpoint::parse(url, &self.credentials()?).context("--redis")?, Redis::External)
-            }
+    /// The private Redis comes with the store if there is no URL, and has to be left afterwards.
+    pub async fn open(
+        &self,
+        options: link::Options,
+    ) -> anyhow::Result<(Store, Option<PrivateRedis>)> {
+        let (endpoint, private) = match &self.redis {
+            Some(url) => (Endpoint::parse(url, &self.credentials()?).context("--redis")?, None),
             None => {
                 let directory = DataDir::open(self.data_dir())?;
-                let endpoint = Endpoint::parse(&directory.url(), &Credentials::default())?;
-                (endpoint, directory.start().await?.map_or(Redis::Borrowed, Redis::Owned))
+                (
+                    Endpoint::parse(&directory.url(), &Credentials::default())?,
+                    Some(directory.join().await?),
+                )
             }
         };
-        Ok((Store::new(Link::new(endpoint, options), self.namespace.clone()), redis))
+        Ok((Store::new(Link::new(endpoint, options), self.namespace.clone()), private))
     }
 
     pub fn job_options(&self) -> link::Options {
@@ -113,9 +99,20 @@ impl Shared {
         }
     }
 
-    /// Runs a job on the store, and stops the private Redis afterwards if it had to start one.
-    ///
-    /// The job has this thread to itself, so it may block on files and pipes.
+    /// As [`Self::with_store`], but an empty new data directory would only hide a wrong path.
+    pub fn with_stored_data<T>(
+        &self,
+        job: impl AsyncFnOnce(&Store) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        ensure!(
+            self.redis.is_some() || self.data_dir().is_dir(),
+            "there is no data in {}: give --data-dir DIR or --redis URL",
+            self.data_dir().display()
+        );
+        self.with_store(job)
+    }
+
+    /// Runs a job on the store. It has this thread to itself, so it may block on files and pipes.
     pub fn with_store<T>(
         &self,
         job: impl AsyncFnOnce(&Store) -> anyhow::Result<T>,
@@ -123,21 +120,22 @@ impl Shared {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         runtime.block_on(async {
-            let (store, redis) = self.open(self.job_options()).await?;
+            let (store, private) = self.open(self.job_options()).await?;
             let (interrupted, (done, finished)) =
                 (interruption()?, tokio::sync::oneshot::channel::<()>());
             let keeper = tokio::spawn(async move {
                 let interrupted =
                     tokio::select! { () = interrupted => true, _ = finished => false };
-                redis.release().await;
+                let left = leave(private).await;
                 if interrupted {
                     std::process::exit(130);
                 }
+                left
             });
             let result = job(&store).await;
             drop(done);
-            keeper.await?;
-            result
+            let left = keeper.await?;
+            result.and_then(|value| left.map(|()| value))
         })
     }
 
@@ -154,6 +152,13 @@ impl Shared {
             sentinel_user: self.sentinel_user.clone(),
             sentinel_password: self.sentinel_password.clone(),
         })
+    }
+}
+
+pub async fn leave(private: Option<PrivateRedis>) -> anyhow::Result<()> {
+    match private {
+        Some(private) => private.leave().await,
+        None => Ok(()),
     }
 }
 

@@ -31,7 +31,8 @@ pub struct Erasure {
 
 pub async fn erase(store: &Store, actor: &Id) -> anyhow::Result<Erasure> {
     let mut erasure = Erasure::default();
-    for lineage in store.registry.refresh(deadline()).await?.lineages() {
+    let catalog = store.registry.refresh(deadline()).await?;
+    for lineage in catalog.lineages() {
         let layout = lineage.latest();
         if layout.definition.mask || !layout.definition.total {
             continue;
@@ -49,7 +50,12 @@ pub async fn erase(store: &Store, actor: &Id) -> anyhow::Result<Erasure> {
         }
     }
 
-    if let Some(enrolled) = store.audiences.enrolled(actor, Access::Read, deadline()).await? {
+    let enrolled = store.audiences.enrolled(actor, Access::Read, deadline()).await?;
+    ensure!(
+        enrolled.is_some() || catalog.lineages().next().is_some(),
+        "this Redis has neither a layout nor this actor: check --redis and --namespace"
+    );
+    if let Some(enrolled) = enrolled {
         let bar = progress::counter("audiences", "bitmaps");
         let mut scan = store.audiences.scan(&enrolled, deadline()).await?;
         while let Some(keys) = scan.next(deadline()).await? {

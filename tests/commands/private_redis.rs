@@ -1,16 +1,20 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use rustix::process::{Pid, Signal, kill_process, test_kill_process};
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
-use crate::support::{Project, eventually, run, until};
+use crate::support::{Process, Project, eventually, run, until};
 
 const LIKE: &str = "/posts/1/stats/likes:incr";
 
 fn redis_pid(project: &Project) -> Pid {
     let text = fs::read_to_string(project.path().join("tallybit-data/redis.lock")).unwrap();
     Pid::from_raw(text.parse().unwrap()).unwrap()
+}
+
+fn redis_runs(project: &Project) -> bool {
+    fs::File::open(project.path().join("tallybit-data/redis.lock")).unwrap().try_lock().is_err()
 }
 
 #[test]
@@ -27,7 +31,7 @@ fn data_outlives_a_restart_and_other_commands_find_it_either_way() {
     );
     assert!(app.stop().success());
     assert!(inspect());
-    assert!(test_kill_process(redis_pid(&project)).is_err(), "the command left its Redis running");
+    assert!(!redis_runs(&project), "the command left its Redis running");
     project.serve().post(LIKE).has(json!({ "value": 2 }));
 }
 
@@ -42,15 +46,42 @@ fn a_second_serve_on_one_directory_refuses() {
 }
 
 #[test]
-fn the_redis_of_a_killed_service_is_stopped_before_another_starts() {
+fn the_redis_of_a_killed_service_is_adopted_or_else_stopped() {
     let project = Project::without_redis();
-    let mut app = project.serve();
+    project.serve().process.kill();
+    let (orphan, mut app) = (redis_pid(&project), project.serve());
     app.post(LIKE).ok();
-    let orphan = redis_pid(&project);
+    assert_eq!(redis_pid(&project), orphan);
+
     app.process.kill();
-    let app = project.serve();
-    assert!(app.log().contains("left behind") && redis_pid(&project) != orphan);
-    app.post(LIKE).has(json!({ "value": 2 }));
+    fs::remove_file(project.path().join("tallybit-data/run/redis.sock")).unwrap();
+    project.serve().post(LIKE).has(json!({ "value": 2 }));
+    assert!(redis_pid(&project) != orphan && !redis_runs(&project));
+}
+
+#[test]
+fn two_commands_in_a_pipe_share_the_server() {
+    let project = Project::without_redis();
+    project.serve().post(LIKE).ok();
+    let (from, to) = std::io::pipe().unwrap();
+    let mut export = Process::spawn(project.command(&["export", "posts/stats"]).stdout(to));
+    run(project.command(&["import", "posts/stats", "-", "--namespace", "copy"]).stdin(from)).ok();
+    assert!(export.wait().success() && !redis_runs(&project));
+    assert!(
+        project
+            .run(&["inspect", "posts/stats", "1", "--namespace", "copy"])
+            .ok()
+            .contains("likes = 1")
+    );
+}
+
+#[test]
+fn a_command_that_needs_data_makes_no_directory() {
+    let project = Project::without_redis();
+    project.run(&["erase", "ann"]).fails_with(&["tallybit-data", "--redis"]);
+    assert!(!project.path().join("tallybit-data").exists());
+    project.run(&["migrate"]).ok();
+    project.run(&["erase", "ann", "--namespace", "typo"]).fails_with(&["--namespace"]);
 }
 
 #[test]
