@@ -28,7 +28,7 @@ pub struct Config {
 #[serde(deny_unknown_fields)]
 struct ConfigFile {
     #[serde(default)]
-    policies: BTreeMap<Spanned<String>, PolicyEntry>,
+    policies: BTreeMap<String, Spanned<PolicyEntry>>,
     #[serde(default)]
     tokens: Vec<TokenEntry>,
     #[serde(default)]
@@ -125,10 +125,10 @@ fn calendar(source: &Source, entry: AudiencesEntry) -> anyhow::Result<Calendar> 
     Ok(calendar)
 }
 
-fn policy(source: &Source, name: &Spanned<String>, entry: &PolicyEntry) -> anyhow::Result<Policy> {
-    let error =
-        |span, cause: &str| source.error(span, format!("the policy `{}`: {cause}", name.get_ref()));
-    check_name(name.get_ref()).map_err(|cause| error(name.span(), &cause))?;
+fn policy(source: &Source, name: &str, entry: &Spanned<PolicyEntry>) -> anyhow::Result<Policy> {
+    let (heading, entry) = (entry.span(), entry.get_ref());
+    let error = |span, cause: &str| source.error(span, format!("the policy `{name}`: {cause}"));
+    check_name(name).map_err(|cause| error(heading, &cause))?;
     if !(1..=WINDOWS_MAX).contains(&entry.windows.get_ref().len()) {
         return Err(error(entry.windows.span(), &format!("it needs 1 to {WINDOWS_MAX} windows")));
     }
@@ -156,7 +156,7 @@ fn policy(source: &Source, name: &Spanned<String>, entry: &PolicyEntry) -> anyho
         .as_ref()
         .map(|entry| gate(entry.get_ref()).map_err(|cause| error(entry.span(), cause)));
     Ok(Policy {
-        name: name.get_ref().clone(),
+        name: name.to_owned(),
         windows,
         block_seconds: entry.block_seconds.as_ref().map(|block| *block.get_ref()),
         shadow: entry.shadow,

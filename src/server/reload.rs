@@ -41,7 +41,7 @@ async fn watch(app: &App, path: PathBuf, source: Source, mut hangups: Signal) {
                 seen.clone().map_err(anyhow::Error::msg).and_then(|source| apply(app, &source));
             telemetry::set_config_valid(applied.is_ok());
             match applied {
-                Ok(()) => tracing::info!("the config file is reloaded"),
+                Ok(policies) => tracing::info!(policies, "the config file is reloaded"),
                 Err(cause) => {
                     tracing::error!(%cause, "the config file is refused, and the old one stays")
                 }
@@ -52,13 +52,16 @@ async fn watch(app: &App, path: PathBuf, source: Source, mut hangups: Signal) {
     }
 }
 
-fn apply(app: &App, source: &Source) -> anyhow::Result<()> {
+/// Returns the names of the policies that are now in force.
+fn apply(app: &App, source: &Source) -> anyhow::Result<String> {
     let config = Config::parse(source)?;
     ensure!(
         !config.tokens.is_empty() || !app.rules.load().has_tokens(),
         "{} removes the last token, which would open the service to all; that takes a restart",
         source.name
     );
+    let names =
+        config.policies.iter().map(|policy| policy.name.as_str()).collect::<Vec<_>>().join(", ");
     app.rules.store(Arc::new(Rules::new(config.policies, config.tokens, config.audiences)));
-    Ok(())
+    Ok(names)
 }

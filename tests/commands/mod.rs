@@ -1,5 +1,6 @@
 //! The command line, and the files that it reads.
 
+mod config_file;
 mod layout_files;
 mod migrate;
 mod private_redis;

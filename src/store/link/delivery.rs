@@ -4,7 +4,7 @@
 //! command whose reply was lost.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -17,7 +17,7 @@ use super::topology::Map;
 use super::{Access, Link};
 use crate::domain::codec::Unreadable;
 use crate::store::error::{Cause, Result, StoreError};
-use crate::telemetry;
+use crate::telemetry::{self, Throttle};
 
 /// Enough for a redirect, a script's source and one more hop, before any pause.
 const IMMEDIATE_ROUNDS: u32 = 3;
@@ -291,14 +291,14 @@ fn judge_read(
 
 /// Counts every failure, and logs at most one a second.
 pub(super) fn note_failure(error: &StoreError) {
-    static LAST_LOGGED: AtomicI64 = AtomicI64::new(0);
+    static THROTTLE: Throttle = Throttle::new();
 
-    let (cause, second) = (error.cause(), jiff::Timestamp::now().as_second());
+    let cause = error.cause();
     if matches!(cause, Cause::Unreadable(_)) {
         return;
     }
     telemetry::redis_failures(cause.label()).increment(1);
-    if LAST_LOGGED.swap(second, Relaxed) != second {
+    if THROTTLE.admits() {
         tracing::warn!(cause = cause.in_full(), "a call to Redis failed");
     }
 }
