@@ -5,6 +5,7 @@ mod audiences;
 mod commands;
 mod deploy;
 mod faults;
+mod manual;
 mod model;
 mod support;
 mod transfer;
