@@ -45,39 +45,37 @@ impl Route {
         Endpoint { route: self, handler }
     }
 
-    pub async fn answer<F: Future<Output = Reply>>(
-        &self,
+    /// Not an `async fn`, so that the large request is taken apart before it becomes part of a
+    /// future, which is copied as it is boxed.
+    pub fn answer<F: Future<Output = Reply> + Send>(
+        &'static self,
         app: &'static App,
         request: axum::extract::Request,
-        handler: impl FnOnce(Request) -> F,
-    ) -> Response {
+        handler: impl FnOnce(Request) -> F + Send + 'static,
+    ) -> BoxFuture<'static, Response> {
         let start = Instant::now();
-        let reply = match self.admit(app, request, start).await {
-            Ok(request) => handler(request).await,
-            Err(problem) => Err(problem),
-        };
-        let response = reply.unwrap_or_else(Problem::into_response);
-        self.meters.record(response.status().as_u16(), start.elapsed());
-        response
-    }
-
-    async fn admit(
-        &self,
-        app: &'static App,
-        request: axum::extract::Request,
-        start: Instant,
-    ) -> Result<Request, Problem> {
         // Some of the time is kept for writing the reply.
         let deadline = start + app.settings.timeout - app.settings.timeout / 32;
         let ((parts, body), rules) = (request.into_parts(), app.rules.load_full());
-        let token = auth::authorize(&rules.tokens, self.need, &parts.headers);
-        let body = if token.is_ok() && self.need != Need::Gate {
-            body::receive(body, &app.body_budget, deadline).await?
-        } else {
-            body::discard(body, deadline);
-            Received::default()
-        };
-        Ok(Request { app, deadline, token: token?, rules, parts, body })
+        let (token, parts) =
+            (auth::authorize(&rules.tokens, self.need, &parts.headers), Box::new(parts));
+        Box::pin(async move {
+            let body = if token.is_ok() && self.need != Need::Gate {
+                body::receive(body, &app.body_budget, deadline).await
+            } else {
+                body::discard(body, deadline);
+                Ok(Received::default())
+            };
+            let reply = match (token, body) {
+                (Ok(token), Ok(body)) => {
+                    handler(Request { app, deadline, token, rules, parts, body }).await
+                }
+                (Err(problem), _) | (_, Err(problem)) => Err(problem),
+            };
+            let response = reply.unwrap_or_else(Problem::into_response);
+            self.meters.record(response.status().as_u16(), start.elapsed());
+            response
+        })
     }
 }
 
@@ -95,7 +93,7 @@ where
     type Future = BoxFuture<'static, Response>;
 
     fn call(self, request: axum::extract::Request, app: &'static App) -> Self::Future {
-        Box::pin(self.route.answer(app, request, self.handler))
+        self.route.answer(app, request, self.handler)
     }
 }
 
@@ -106,7 +104,7 @@ pub struct Request {
     /// As they were when the request arrived.
     pub rules: Arc<Rules>,
     token: Option<usize>,
-    parts: Parts,
+    parts: Box<Parts>,
     body: Received,
 }
 

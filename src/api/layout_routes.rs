@@ -1,8 +1,10 @@
 //! Routes the paths that belong to layouts, such as `/posts/{id}/stats/{field}:incr`.
+//!
+//! Layouts come and go while serving, and axum cannot route on `{field}:incr`.
 
+use std::future::ready;
 use std::sync::Arc;
 
-use axum::extract::State;
 use axum::http::header::ALLOW;
 use axum::http::{HeaderValue, Method};
 use axum::response::Response;
@@ -13,8 +15,10 @@ use super::auth::{self, Need};
 use super::exchange::{Reply, Request, Route};
 use super::problem::{Code, Problem};
 use super::records::{LayoutRequest, actors, batch, field, history, record};
-use super::{App, UNMATCHED, masks};
+use super::router::{UNMATCHED, no_route};
+use super::{App, masks};
 use crate::domain::access::Scope;
+use crate::domain::definition::RESERVED;
 use crate::domain::lineage::Lineage;
 
 /// What a path names within its layout.
@@ -75,23 +79,29 @@ static MASK_ROUTES: [LayoutRoute; 8] = routes! {
     POST BatchGet, Read, "mask_batch_get" => masks::batch_get;
 };
 
-pub async fn dispatch(
-    State(app): State<&'static App>,
+/// Whether the path is of the form that layouts have, and not one of the service's own.
+pub fn claims(path: &str) -> bool {
+    let first = path.strip_prefix('/').and_then(|path| path.split_once(['/']));
+    first.is_some_and(|(first, _)| !RESERVED.contains(&first))
+}
+
+pub fn dispatch(
+    app: &'static App,
     request: axum::extract::Request,
-) -> Response {
+) -> BoxFuture<'static, Response> {
     let (found, lineage) = match find(app, request.method(), request.uri().path()) {
         Ok(found) => found,
         Err(problem) => {
-            return Box::pin(UNMATCHED.answer(app, request, async |_| Err(problem))).await;
+            return UNMATCHED.answer(app, request, |_| ready(Err(problem)));
         }
     };
-    let handler = |request: Request| match request.token() {
-        Some(token) if !token.covers_layout(lineage.latest().name()) => Box::pin(
-            std::future::ready(Err(auth::forbidden(token, "layout", lineage.latest().name()))),
-        ),
+    let handler = move |request: Request| match request.token() {
+        Some(token) if !token.covers_layout(lineage.latest().name()) => {
+            Box::pin(ready(Err(auth::forbidden(token, "layout", lineage.latest().name()))))
+        }
         _ => (found.handler)(LayoutRequest { request, lineage }),
     };
-    found.route.answer(app, request, handler).await
+    found.route.answer(app, request, handler)
 }
 
 fn find(
@@ -99,7 +109,6 @@ fn find(
     method: &Method,
     path: &str,
 ) -> Result<(&'static LayoutRoute, Arc<Lineage>), Problem> {
-    let no_route = || Code::NotFound.because("no route has this path; /docs lists them");
     let (name, resource) = parse(path).ok_or_else(no_route)?;
     let catalog = app.store.registry.catalog()?;
     let lineage = catalog.get(&name).ok_or_else(|| {

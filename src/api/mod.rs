@@ -12,6 +12,7 @@ pub mod openapi;
 mod operations;
 mod problem;
 mod records;
+mod router;
 mod rules;
 mod wire;
 
@@ -19,13 +20,10 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use axum::Router;
 use metrics_exporter_prometheus::PrometheusHandle;
 use tokio::sync::Semaphore;
 
-use self::auth::Need;
-use self::exchange::Route;
-use self::problem::Code;
+pub use self::router::Router;
 pub use self::rules::Rules;
 use crate::store::Store;
 
@@ -64,22 +62,4 @@ impl App {
             body_budget: Semaphore::new(body::BUDGET_BYTES),
         }))
     }
-}
-
-/// For a request that no handler takes. It still needs a token, so that strangers learn no names.
-static UNMATCHED: Route = Route::new("unmatched", Need::AnyToken);
-
-pub fn router(app: &'static App) -> Router {
-    let wrong_method = UNMATCHED.to(async |request| {
-        Err(Code::MethodNotAllowed.because(format!("this path does not take {}", request.method())))
-    });
-    Router::new()
-        .merge(operations::routes())
-        .merge(docs::routes())
-        .merge(limits::routes())
-        .merge(audiences::routes())
-        .method_not_allowed_fallback(wrong_method)
-        // Layouts come and go while serving, and axum cannot route on `{field}:incr`.
-        .fallback(layout_routes::dispatch)
-        .with_state(app)
 }

@@ -13,7 +13,7 @@ use super::field::{FieldType, Overflow};
 use super::id::check_name;
 
 /// First path segments that the service itself answers.
-const RESERVED: [&str; 10] = [
+pub const RESERVED: [&str; 10] = [
     "audiences",
     "capped",
     "docs",

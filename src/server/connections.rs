@@ -6,15 +6,15 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
-use hyper_util::service::TowerToHyperService;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::time::sleep;
+
+use crate::api::Router;
 
 /// Room for the cookies that a proxy passes to the gate. It also caps each connection's buffer.
 const HEADER_BYTES_MAX: usize = 64 << 10;
@@ -28,7 +28,7 @@ pub struct Limits {
 }
 
 pub struct Connections {
-    service: TowerToHyperService<Router>,
+    router: Router,
     http: http1::Builder,
     seats: Arc<Semaphore>,
     open: GracefulShutdown,
@@ -50,12 +50,7 @@ impl Connections {
         // Replies are small: copying one beside its headers is cheaper than a vectored write.
         http.writev(false);
         let seats = Arc::new(Semaphore::new(limits.connections));
-        Self {
-            service: TowerToHyperService::new(router),
-            http,
-            seats,
-            open: GracefulShutdown::new(),
-        }
+        Self { router, http, seats, open: GracefulShutdown::new() }
     }
 
     /// Callers beyond the cap wait in the listener's backlog.
@@ -73,7 +68,7 @@ impl Connections {
             let _ = stream.set_nodelay(true);
             let connection = self
                 .open
-                .watch(self.http.serve_connection(TokioIo::new(stream), self.service.clone()));
+                .watch(self.http.serve_connection(TokioIo::new(stream), self.router.clone()));
             tokio::spawn(async move {
                 let _ = connection.await;
                 drop(seat);

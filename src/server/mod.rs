@@ -64,7 +64,7 @@ pub async fn run(
     };
 
     tracing::info!(address = %listener.local_addr()?, "listening");
-    let connections = Connections::new(api::router(app), limits);
+    let connections = Connections::new(api::Router::new(app), limits);
     let ending = tokio::select! {
         () = shutdown => Ok(()),
         unfit = unfit => unfit,

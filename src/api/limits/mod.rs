@@ -9,10 +9,14 @@ mod ruling;
 
 use std::sync::Arc;
 
+use axum::http::Method;
+use axum::response::Response;
 use axum::routing::{any, get, post};
+use futures_util::future::BoxFuture;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
+use super::App;
 use super::auth::{self, Need};
 use super::exchange::{Request, Route, Routes};
 use super::problem::{Code, Problem};
@@ -36,8 +40,22 @@ use crate::domain::policy::{Hit, Limiter};
 ))]
 pub struct Api;
 
+static HIT: Route = Route::new("ratelimit_hit", Need::Scope(Scope::Limit));
+
+/// `GET /ratelimit/{id}` is the busiest route, so it is spared axum's matching and captures.
+pub fn is_hit(request: &axum::extract::Request) -> bool {
+    let id = request.uri().path().strip_prefix("/ratelimit/");
+    request.method() == Method::GET && id.is_some_and(|id| !id.is_empty() && !id.contains(['/']))
+}
+
+pub fn answer_hit(
+    app: &'static App,
+    request: axum::extract::Request,
+) -> BoxFuture<'static, Response> {
+    HIT.answer(app, request, hit::hit)
+}
+
 pub fn routes() -> Routes {
-    static HIT: Route = Route::new("ratelimit_hit", Need::Scope(Scope::Limit));
     static CHECK: Route = Route::new("ratelimit_check", Need::Scope(Scope::Limit));
     static RESET: Route = Route::new("ratelimit_reset", Need::Scope(Scope::Limit));
     static REFUND: Route = Route::new("ratelimit_refund", Need::Scope(Scope::Limit));
