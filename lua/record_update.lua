@@ -6,6 +6,7 @@
 --        1  (plan, times, seat) for each step, which is a run of equal updates to one record
 --        2  for each plan, the arguments of `counter` if it is of the usual kind
 --        3  {cells, plans}, for `general`
+--        4  1 if all plans are usual and no record has two steps, so that all keys can be read at once
 -- Reply  for each step, one of
 --        the record as it was, if its counter applied the run
 --        the list that `general` gives
@@ -45,11 +46,15 @@ local function prepare()
   end
 end
 
-local take_step
+local images, take_step = ARGV[4] == "1" and redis.call("MGET", unpack(keys)) or {}, nil
 for step = 1, #steps / 3 do
   local plan, times, key = steps[3 * step - 2], steps[3 * step - 1], keys[taken + 1]
-  local count, slice_key = counters[plan], with_slice[plan] and keys[taken + 2]
-  local reply = count and not halted[key] and count(times, key, slice_key)
+  local count, slice_key, reply = counters[plan], with_slice[plan] and keys[taken + 2], nil
+  if count and not halted[key] then
+    local image = images[taken + 1] or redis.pcall("GET", key)
+    local slice_image = slice_key and (images[taken + 2] or redis.pcall("GET", slice_key))
+    reply = count(times, key, image, slice_key, slice_image) and image
+  end
   if reply then
     taken = taken + (slice_key and 2 or 1)
   else

@@ -79,8 +79,9 @@ impl Serve {
             replica_reads: self.replica_reads,
             wait_replicas: shared.wait_replicas,
             pending_max: self.max_pending as usize,
-            // The rest of the time is for the last try, so that it can end in a 503 and not a 504.
-            patience: timeout / 2,
+            // A write can wait this long for the call before it, and again for its own. Time must
+            // be left for the last try, so that it can end in a 503 and not a 504.
+            patience: timeout / 4,
         };
         let address = self.address(shared, &options.config)?;
         let _claim = shared

@@ -1,14 +1,15 @@
 //! Lets operations that wait for the same server travel in one script call.
 //!
-//! There is no timer. A lane sends whatever is waiting as soon as it has a free turn, so a lone
-//! request leaves at once, and calls grow only as load does.
+//! There is no timer. A lane has one pipeline under way, and when that returns it sends whatever
+//! is waiting. So a lone request leaves at once, and calls grow only as load does.
 
 use std::cmp::Ordering;
 use std::sync::atomic::{AtomicBool, Ordering::AcqRel};
 use std::sync::{Arc, OnceLock};
 
 use redis::Value;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
+use tokio::task::yield_now;
 use tokio::time::{Instant, timeout_at};
 
 use super::delivery::note_failure;
@@ -19,8 +20,6 @@ use crate::telemetry;
 
 /// Primaries beyond this many share lanes, and so can delay each other.
 const LANES: usize = 32;
-/// One pipeline can be on its way while Redis runs the other.
-const TURNS: usize = 2;
 /// The rest stay unsent, so that a stall leaves them provably not applied.
 const OPERATIONS_PER_TURN_MAX: usize = 4 * OPERATIONS_PER_SCRIPT_MAX;
 
@@ -116,17 +115,14 @@ async fn run_lane<C: Combine>(
     script: Arc<C>,
     mut queue: mpsc::UnboundedReceiver<Entry<C>>,
 ) {
-    let turns = Arc::new(Semaphore::new(TURNS));
-    while let Ok(turn) = Arc::clone(&turns).acquire_owned().await {
-        let mut entries = Vec::new();
-        if queue.recv_many(&mut entries, OPERATIONS_PER_TURN_MAX).await == 0 {
-            return;
-        }
+    while let Some(first) = queue.recv().await {
+        // Lets the requests that have arrived meanwhile be read, so that they can come along.
+        yield_now().await;
+        let waiting = std::iter::from_fn(|| queue.try_recv().ok());
+        let entries = [first].into_iter().chain(waiting).take(OPERATIONS_PER_TURN_MAX).collect();
         let (link, script) = (Arc::clone(&link), Arc::clone(&script));
-        tokio::spawn(async move {
-            send(&link, &*script, entries).await;
-            drop(turn);
-        });
+        // In a task of its own, so that a panic would fail these callers and not end the lane.
+        let _ = tokio::spawn(async move { send(&link, &*script, entries).await }).await;
     }
 }
 

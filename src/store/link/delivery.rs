@@ -1,21 +1,18 @@
-//! Sends calls, and decides from each reply whether a call may be sent again.
-//!
-//! The redis crate's own Cluster client and connection manager are not used, because they repeat a
-//! command whose reply was lost.
+//! Takes calls to their servers, in rounds, until each has its result.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use redis::{ServerError, Value};
+use redis::Value;
 use tokio::time::{Instant, sleep};
 
 use super::call::Call;
-use super::node::{Channel, Node, refusal};
+use super::node::{Channel, Node};
+use super::retry::{Next, judge, judge_read};
 use super::topology::Map;
 use super::{Access, Link};
-use crate::domain::codec::Unreadable;
 use crate::store::error::{Cause, Result, StoreError};
 use crate::telemetry::{self, Throttle};
 
@@ -23,13 +20,13 @@ use crate::telemetry::{self, Throttle};
 const IMMEDIATE_ROUNDS: u32 = 3;
 const PAUSE: Duration = Duration::from_millis(20);
 
-struct Parcel {
+pub struct Parcel {
     position: usize,
-    call: Call,
+    pub call: Call,
     /// Where a redirect sent it, and whether that holds for this once only.
-    redirect: Option<(Arc<Node>, bool)>,
+    pub redirect: Option<(Arc<Node>, bool)>,
     /// Set after a replica failed to answer it.
-    primary_only: bool,
+    pub primary_only: bool,
 }
 
 impl Parcel {
@@ -42,13 +39,6 @@ struct Shipment {
     node: Arc<Node>,
     to_replica: bool,
     parcels: Vec<Parcel>,
-}
-
-/// What a reply means for its call.
-enum Next {
-    Done(Result<Value>),
-    /// It did not run, for this cause.
-    Again(Cause),
 }
 
 pub(super) async fn deliver(
@@ -223,70 +213,6 @@ async fn exchange(
 fn is_in_sync(role: &Value) -> bool {
     let state = role.as_sequence().and_then(|role| role.get(3));
     matches!(state, Some(Value::BulkString(state)) if state == b"connected")
-}
-
-fn judge(link: &Link, node: &Node, parcel: &mut Parcel, error: &ServerError) -> Next {
-    let (cause, details) = (refusal(error), error.details().unwrap_or_default());
-    // Redis names the script's line in an error raised from inside it, and scripts do not roll back.
-    if details.contains("user_script") {
-        return Next::Done(Err(StoreError::OutcomeUnknown(cause)));
-    }
-    match error.code() {
-        "NOSCRIPT" if parcel.call.attach_source() => Next::Again(cause),
-        code @ ("MOVED" | "ASK") if link.topology.is_cluster() => {
-            let address = details.split_once(' ').and_then(|(_, address)| address.rsplit_once(':'));
-            let target = address
-                .and_then(|(host, port)| Some(link.topology.node(node, host, port.parse().ok()?)));
-            parcel.redirect = target.map(|target| (target, code == "ASK"));
-            link.topology.doubt();
-            Next::Again(cause)
-        }
-        "MOVED" | "ASK" | "CROSSSLOT" => Next::Done(Err(Cause::cluster_node().into())),
-        code @ ("READONLY" | "TRYAGAIN" | "CLUSTERDOWN" | "LOADING" | "MASTERDOWN") => {
-            if code == "READONLY" {
-                node.hang_up();
-            }
-            parcel.redirect = None;
-            link.topology.doubt();
-            Next::Again(cause)
-        }
-        "WRONGTYPE" => Next::Done(Err(Unreadable::Misshapen.into())),
-        "OOM" | "BUSY" | "NOAUTH" | "NOPERM" | "MISCONF" | "NOREPLICAS" => {
-            Next::Done(Err(cause.into()))
-        }
-        _ => Next::Done(Err(StoreError::OutcomeUnknown(cause))),
-    }
-}
-
-/// A read changes nothing, so it can go again after a broken connection, or from a replica to the
-/// primary.
-fn judge_read(
-    link: &Link,
-    next: Next,
-    node: &Node,
-    from_replica: bool,
-    parcel: &mut Parcel,
-) -> Next {
-    let (cause, again) = match next {
-        Next::Done(Ok(_)) => return next,
-        Next::Done(Err(error)) => (error.cause().clone(), false),
-        Next::Again(cause) => (cause, true),
-    };
-    if from_replica && !matches!(cause, Cause::Unreadable(_)) {
-        parcel.primary_only = true;
-        if !again {
-            node.shun();
-        }
-        Next::Again(cause)
-    } else if again || matches!(cause, Cause::Disconnected(_)) {
-        Next::Again(cause)
-    } else if matches!(cause, Cause::Demoted) {
-        parcel.redirect = None;
-        link.topology.doubt();
-        Next::Again(cause)
-    } else {
-        Next::Done(Err(cause.into()))
-    }
 }
 
 /// Counts every failure, and logs at most one a second.

@@ -5,6 +5,7 @@ mod combiner;
 mod delivery;
 mod endpoint;
 mod node;
+mod retry;
 mod scan;
 mod topology;
 

@@ -2,6 +2,7 @@
 
 mod actors;
 mod answer;
+mod batch;
 mod delete;
 mod foreign;
 mod ledger;

@@ -1,11 +1,15 @@
-//! Makes every lost or refused change visible: in the metrics, and in the list of capped records.
+//! Makes lost changes, refusals and damage visible: in metrics, logs and the list of capped records.
 
+use super::Records;
+use crate::domain::codec::Unreadable;
 use crate::domain::field::Bound;
 use crate::domain::id::Id;
-use crate::domain::layout::{Element, Field, Layout};
+use crate::domain::layout::{Element, Field, Layout, RecordId};
+use crate::domain::lineage::Lineage;
 use crate::domain::update::{Outcome, Verdict};
 use crate::store::capped::Capped;
-use crate::telemetry::FieldMeters;
+use crate::store::error::StoreError;
+use crate::telemetry::{self, FieldMeters, Throttle};
 
 pub fn report(capped: &Capped, id: &Id, verdict: &Verdict) {
     let note = |layout: &Layout, field: &Field, element: Element, bound: Bound| {
@@ -42,6 +46,24 @@ pub fn report(capped: &Capped, id: &Id, verdict: &Verdict) {
             }
         }
         _ => {}
+    }
+}
+
+impl Records {
+    /// Counts a record that gave no number, and logs at most one a second.
+    pub(super) fn unreadable(
+        lineage: &Lineage,
+        record: &RecordId,
+        cause: Unreadable,
+    ) -> StoreError {
+        static THROTTLE: Throttle = Throttle::new();
+
+        let (layout, id) = (lineage.latest().name(), record.id.as_str());
+        telemetry::unreadable_records(layout).increment(1);
+        if THROTTLE.admits() {
+            tracing::warn!(layout, id, %cause, "a record cannot be read");
+        }
+        cause.into()
     }
 }
 

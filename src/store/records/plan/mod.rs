@@ -154,6 +154,13 @@ pub fn call(operations: &[Operation]) -> Call {
         .packed(&numbers)
         .packed(&usual)
         .packed(&arguments)
+        .arg(usual.len() == planned.len() && has_no_record_twice(operations))
+}
+
+fn has_no_record_twice(operations: &[Operation]) -> bool {
+    let mut records: Vec<_> = steps(operations).map(|step| &step[0].write.record.id).collect();
+    records.sort_unstable();
+    records.is_sorted_by(|first, second| first < second)
 }
 
 impl<'a> Arguments<'a> {
