@@ -5,13 +5,13 @@ const ROW: usize = 30;
 const LABELS: f64 = 230.;
 const BARS: f64 = 400.;
 
-/// The first bar is the one to beat.
+/// The first two bars are the ones to beat.
 pub fn save(rates: &[(&str, f64)]) {
     let scale = BARS / rates.iter().map(|(_, rate)| *rate).fold(0., f64::max);
-    let (height, baseline) = (ROW * rates.len() + 50, LABELS + rates[0].1 * scale);
+    let (height, baseline) = (ROW * rates.len() + 50, LABELS + rates[0].1.max(rates[1].1) * scale);
     let bars = rates.iter().enumerate().map(|(row, (name, rate))| {
         let (top, width, colour) =
-            (40 + ROW * row, rate * scale, if row == 0 { "#8c959f" } else { "#0969da" });
+            (40 + ROW * row, rate * scale, if row < 2 { "#8c959f" } else { "#0969da" });
         let (label, value, line) = (LABELS - 8., LABELS + width + 6., top + 15);
         format!(
             "<text x='{label}' y='{line}' text-anchor='end'>{name}</text>\

@@ -10,6 +10,7 @@ use crate::{chart, info, peak_megabytes, verdict};
 const ROUNDS: usize = 5;
 const SECONDS: &str = "3";
 const LIKE: &str = "/posts/ID/stats/likes:incr";
+const BITFIELD: &str = "/BITFIELD/post:ID/INCRBY/u32/32/1";
 const HIT: &str = "/ratelimit/ID";
 
 struct Load {
@@ -19,12 +20,9 @@ struct Load {
     arguments: &'static [&'static str],
 }
 
-const LOADS: [Load; 9] = [
-    Load {
-        name: "Webdis, one BITFIELD",
-        connections: "64",
-        arguments: &["GET", "/BITFIELD/post:ID/INCRBY/u32/32/1", "10000"],
-    },
+const LOADS: [Load; 10] = [
+    Load { name: "Webdis, one thread", connections: "64", arguments: &["GET", BITFIELD, "10000"] },
+    Load { name: "Webdis, two threads", connections: "64", arguments: &["GET", BITFIELD, "10000"] },
     Load { name: "/healthz", connections: "64", arguments: &["GET", "/healthz", "10000"] },
     Load { name: "likes:incr", connections: "64", arguments: &["POST", LIKE, "10000"] },
     Load { name: "/ratelimit", connections: "64", arguments: &["GET", HIT, "10000"] },
@@ -59,7 +57,8 @@ struct Figures {
 pub fn run() {
     let redis = Redis::start();
     let project = Project::new(&redis.url());
-    let (app, (webdis, webdis_address)) = (project.serve_with(&[]), start_webdis(&project, &redis));
+    let app = project.serve_with(&[]);
+    let webdis = [1, 2].map(|threads| start_webdis(&project, &redis, threads));
 
     let mut rounds: [Vec<Figures>; LOADS.len()] = Default::default();
     for _ in 0..ROUNDS {
@@ -70,11 +69,8 @@ pub fn run() {
                 "for _, key in ipairs(redis.call('KEYS', 'tb:rl:*')) do redis.call('DEL', key) end",
                 "0",
             ]);
-            let (address, process) = if position == 0 {
-                (&webdis_address, &webdis)
-            } else {
-                (&app.address, &app.process)
-            };
+            let proxy = webdis.get(position).map(|(process, address)| (address, process));
+            let (address, process) = proxy.unwrap_or((&app.address, &app.process));
             rounds[position].push(measure(load, address, process, &redis));
         }
     }
@@ -103,12 +99,13 @@ pub fn run() {
             .iter()
             .zip(medians)
             .map(|(load, figures)| (load.name, figures.rate))
-            .collect::<Vec<_>>()[..8],
+            .collect::<Vec<_>>()[..9],
     );
 }
 
 fn print_targets(medians: [Figures; LOADS.len()], megabytes: f64) {
-    let [webdis, health, like, hit, hot_like, hot_hit, many_likes, many_hits, batch] = medians;
+    let [one, two, health, like, hit, hot_like, hot_hit, many_likes, many_hits, batch] = medians;
+    let webdis = if one.rate > two.rate { one } else { two };
     println!("\n| Ratio | Measured | Target | |\n|---|--:|---|---|");
     let at_least = |name, ratio: f64, target| {
         println!("| {name} | {ratio:.2} | at least {target} | {} |", verdict(ratio >= target))
@@ -116,9 +113,9 @@ fn print_targets(medians: [Figures; LOADS.len()], megabytes: f64) {
     let a_third = |name, ratio: f64| {
         println!("| {name} | {ratio:.2} | at most 1/3 | {} |", verdict(ratio * 3. <= 1.))
     };
-    at_least("likes:incr to Webdis", like.rate / webdis.rate, 1.1);
+    at_least("likes:incr to the faster Webdis", like.rate / webdis.rate, 1.1);
     at_least("likes:incr to /healthz", like.rate / health.rate, 0.65);
-    at_least("/ratelimit to Webdis", hit.rate / webdis.rate, 1.1);
+    at_least("/ratelimit to the faster Webdis", hit.rate / webdis.rate, 1.1);
     at_least("likes:incr, one id to many", hot_like.rate / like.rate, 1.);
     a_third("The same, in Redis CPU", hot_like.redis / like.redis);
     at_least("/ratelimit, one id to many", hot_hit.rate / hit.rate, 1.);
@@ -132,15 +129,17 @@ fn print_targets(medians: [Figures; LOADS.len()], megabytes: f64) {
     );
 }
 
-fn start_webdis(project: &Project, redis: &Redis) -> (Process, String) {
+fn start_webdis(project: &Project, redis: &Redis, threads: u8) -> (Process, String) {
     let port = free_port();
     let config = json!({
         "redis_host": "127.0.0.1", "redis_port": redis.port, "http_host": "127.0.0.1", "http_port": port,
-        "threads": 1, "pool_size": 1, "daemonize": false, "verbosity": 0, "logfile": project.path().join("webdis.log"),
+        "threads": threads, "pool_size": threads, "daemonize": false, "verbosity": 0, "logfile": project.path().join("webdis.log"),
     });
-    let config = project.write("webdis.json", config.to_string());
+    let config = project.write(&format!("webdis-{threads}.json"), config.to_string());
     let (webdis, address) = (
-        Process::spawn(Command::new("webdis").arg(config).stdout(Stdio::null())),
+        Process::spawn(
+            Command::new("webdis").arg(config).stdout(Stdio::null()).stderr(Stdio::null()),
+        ),
         format!("127.0.0.1:{port}"),
     );
     until("Webdis answers", || {
