@@ -137,7 +137,7 @@ impl Combine for Marker {
 
     /// A new actor in a new event-day takes about ten commands.
     fn weight(_: &Operation) -> usize {
-        2
+        4
     }
 
     fn call(&self, operations: &[Operation]) -> Call {
