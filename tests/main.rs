@@ -10,6 +10,7 @@ mod manual;
 mod midnight;
 mod model;
 mod packed;
+mod reads;
 #[cfg(target_os = "linux")]
 mod stored_data;
 #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "`WallClock` needs Linux"))]

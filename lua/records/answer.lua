@@ -35,6 +35,16 @@ function answer.applied(image, existed, effects)
   return { "applied", table.concat(pieces) }
 end
 
+-- Each change's new value in the slice, or 0 if it has none there. No marker stores these.
+function answer.slice_values(effects)
+  local pieces = {}
+  for position, effect in ipairs(effects) do
+    local value = effect.slice_value or { high = 0, low = 0 }
+    pieces[position] = struct.pack(">i4I4", value.high, value.low)
+  end
+  return table.concat(pieces)
+end
+
 function answer.unchanged(image, existed)
   return { "unchanged", found(image, existed) }
 end

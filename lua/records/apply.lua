@@ -121,7 +121,11 @@ local function apply_sum(cells, plan, record, times)
   if plan.replace then
     image = placement_of(plan.shape).blank_image(plan.shape)
   end
-  return answer.applied(image, main.exists, effects)
+  local reply = answer.applied(image, main.exists, effects)
+  if plan.ranks_slice then
+    table.insert(reply, answer.slice_values(effects))
+  end
+  return reply
 end
 
 local function is_unreadable(reply)

@@ -14,8 +14,10 @@
 --        today        its first moment and that of the next day, for lib/clock
 --        then for each plan, its cell and its slice's cell, for records/fast_increment/
 -- Reply  {"wrong_day", Unix milliseconds} if nothing was tried; or for each step, one of
---        an image, if the fast path applied the step: a string's before it, or an entry's after it
+--        an image, if the fast path applied the step: a string's before it, or an entry's after it.
+--          For a ranked field, the slice's new value follows as a big-endian double
 --        {"applied" | "unchanged" | "overflow" | "unexpected", details}, from records/answer
+--        {"applied", details, slice values}  if the plan has `ranks_slice`
 --        {"one_by_one", answers}     the run met a bound, so each update has an answer of its own
 --        {"replayed", word, details} the answer that an earlier request with this marker got
 --        {"mismatch"}                the marker is another request's

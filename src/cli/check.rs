@@ -80,9 +80,10 @@ fn print_fields(out: &mut impl Write, layout: &Layout) -> io::Result<()> {
         };
         let overflow = field.overflow.as_str();
         let range = format!("{} to {}", field.min, field.max);
+        let note = if field.ranked { ", ranked" } else { "" };
         writeln!(
             out,
-            "  bits {bits:<11} {:<width$}  {kind:<9} {overflow:<4}  {range}",
+            "  bits {bits:<11} {:<width$}  {kind:<9} {overflow:<4}  {range}{note}",
             field.name
         )?;
     }

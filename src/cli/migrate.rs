@@ -8,8 +8,7 @@ use clap::Args;
 use super::shared::Shared;
 use super::terminal::Terminal;
 use crate::domain::evolution::Rename;
-use crate::jobs::migrate::Sweep;
-use crate::jobs::migration_plan::{self, MigrateOptions, Migration, VersionChange};
+use crate::jobs::migration_plan::{self, MigrateOptions, Migration, Swept, VersionChange};
 
 #[derive(Args)]
 pub struct Migrate {
@@ -30,10 +29,9 @@ impl Migrate {
             let mut unreadable = 0;
             for migration in migration_plan::register(store, &files, options).await? {
                 self.print_versions(&migration)?;
-                if let Some(sweep) = migration.sweep(store, &Terminal::new()).await? {
-                    self.print_sweep(&sweep)?;
-                    unreadable += sweep.unreadable;
-                }
+                let swept = migration.sweep(store, &Terminal::new()).await?;
+                self.print_swept(&swept)?;
+                unreadable += swept.unreadable();
             }
             ensure!(unreadable == 0, "{unreadable} keys cannot be read, and were left as they are");
             Ok(())
@@ -57,11 +55,16 @@ impl Migrate {
         Ok(())
     }
 
-    fn print_sweep(&self, sweep: &Sweep) -> io::Result<()> {
-        let verb = if self.dry_run { "would upgrade" } else { "upgraded" };
-        writeln!(stdout(), "  {verb} {} of {} keys", sweep.upgraded, sweep.keys)?;
-        for example in &sweep.examples {
-            eprintln!("cannot read {example}");
+    fn print_swept(&self, swept: &Swept) -> io::Result<()> {
+        if let Some(sweep) = &swept.keys {
+            let verb = if self.dry_run { "would upgrade" } else { "upgraded" };
+            writeln!(stdout(), "  {verb} {} of {} keys", sweep.upgraded, sweep.keys)?;
+            for example in &sweep.examples {
+                eprintln!("cannot read {example}");
+            }
+        }
+        if let Some(ranked) = &swept.ranked {
+            writeln!(stdout(), "  ranked {} totals and day slices", ranked.read)?;
         }
         Ok(())
     }

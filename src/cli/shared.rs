@@ -1,10 +1,11 @@
 //! The flags of all commands, and the way from them to a store.
 
 use std::path::{self, Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use clap::Args;
+use clap::{Args, value_parser};
 use tokio::runtime::Builder;
 
 use super::private_redis::{self, DataDir, PrivateRedis};
@@ -12,6 +13,7 @@ use super::signals::run_with_cleanup;
 use crate::clock::Clock;
 use crate::config::layouts;
 use crate::config::rules::{self, Config};
+use crate::domain::bounds::RANKING_CANDIDATES_MAX;
 use crate::domain::lineage::LayoutFiles;
 use crate::jobs::deadline;
 use crate::redis::{self, Credentials, Endpoint, Redis};
@@ -59,6 +61,15 @@ pub struct Shared {
     /// Acknowledge a write only once this many replicas have it
     #[arg(long, global = true, value_name = "N", default_value_t = 0)]
     pub wait_replicas: u32,
+    /// How many records each ranking follows. More make `:top` complete more often, and cost memory
+    #[arg(
+        long,
+        global = true,
+        value_name = "N",
+        default_value_t = 1_000,
+        value_parser = value_parser!(u16).range(1..=i64::from(RANKING_CANDIDATES_MAX))
+    )]
+    ranking_candidates: u16,
     /// A level such as `debug`, or a tracing filter [default: info for serve, else error]
     #[arg(long, global = true, value_name = "FILTER")]
     pub log: Option<String>,
@@ -153,7 +164,13 @@ impl Shared {
                 let _ = store.redis.detect_sharding(deadline()).await;
                 job(&store).await
             };
-            run_with_cleanup(prepared_job, private_redis::leave(private_redis)).await
+            let rankings = Arc::clone(&store.rankings);
+            let cleanup = async move {
+                // A job that fails or is interrupted leaves the offers of its last writes.
+                rankings.flush_before_exit().await;
+                private_redis::leave(private_redis).await
+            };
+            run_with_cleanup(prepared_job, cleanup).await
         })
     }
 
@@ -163,7 +180,7 @@ impl Shared {
 
     fn store(&self, endpoint: Endpoint, options: redis::Options) -> Store {
         let redis = Redis::new(endpoint, options, self.namespace.scratch());
-        Store::new(redis, self.namespace.clone(), Clock::new())
+        Store::new(redis, self.namespace.clone(), Clock::new(), self.ranking_candidates.into())
     }
 
     fn credentials(&self) -> anyhow::Result<Credentials> {

@@ -60,6 +60,24 @@ pub const PAGE_BYTES_MAX: usize = 8_192;
 /// An operator needs examples of what hit a cap, not a full list.
 pub const CAPPED_PER_FIELD_MAX: usize = 100;
 
+/// Each ranked value has a list for its total, and one for every day that is kept.
+pub const RANKED_VALUES_MAX: usize = 64;
+
+/// A longer list would take Redis several milliseconds to send.
+pub const RANKING_CANDIDATES_MAX: u16 = 4_000;
+
+/// This is a tenth of the default candidates, so that the last record is far above those left out.
+pub const TOP_RECORDS_MAX: usize = 100;
+
+/// This is the longest calendar month. Each day adds a list, and a read for every candidate.
+pub const TOP_DAYS_MAX: u16 = 31;
+
+/// Each day of each record is one command for Redis.
+pub const HISTORY_SLICES_MAX: usize = 100_000;
+
+/// An ordered funnel holds a set of actors for each step.
+pub const ORDERED_STEPS_MAX: usize = 100;
+
 /// Evaluating an expression holds two sets for each level.
 pub const EXPRESSION_LEVELS_MAX: usize = 16;
 

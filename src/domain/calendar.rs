@@ -30,7 +30,7 @@ impl Day {
         (self.0..=last.0).map(Self)
     }
 
-    fn date(self) -> Date {
+    pub fn date(self) -> Date {
         EPOCH.saturating_add(SignedDuration::from_hours(24 * i64::from(self.0)))
     }
 }

@@ -5,10 +5,11 @@
 
 use std::collections::HashSet;
 use std::fmt::Display;
+use std::ops::Not;
 
 use serde::{Deserialize, Serialize};
 
-use super::bounds::{DAYS_MAX, FLAGS_MAX, RECORD_BYTES_MAX};
+use super::bounds::{DAYS_MAX, FLAGS_MAX, RANKED_VALUES_MAX, RECORD_BYTES_MAX};
 use super::calendar::Zone;
 use super::field::{FieldType, Overflow};
 use super::id::check_name;
@@ -92,6 +93,8 @@ pub struct FieldDefinition {
     pub alert: bool,
     pub renamed_from: Option<String>,
     pub retired: bool,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub ranked: bool,
 }
 
 /// What is wrong with a definition, and where.
@@ -210,6 +213,7 @@ impl Definition {
     fn check_fields(&self) -> Result<(), DefinitionError> {
         let mut names = HashSet::new();
         let mut record_bits = 0;
+        let mut ranked_values = 0;
         for (position, field) in self.fields.iter().enumerate() {
             field.check().map_err(|cause| field.error(position, cause))?;
             let is_new_name = names.insert(&field.name);
@@ -222,6 +226,13 @@ impl Definition {
             record_bits += field.kind.bits() * field.count();
             if record_bits > RECORD_BYTES_MAX * 8 {
                 let cause = format!("it takes the record past {RECORD_BYTES_MAX} bytes");
+                return Err(field.error(position, cause));
+            }
+            if field.ranked {
+                ranked_values += field.count();
+            }
+            if ranked_values > RANKED_VALUES_MAX {
+                let cause = format!("it takes the layout past {RANKED_VALUES_MAX} ranked values");
                 return Err(field.error(position, cause));
             }
         }
@@ -242,6 +253,7 @@ impl FieldDefinition {
             alert: false,
             renamed_from: None,
             retired,
+            ranked: false,
         }
     }
 

@@ -186,6 +186,20 @@ impl Layout {
         fields.flat_map(Field::elements)
     }
 
+    /// The elements of ranked fields that have a place in `part`.
+    pub fn ranked_elements(&self, part: Part) -> impl Iterator<Item = Element> {
+        let ranked = self.fields.iter().filter(|field| field.ranked);
+        ranked.filter(move |field| field.cells(part).is_some()).flat_map(Field::elements)
+    }
+
+    pub fn has_ranked_fields(&self) -> bool {
+        self.fields.iter().any(|field| field.ranked)
+    }
+
+    pub fn is_ranked(&self, element: Element) -> bool {
+        self.numbered(element.field).is_some_and(|field| field.ranked)
+    }
+
     /// How many field numbers this and earlier versions have given out.
     pub fn numbers_used(&self) -> usize {
         self.by_number.len()

@@ -8,6 +8,7 @@ use super::bounds::{EVENT_LEAD_MAX, REGISTRY_LAG_MAX};
 use super::calendar::{Day, Zone};
 use super::definition::{Definition, DefinitionError, Place};
 use super::layout::Layout;
+use super::rankings::Ranking;
 
 #[derive(Clone, Debug)]
 pub struct Version {
@@ -128,6 +129,35 @@ impl Lineage {
         }
         retention
     }
+
+    /// Whether a ranking has been offered every value that is stored. It has not, from the time
+    /// that `ranked` is added to a field until `migrate` has finished.
+    pub fn has_ranked_all(&self, ranking: Ranking) -> bool {
+        for successor in (1..self.versions.len()).rev() {
+            let version = &self.versions[successor - 1];
+            let later = &self.versions[successor..];
+            let field = version.layout.numbered(ranking.element.field);
+            if field.is_none_or(|field| field.ranked) || !ever_served(version, later) {
+                continue;
+            }
+            let is_after_its_time = match self.zone().zip(ranking.day) {
+                Some((zone, day)) => day > last_day_written(zone, later),
+                None => false,
+            };
+            return is_after_its_time || later.iter().any(|version| version.swept_at.is_some());
+        }
+        true
+    }
+}
+
+/// Versions that were registered together share their time, and only the last of them served.
+fn ever_served(version: &Version, later: &[Version]) -> bool {
+    version.registered_at != later[0].registered_at
+}
+
+/// The last day whose slices the version before the `later` ones can have written.
+fn last_day_written(zone: &Zone, later: &[Version]) -> Day {
+    zone.day_of(later[0].registered_at + REGISTRY_LAG_MAX + EVENT_LEAD_MAX)
 }
 
 /// What became of the slices that `version` wrote for `day`, before the `later` ones replaced it.
@@ -139,10 +169,7 @@ fn retention_under(
     today: Day,
 ) -> Retention {
     let replaced_at = later[0].registered_at;
-    // Versions that were registered together share their time, and only the last of them served.
-    let ever_served = version.registered_at != replaced_at;
-    let last_day_written = zone.day_of(replaced_at + REGISTRY_LAG_MAX + EVENT_LEAD_MAX);
-    if !ever_served || day > last_day_written {
+    if !ever_served(version, later) || day > last_day_written(zone, later) {
         return Retention::Kept;
     }
     let Some(keep_days) = keep_days(&version.layout) else {

@@ -9,6 +9,8 @@
 //! | `compatibility`, `evolution` | Whether a new version is safe, and how it differs |
 //! | `update`, `receipt` | A write to one record, and what came of it |
 //! | `codec` | A record's values, and their form as bits |
+//! | `rankings` | Which records may have the highest values, and which of them do |
+//! | `periods` | Cuts a range of days into weeks or months |
 //! | `memory` | Estimates what Redis takes for a key |
 //! | `policy`, `address` | Rate-limit policies, and IP addresses as ids |
 //! | `audiences` | Who did what on which day |
@@ -37,6 +39,8 @@ pub mod layout;
 pub mod lineage;
 pub mod memory;
 pub mod page;
+pub mod periods;
 pub mod policy;
+pub mod rankings;
 pub mod receipt;
 pub mod update;

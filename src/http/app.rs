@@ -12,7 +12,7 @@ use crate::service::{ReplyBudget, Service};
 #[derive(Clone, Copy)]
 pub struct Settings {
     pub timeout: Duration,
-    /// For audience queries, instead of `timeout`.
+    /// For audience queries and reads across records, instead of `timeout`.
     pub query_timeout: Duration,
     pub idempotency_seconds: u32,
 }

@@ -5,12 +5,14 @@
 //! the paths. The first line that matches wins, so the busiest routes come first. No reply may be
 //! cached unless its line ends in `=> Static`.
 
-use super::audiences::{list, marks, queries, retention};
+use super::audiences::{list as audience_list, marks, queries, retention};
 use super::docs;
 use super::limits::{check, gate, hit, overrides, windows};
-use super::masks::{flags, mask};
+use super::masks::{flags, list as mask_list, mask};
 use super::operations::{capped, health, layouts};
-use super::records::{actors, batch_get, batch_update, field, history, record};
+use super::records::{
+    actors, batch_get, batch_history, batch_update, field, history, list, record, top,
+};
 use super::routing::route::{FixedTable, LayoutTable, fixed_routes, layout_routes};
 
 /// The routes that do not depend on which layouts are registered.
@@ -18,30 +20,35 @@ pub static FIXED: [&FixedTable; 4] = [&RATE_LIMITS, &AUDIENCES, &OPERATIONS, &DO
 
 #[rustfmt::skip]
 pub static RECORDS: LayoutTable = layout_routes! {
-    POST   "/{record}/{field}:incr"           Write "field_incr"          field::increment,     field::increment_doc;
-    POST   "/{record}/{field}:decr"           Write "field_decr"          field::decrement,     field::decrement_doc;
-    GET    "/{record}/{field}"                Read  "field_get"           field::get,           field::get_doc;
-    PUT    "/{record}/{field}"                Write "field_set"           field::set,           field::set_doc;
-    GET    "/{record}"                        Read  "record_get"          record::get,          record::get_doc;
-    PATCH  "/{record}"                        Write "record_update"       record::update,       record::update_doc;
-    DELETE "/{record}"                        Admin "record_delete"       record::delete,       record::delete_doc;
-    GET    "/{record}:history"                Read  "record_history"      history::get,         history::get_doc, needs Daily;
-    POST   "/{layout}:batchGet"               Read  "record_batch_get"    batch_get::get,       batch_get::get_doc;
-    POST   "/{layout}:batchUpdate"            Write "record_batch_update" batch_update::update, batch_update::update_doc;
-    PUT    "/{record}/{field}/actors/{actor}" Write "actor_add"           actors::add,          actors::add_doc, needs Total;
-    DELETE "/{record}/{field}/actors/{actor}" Write "actor_remove"        actors::remove,       actors::remove_doc, needs Total;
+    POST   "/{record}/{field}:incr"           Write "field_incr"           field::increment,     field::increment_doc;
+    POST   "/{record}/{field}:decr"           Write "field_decr"           field::decrement,     field::decrement_doc;
+    GET    "/{record}/{field}"                Read  "field_get"            field::get,           field::get_doc;
+    PUT    "/{record}/{field}"                Write "field_set"            field::set,           field::set_doc;
+    GET    "/{record}"                        Read  "record_get"           record::get,          record::get_doc;
+    PATCH  "/{record}"                        Write "record_update"        record::update,       record::update_doc;
+    DELETE "/{record}"                        Admin "record_delete"        record::delete,       record::delete_doc;
+    GET    "/{record}:history"                Read  "record_history"       history::get,         history::get_doc, needs Daily;
+    POST   "/{layout}:batchGet"               Read  "record_batch_get"     batch_get::get,       batch_get::get_doc;
+    POST   "/{layout}:batchUpdate"            Write "record_batch_update"  batch_update::update, batch_update::update_doc;
+    PUT    "/{record}/{field}/actors/{actor}" Write "actor_add"            actors::add,          actors::add_doc, needs Total;
+    DELETE "/{record}/{field}/actors/{actor}" Write "actor_remove"         actors::remove,       actors::remove_doc, needs Total;
+    GET    "/{record}/{field}/actors"         Read  "actor_list"           list::actors,         list::actors_doc, needs Total;
+    GET    "/{layout}:top"                    Read  "record_top"           top::get,             top::get_doc, needs Ranked;
+    GET    "/{layout}:list"                   Read  "record_list"          list::records,        list::records_doc;
+    POST   "/{layout}:batchHistory"           Read  "record_batch_history" batch_history::get,   batch_history::get_doc, needs Daily;
 };
 
 #[rustfmt::skip]
 pub static MASKS: LayoutTable = layout_routes! {
-    GET    "/{record}"          Read  "mask_get"       mask::get,       mask::get_doc;
-    PATCH  "/{record}"          Admin "mask_update"    mask::update,    mask::update_doc;
-    PUT    "/{record}"          Admin "mask_replace"   mask::replace,   mask::replace_doc;
-    DELETE "/{record}"          Admin "mask_delete"    record::delete,  mask::delete_doc;
-    PUT    "/{record}/{flag}"   Admin "flag_grant"     flags::grant,    flags::grant_doc;
-    DELETE "/{record}/{flag}"   Admin "flag_revoke"    flags::revoke,   flags::revoke_doc;
-    GET    "/{record}:check"    Read  "mask_check"     flags::check,    flags::check_doc;
-    POST   "/{layout}:batchGet" Read  "mask_batch_get" mask::batch_get, mask::batch_get_doc;
+    GET    "/{record}"          Read  "mask_get"       mask::get,        mask::get_doc;
+    PATCH  "/{record}"          Admin "mask_update"    mask::update,     mask::update_doc;
+    PUT    "/{record}"          Admin "mask_replace"   mask::replace,    mask::replace_doc;
+    DELETE "/{record}"          Admin "mask_delete"    record::delete,   mask::delete_doc;
+    PUT    "/{record}/{flag}"   Admin "flag_grant"     flags::grant,     flags::grant_doc;
+    DELETE "/{record}/{flag}"   Admin "flag_revoke"    flags::revoke,    flags::revoke_doc;
+    GET    "/{record}:check"    Read  "mask_check"     flags::check,     flags::check_doc;
+    POST   "/{layout}:batchGet" Read  "mask_batch_get" mask::batch_get,  mask::batch_get_doc;
+    GET    "/{layout}:list"     Read  "mask_list"      mask_list::masks, mask_list::masks_doc;
 };
 
 #[rustfmt::skip]
@@ -60,14 +67,14 @@ pub static RATE_LIMITS: FixedTable = fixed_routes! {
 
 #[rustfmt::skip]
 pub static AUDIENCES: FixedTable = fixed_routes! {
-    GET    "/events/{event}/actors/{actor}" Read  "mark_get"           marks::get,      marks::get_doc;
-    PUT    "/events/{event}/actors/{actor}" Write "mark_set"           marks::set,      marks::set_doc;
-    DELETE "/events/{event}/actors/{actor}" Write "mark_clear"         marks::clear,    marks::clear_doc;
-    POST   "/events:batchMark"              Write "mark_batch"         marks::batch,    marks::batch_doc;
-    POST   "/audiences:count"               Read  "audience_count"     queries::count,  queries::count_doc;
-    POST   "/audiences:list"                Read  "audience_list"      list::list,      list::list_doc;
-    POST   "/audiences:funnel"              Read  "audience_funnel"    queries::funnel, queries::funnel_doc;
-    POST   "/audiences:retention"           Read  "audience_retention" retention::get,  retention::get_doc;
+    GET    "/events/{event}/actors/{actor}" Read  "mark_get"           marks::get,          marks::get_doc;
+    PUT    "/events/{event}/actors/{actor}" Write "mark_set"           marks::set,          marks::set_doc;
+    DELETE "/events/{event}/actors/{actor}" Write "mark_clear"         marks::clear,        marks::clear_doc;
+    POST   "/events:batchMark"              Write "mark_batch"         marks::batch,        marks::batch_doc;
+    POST   "/audiences:count"               Read  "audience_count"     queries::count,      queries::count_doc;
+    POST   "/audiences:list"                Read  "audience_list"      audience_list::list, audience_list::list_doc;
+    POST   "/audiences:funnel"              Read  "audience_funnel"    queries::funnel,     queries::funnel_doc;
+    POST   "/audiences:retention"           Read  "audience_retention" retention::get,      retention::get_doc;
 };
 
 #[rustfmt::skip]

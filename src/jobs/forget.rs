@@ -54,7 +54,7 @@ async fn has_records(store: &Store, layout: &Layout) -> anyhow::Result<bool> {
     let mut scan = maintenance.scan(layout.name(), deadline()).await?;
     while let Some(keys) = scan.next(deadline()).await? {
         let mut kinds = keys.iter().map(|key| maintenance.identify(layout, key).kind);
-        if kinds.any(|kind| kind != Some(KeyKind::Bookkeeping)) {
+        if kinds.any(|kind| !matches!(kind, Some(KeyKind::Bookkeeping | KeyKind::Ranking(_)))) {
             return Ok(true);
         }
     }

@@ -3,7 +3,7 @@
 //! Each key says its own version, so a sweep keeps no state: a rerun skips what is done.
 
 use super::observer::{Observer, progress};
-use super::steps::{confirm_replicated, deadline, let_instances_learn};
+use super::steps::deadline;
 use crate::domain::codec::Unreadable;
 use crate::domain::layout::Layout;
 use crate::domain::lineage::Lineage;
@@ -36,10 +36,6 @@ pub async fn sweep(
     let maintenance = &store.records.maintenance;
     let latest = lineage.latest();
     let progress = progress(observer, latest.name(), "keys");
-    if !dry_run {
-        // Until then, an instance could create a key of an older version behind the scan.
-        let_instances_learn(&store.clock, lineage.newest().registered_at).await;
-    }
 
     let mut sweep = Sweep::default();
     let mut scan = maintenance.scan(latest.name(), deadline()).await?;
@@ -56,10 +52,6 @@ pub async fn sweep(
             sweep.upgrade(store, lineage, keys).await?;
         }
         sweep.prune(store, latest, buckets).await?;
-    }
-    if !dry_run {
-        confirm_replicated(store).await?;
-        store.registry.mark_swept(latest, deadline()).await?;
     }
     Ok(sweep)
 }

@@ -1,8 +1,11 @@
 //! Registers the pending versions of layouts, and says what each of them changes.
 
+use std::sync::Arc;
+
 use super::migrate::{self, Sweep};
 use super::observer::Observer;
-use super::steps::{confirm_replicated, deadline};
+use super::rank::{Ranked, rank};
+use super::steps::{confirm_replicated, deadline, let_instances_learn};
 use crate::domain::cells::Part;
 use crate::domain::evolution::{self, Rename};
 use crate::domain::layout::Layout;
@@ -20,6 +23,15 @@ pub struct MigrateOptions {
 pub struct Migration {
     plan: Plan,
     options: MigrateOptions,
+}
+
+/// What a migration did to the stored data.
+#[derive(Default)]
+pub struct Swept {
+    /// A layout with one version has no keys to upgrade.
+    pub keys: Option<Sweep>,
+    /// For a layout with ranked fields, unless it is a dry run.
+    pub ranked: Option<Ranked>,
 }
 
 pub struct NewVersion {
@@ -57,6 +69,14 @@ pub async fn register(
     Ok(plans.into_iter().map(|plan| Migration { plan, options }).collect())
 }
 
+impl Swept {
+    /// Both walks meet the same damage, so it is not added up.
+    pub fn unreadable(&self) -> u64 {
+        let in_keys = self.keys.as_ref().map_or(0, |sweep| sweep.unreadable);
+        in_keys.max(self.ranked.as_ref().map_or(0, |ranked| ranked.unreadable))
+    }
+}
+
 impl Migration {
     pub fn layout_name(&self) -> &str {
         self.plan.lineage.latest().name()
@@ -78,18 +98,28 @@ impl Migration {
         versions
     }
 
-    /// Upgrades the stored keys. A layout with one version has none to upgrade, and gives `None`.
-    pub async fn sweep(
-        &self,
-        store: &Store,
-        observer: &dyn Observer,
-    ) -> anyhow::Result<Option<Sweep>> {
-        let lineage = &self.plan.lineage;
-        if lineage.versions().len() == 1 {
-            return Ok(None);
+    /// Upgrades the stored keys, and rebuilds the rankings.
+    pub async fn sweep(&self, store: &Store, observer: &dyn Observer) -> anyhow::Result<Swept> {
+        let lineage = Arc::new(self.plan.lineage.clone());
+        let dry_run = self.options.dry_run;
+        let has_older_versions = lineage.versions().len() > 1;
+        let mut swept = Swept::default();
+        if has_older_versions {
+            if !dry_run {
+                // Until then, an instance could write by an older version behind the scan.
+                let_instances_learn(&store.clock, lineage.newest().registered_at).await;
+            }
+            swept.keys = Some(migrate::sweep(store, &lineage, dry_run, observer).await?);
         }
-        let sweep = migrate::sweep(store, lineage, self.options.dry_run, observer).await?;
-        Ok(Some(sweep))
+        if dry_run {
+            return Ok(swept);
+        }
+        swept.ranked = rank(store, &lineage, observer).await?;
+        if has_older_versions {
+            confirm_replicated(store).await?;
+            store.registry.mark_swept(lineage.latest(), deadline()).await?;
+        }
+        Ok(swept)
     }
 
     fn change(&self, previous: &Layout, layout: &Layout) -> VersionChange {

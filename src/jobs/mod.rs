@@ -7,6 +7,7 @@
 //! | `import`, `export` | Move a layout's records in and out |
 //! | `rows` | What those two share: rows, sorting and the file formats |
 //! | `migration_plan`, `migrate` | Register new layout versions, then upgrade the stored keys |
+//! | `rank` | Rebuilds rankings, as a part of a migration |
 //! | `erase` | Removes an actor |
 //! | `forget` | Unregisters a layout |
 //! | `usage` | Adds up Redis's memory |
@@ -20,6 +21,7 @@ pub mod import;
 pub mod migrate;
 pub mod migration_plan;
 mod observer;
+pub mod rank;
 mod rows;
 mod steps;
 pub mod usage;

@@ -33,7 +33,7 @@ pub enum Warning<'a> {
     SkippedTitle { line: u64, quoted_text: &'a str },
     /// An imported row was not applied in full. A row from a source Redis has no line.
     LostWrite { line: Option<u64>, row: &'a str, cause: &'a str },
-    /// Something stored is left out of an export.
+    /// Something stored is left out of an export or a ranking.
     Unreadable { what: &'a dyn Display, cause: &'a Unreadable },
 }
 

@@ -11,6 +11,7 @@ use crate::clock::Clock;
 use crate::domain::bounds::REGISTRY_LAG_MAX;
 use crate::domain::lineage::Lineage;
 use crate::store::Store;
+use crate::store::pace::Pace;
 
 /// A step takes milliseconds, so this only ends a wait on a Redis that has hung.
 const STEP_TIMEOUT: Duration = Duration::from_secs(30);
@@ -18,6 +19,11 @@ const STEP_TIMEOUT: Duration = Duration::from_secs(30);
 /// The deadline of a step that starts now.
 pub fn deadline() -> Instant {
     Instant::now() + STEP_TIMEOUT
+}
+
+/// For work of many steps, each of which has such a deadline.
+pub fn pace() -> Pace {
+    Pace::endless(STEP_TIMEOUT)
 }
 
 /// Under `--wait-replicas`, waits until the replicas have all that Redis now holds. A job skips what

@@ -154,6 +154,7 @@ fn kind_name(kind: Option<&KeyKind>) -> &'static str {
         Some(KeyKind::Values { day: None, .. } | KeyKind::Bucket { day: None }) => "totals",
         Some(KeyKind::Values { .. } | KeyKind::Bucket { .. }) => "days",
         Some(KeyKind::Actors(_)) => "actors",
+        Some(KeyKind::Ranking(_)) => "rankings",
         Some(KeyKind::Bookkeeping) => "bookkeeping",
         None => "unknown",
     }

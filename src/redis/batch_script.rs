@@ -36,6 +36,9 @@ pub trait BatchScript: Send + Sync + 'static {
     /// An answer for each operation, or `None` if the reply is not of the script's form. It runs
     /// even if the callers have gone, so it can keep counts.
     fn answers(&self, operations: &[Self::Operation], reply: Value) -> Option<Vec<Self::Answer>>;
+
+    /// Runs in the place of [`Self::answers`] if the operations may have been applied unanswered.
+    fn note_unknown_outcome(&self, _operations: &[Self::Operation]) {}
 }
 
 /// An operation comes back with its answer, in case it has to be sent again.
@@ -76,11 +79,16 @@ impl<S: BatchScript> BoundScript<S> {
         operations: Vec<S::Operation>,
         reply: Result<Value>,
     ) -> Result<impl Iterator<Item = Answered<S>> + use<S>> {
-        match self.script.answers(&operations, reply?) {
-            Some(answers) if answers.len() == operations.len() => {
-                Ok(operations.into_iter().zip(answers))
+        let error = match reply.map(|reply| self.script.answers(&operations, reply)) {
+            Ok(Some(answers)) if answers.len() == operations.len() => {
+                return Ok(operations.into_iter().zip(answers));
             }
-            _ => Err(CallError::OutcomeUnknown(Cause::UnexpectedReply)),
+            Ok(_) => CallError::OutcomeUnknown(Cause::UnexpectedReply),
+            Err(error) => error,
+        };
+        if let CallError::OutcomeUnknown(_) = error {
+            self.script.note_unknown_outcome(&operations);
         }
+        Err(error)
     }
 }

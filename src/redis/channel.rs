@@ -9,17 +9,20 @@ pub enum Channel {
     /// Writes are apart from reads, because `WAIT` blocks all that is behind it.
     Writes,
     CheckWrites,
+    /// For writes that no caller waits for. Their calls name the workload of bulk reads.
+    BackgroundWrites,
     Reads,
     BulkReads,
     Probes,
 }
 
 impl Channel {
-    pub const COUNT: usize = 5;
+    pub const COUNT: usize = 6;
 
     pub fn for_writes(workload: Option<Workload>) -> Self {
         match workload {
             Some(Workload::Checks) => Self::CheckWrites,
+            Some(Workload::BulkReads) => Self::BackgroundWrites,
             _ => Self::Writes,
         }
     }

@@ -67,7 +67,7 @@ pub use self::endpoint::{Credentials, Endpoint};
 pub use self::error::{CallError, Cause, parse};
 pub use self::options::Options;
 pub use self::probe::start_probing;
-pub use self::scan::Scan;
+pub use self::scan::{SCAN_STEP_KEYS, Scan, ScanPosition};
 pub use self::scratch::ScratchKeys;
 pub use self::slot::Slot;
 pub use self::time::ServerTime;

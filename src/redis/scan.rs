@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use redis::cmd;
+use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::client::Redis;
@@ -10,9 +11,10 @@ use super::error::{Cause, Result};
 use super::node::Node;
 use super::sharding::{Sharding, check_holds_every_slot};
 use super::slot::SLOT_COUNT;
+use crate::domain::digest::Digest;
 
 /// Keys that Redis looks at in one step, which keeps it near a millisecond.
-const KEYS_PER_STEP: usize = 1_000;
+pub const SCAN_STEP_KEYS: usize = 1_000;
 
 /// Finds every key that exists throughout, or ends in an error. It can find a key more than once.
 pub struct Scan {
@@ -25,9 +27,18 @@ pub struct Scan {
     cursor: u64,
 }
 
+/// How far a scan has come, in a form that another process can go on from.
+#[derive(Serialize, Deserialize)]
+pub struct ScanPosition {
+    /// A digest of the primaries' identities.
+    servers: u64,
+    finished: usize,
+    cursor: u64,
+}
+
 /// What has to stay the same on a server for its scan to be whole. A cursor means nothing to
 /// another process, and a key that moves to a server that was scanned already is missed.
-#[derive(Default, PartialEq)]
+#[derive(Default, PartialEq, Serialize)]
 struct ServerIdentity {
     /// This and the role are `None` on a host that forbids `INFO`.
     run_id: Option<String>,
@@ -54,20 +65,51 @@ impl Scan {
         Ok(Self { redis: Arc::clone(redis), pattern, primaries, finished: 0, cursor: 0 })
     }
 
+    pub fn position(&self) -> ScanPosition {
+        ScanPosition { servers: self.servers(), finished: self.finished, cursor: self.cursor }
+    }
+
+    /// Goes on from `position`. If the servers have changed since, it stays at the start.
+    pub fn resume(&mut self, position: &ScanPosition) {
+        if position.servers == self.servers() {
+            self.finished = position.finished;
+            self.cursor = position.cursor;
+        }
+    }
+
+    /// Whether the next step will return `None`, unless it fails.
+    pub fn is_at_end(&self) -> bool {
+        self.finished >= self.primaries.len()
+    }
+
     /// The next keys, which may be none, or `None` at the end.
     pub async fn next(&mut self, deadline: Instant) -> Result<Option<Vec<Vec<u8>>>> {
+        self.next_among(SCAN_STEP_KEYS, deadline).await
+    }
+
+    /// As [`Self::next`], but Redis looks at only about `count` keys.
+    pub async fn next_among(
+        &mut self,
+        count: usize,
+        deadline: Instant,
+    ) -> Result<Option<Vec<Vec<u8>>>> {
         let Some((primary, _)) = self.primaries.get(self.finished) else {
             self.check_unchanged(deadline).await?;
             return Ok(None);
         };
         let mut command = cmd("SCAN");
-        command.arg(self.cursor).arg("MATCH").arg(&self.pattern).arg("COUNT").arg(KEYS_PER_STEP);
+        command.arg(self.cursor).arg("MATCH").arg(&self.pattern).arg("COUNT").arg(count);
         let (cursor, keys) = primary.ask(&command, deadline).await?;
         self.cursor = cursor;
         if cursor == 0 {
             self.finished += 1;
         }
         Ok(Some(keys))
+    }
+
+    fn servers(&self) -> u64 {
+        let identities: Vec<_> = self.primaries.iter().map(|(_, identity)| identity).collect();
+        Digest::of(rmp_serde::to_vec(&identities).expect("identities are plain data")).number()
     }
 
     async fn check_unchanged(&self, deadline: Instant) -> Result<(), Cause> {

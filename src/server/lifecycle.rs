@@ -55,7 +55,7 @@ pub async fn run(
     // If Redis is slow or down, the start-up goes on while requests are served. It is fused, so it
     // stays pending once it has finished.
     let eviction = if allow_eviction { Eviction::Accepted } else { Eviction::Refused };
-    let mut starting = pin!(startup::connect(store, &layouts, eviction).fuse());
+    let mut starting = pin!(startup::connect(Arc::clone(&store), &layouts, eviction).fuse());
     if let Ok(started) = timeout(FIRST_CONTACT_WAIT, &mut starting).await {
         started?;
     }
@@ -78,6 +78,7 @@ pub async fn run(
     // A body has a whole timeout to arrive, and the work has its own from then on.
     let longest_request = settings.timeout + settings.timeout.max(settings.query_timeout);
     let _ = timeout(longest_request + DRAIN_GRACE, connections.drain()).await;
+    store.rankings.flush_before_exit().await;
     result
 }
 

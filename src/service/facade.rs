@@ -14,11 +14,12 @@ use super::layouts::LayoutService;
 use super::limits::LimitService;
 use super::masks::MaskService;
 use super::records::RecordService;
+use super::reports::ReportService;
 use super::rules::Rules;
 use crate::store::Store;
 
 pub struct ServiceSettings {
-    /// How long an audience query may take.
+    /// How long an audience query, or a read across records, may take.
     pub query_timeout: Duration,
     /// How long an idempotency key is remembered.
     pub idempotency_seconds: u32,
@@ -27,6 +28,7 @@ pub struct ServiceSettings {
 pub struct Service {
     pub layouts: LayoutService,
     pub records: RecordService,
+    pub reports: ReportService,
     pub masks: MaskService,
     pub limits: LimitService,
     pub audiences: AudienceService,
@@ -42,6 +44,7 @@ impl Service {
             layouts: LayoutService::new(Arc::clone(&store)),
             masks: MaskService::new(records.clone()),
             records,
+            reports: ReportService::new(Arc::clone(&store), settings.query_timeout),
             limits: LimitService::new(Arc::clone(&store)),
             audiences: AudienceService::new(Arc::clone(&store), settings.query_timeout),
             store,

@@ -12,10 +12,11 @@
 //! | `access` | Who is calling, and what their token covers |
 //! | `layouts` | Finding, authorizing and listing layouts; records that hit a cap |
 //! | `records` | Reading and changing records |
+//! | `reports` | Reading across records: top lists, histories of many, and listings |
 //! | `masks` | Changing and checking flags |
 //! | `limits` | Rate-limit decisions, and managing one id's limiter |
 //! | `audiences` | Marks, and queries about them |
-//! | `validate` | Bounds on batches and numbers |
+//! | `validate` | Bounds on batches, numbers and days |
 //! | `reply_size`, `budget` | How large a reply may be, and how many large ones may exist at once |
 //! | `deadline` | When an operation has to end |
 //! | `error` | Why an operation failed |
@@ -31,6 +32,7 @@ pub mod limits;
 pub mod masks;
 pub mod records;
 mod reply_size;
+pub mod reports;
 mod rules;
 mod validate;
 

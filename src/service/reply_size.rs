@@ -24,6 +24,16 @@ pub fn of_records(layout: &Layout, count: usize, items: &str) -> Result<usize> {
             REPLY_VALUES_MAX / values_each,
         )));
     }
-    let name_bytes: usize = layout.fields.iter().map(|field| field.name.len()).sum();
-    Ok(count * (RECORD_BYTES + name_bytes + of_values(values_each)))
+    let names = layout.fields.iter().map(|field| field.name.as_str());
+    Ok(of_maps(count, names, values_each))
+}
+
+/// For `count` records or periods, each with these names and this many values.
+pub fn of_maps<'a>(
+    count: usize,
+    names: impl Iterator<Item = &'a str>,
+    values_each: usize,
+) -> usize {
+    let name_bytes: usize = names.map(str::len).sum();
+    count * (RECORD_BYTES + name_bytes + of_values(values_each))
 }

@@ -1,9 +1,11 @@
-//! Bounds on the batches and numbers that callers send.
+//! Bounds on the batches, numbers and days that callers send.
 
 use std::ops::RangeInclusive;
 
 use super::error::{Result, ServiceError};
 use crate::domain::bounds::BATCH_ITEMS_MAX;
+use crate::domain::calendar::Day;
+use crate::domain::cells::Field;
 
 /// No more items than one request may carry.
 pub struct Batch<T>(Vec<T>);
@@ -37,4 +39,23 @@ pub fn within<T: TryFrom<i64>>(name: &str, value: i64, range: RangeInclusive<i64
             Err(ServiceError::Invalid(cause))
         }
     }
+}
+
+/// The days from `from` to `to`, both included.
+pub fn days_through(from: Day, to: Day, days_max: u16) -> Result<Vec<Day>> {
+    if from > to {
+        return Err(ServiceError::Invalid(format!("`from`, {from}, is after `to`, {to}")));
+    }
+    if from + days_max <= to {
+        return Err(ServiceError::Invalid(format!("a range has at most {days_max} days")));
+    }
+    Ok(from.through(to).collect())
+}
+
+/// For a field of a layout with days.
+pub fn check_has_history(field: &Field) -> Result<()> {
+    if !field.has_history {
+        return Err(ServiceError::Invalid(format!("`{}` wraps, and so has no days", field.name)));
+    }
+    Ok(())
 }

@@ -25,7 +25,6 @@ scripts! {
     AUDIENCE_ERASE = "audiences/erase";
     AUDIENCE_MARK = "audiences/mark";
     AUDIENCE_UNMARK = "audiences/unmark";
-    BUCKET_LIST = "records/buckets/list";
     BUCKET_PRUNE = "records/buckets/prune";
     BUCKET_READ = "records/buckets/read";
     BUCKET_UPGRADE = "records/buckets/upgrade";
@@ -34,8 +33,11 @@ scripts! {
     LIMIT_HIT = "limits/hit";
     LIMIT_READ = "limits/read";
     LIMIT_REFUND = "limits/refund";
+    RANKING_OFFER = "rankings/offer";
+    RANKING_SET_ASIDE = "rankings/set_aside";
     RECORD_ADD_ACTORS = "records/add_actors";
     RECORD_DELETE = "records/delete";
+    RECORD_HASH_PAGE = "records/hash_page";
     RECORD_LOAD = "records/load";
     RECORD_REMOVE_ACTOR = "records/remove_actor";
     RECORD_UPDATE = "records/update";

@@ -10,7 +10,9 @@ fn gate() -> String {
 }
 
 fn scope_of(method: &str, path: &str) -> Option<&'static str> {
-    let is_query = path.ends_with(":batchGet") || path.starts_with("/audiences");
+    let is_query = path.ends_with(":batchGet")
+        || path.ends_with(":batchHistory")
+        || path.starts_with("/audiences");
     Some(match (method, path) {
         (_, "/healthz" | "/readyz" | "/metrics") => return None,
         (_, "/ratelimit" | "/ratelimit/{id}" | "/ratelimit/{id}/refund" | "/gate/{policy}") => {

@@ -44,7 +44,7 @@ fn layouts_are_described() {
     let (app, _redis) = built_in();
     let layouts = &app.get("/layouts").ok()["layouts"];
     assert_eq!(layouts[2]["daily"], json!({ "zone": "UTC", "keep_days": 30 }));
-    let tips = json!({ "name": "tips", "type": "u32", "overflow": "fail", "min": 0, "max": u32::MAX, "len": null, "alert": true });
+    let tips = json!({ "name": "tips", "type": "u32", "overflow": "fail", "min": 0, "max": u32::MAX, "len": null, "alert": true, "ranked": false });
     assert_eq!(layouts[2]["fields"][7], tips);
     assert_eq!(layouts[3]["flags"].as_array().unwrap().len(), 32);
     assert_eq!(

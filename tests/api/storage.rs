@@ -93,7 +93,7 @@ fn the_built_in_layouts_keep_their_meaning() {
     let layouts = app.get("/layouts").ok();
     assert_eq!(
         [0, 1, 2, 3].map(|position| layouts["layouts"][position]["fingerprint"].clone()),
-        ["3e2c7a1b", "ed7a0205", "b8fdd596", "57484649"]
+        ["3e2c7a1b", "ee49e162", "b8fdd596", "57484649"]
     );
     app.send("PUT", "/users/1/permissions", json!({ "flags": ["read", "admin"] })).ok();
     assert_eq!(bytes(&redis, "tb:users/permissions:{1}")[8..], *"84000000");

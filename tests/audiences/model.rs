@@ -100,6 +100,27 @@ impl Model {
         }
     }
 
+    /// Follows each actor through the steps, taking the earliest day that will do for each.
+    fn check_ordered_funnel(&mut self, app: &Client) {
+        let steps: Vec<_> = (0..4).map(|_| (EVENTS[self.rng.usize(..3)], self.range())).collect();
+        let mut counts = vec![0; steps.len()];
+        for actor in &self.everyone {
+            let mut reached_on = OLDEST;
+            for (count, &(event, (from, to))) in counts.iter_mut().zip(&steps) {
+                let is_marked = |&day: &i64| self.marked[&(event, day)].contains(actor);
+                let Some(day) = (from.max(reached_on)..=to).find(is_marked) else { break };
+                reached_on = day;
+                *count += 1;
+            }
+        }
+        let steps: Vec<_> = steps.iter().map(|&(event, (from, to))| on(event, from, to)).collect();
+        let query = json!({ "steps": steps, "ordered": true });
+        let reply = ask(app, "funnel", query.clone()).ok();
+        for (step, count) in counts.into_iter().enumerate() {
+            assert_eq!(reply["steps"][step]["count"], count, "step {step} of {query}");
+        }
+    }
+
     fn check_retention(&mut self, app: &Client) {
         let (cohort, returned, (from, to)) = (self.event(), self.event(), self.range());
         let days = self.rng.i64(1..=5);
@@ -121,6 +142,7 @@ fn check_against_sets(app: &Client, seed: u64, rounds: usize) {
     let mut model = Model::marked_on(app, seed);
     for _ in 0..rounds {
         model.check_funnel(app);
+        model.check_ordered_funnel(app);
         model.check_retention(app);
     }
 }

@@ -28,6 +28,27 @@ fn a_funnel_step_counts_those_in_every_step_before() {
 }
 
 #[test]
+fn an_ordered_funnel_leaves_out_those_who_paid_before_they_saw_the_offer() {
+    let (_redis, _project, app) = start();
+    mark(&app, "pay", -5, ["early", "twice"]);
+    mark(&app, "offer", -2, ["early", "twice", "same_day", "late"]);
+    mark(&app, "pay", -2, ["same_day"]);
+    mark(&app, "pay", 0, ["late", "twice"]);
+    let steps = [on("offer", -7, 0), on("pay", -7, 0)];
+    let paid = |ordered| {
+        let reply = ask(&app, "funnel", json!({ "steps": steps, "ordered": ordered })).ok();
+        reply["steps"][1].clone()
+    };
+    assert_eq!(paid(false)["count"], 4);
+    assert_eq!(paid(true), json!({ "count": 3, "of_previous": 0.75, "of_first": 0.75 }));
+
+    let refused = |steps| ask(&app, "funnel", json!({ "steps": steps, "ordered": true }));
+    let compound = vec![steps[0].clone(), json!({ "not": steps[1] })];
+    refused(compound).problem(400, "invalid_request").naming("`steps[1]` has an operator");
+    refused(vec![steps[0].clone(); 101]).naming("at most 100 steps");
+}
+
+#[test]
 fn an_empty_store_has_no_shares_and_has_seen_nothing() {
     let (_redis, _project, app) = start();
     let nobody = json!({ "not": { "event": "view" } });

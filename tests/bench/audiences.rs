@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::slow_log;
 use crate::support::{Client, Project, Redis, day, in_parallel};
-use crate::{info, peak_megabytes, verdict};
+use crate::{freed, milliseconds, peak_megabytes, verdict};
 
 const DAYS: usize = 30;
 /// Each day, one actor in this many does the event. A bitmap is as long for few as for many.
@@ -130,17 +130,4 @@ fn median_time(app: &Client, question: &str, body: &Value) -> f64 {
     });
     times.sort_by(f64::total_cmp);
     times[RUNS / 2]
-}
-
-fn milliseconds(since: Instant) -> f64 {
-    since.elapsed().as_secs_f64() * 1_000.
-}
-
-/// Deletes the keys, and returns the bytes that Redis got back. `MEMORY USAGE` leaves some out.
-fn freed(redis: &Redis, patterns: &[&str]) -> f64 {
-    let keys: Vec<_> = patterns.iter().flat_map(|pattern| redis.keys(pattern)).collect();
-    redis.run(&["CONFIG", "SET", "lazyfree-lazy-user-del", "no", "latency-tracking", "no"]);
-    let before = info(redis, "used_memory");
-    redis.run(&std::iter::once("DEL").chain(keys.iter().map(String::as_str)).collect::<Vec<_>>());
-    before - info(redis, "used_memory")
 }

@@ -4,6 +4,7 @@
 
 mod audiences;
 mod memory;
+mod reads;
 mod slow_log;
 mod speed;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
@@ -11,12 +12,15 @@ mod speed;
 mod support;
 mod transfer;
 
+use std::time::Instant;
+
 use support::Redis;
 
-const SECTIONS: [(&str, fn()); 4] = [
+const SECTIONS: [(&str, fn()); 5] = [
     ("speed", speed::run),
     ("memory", memory::run),
     ("transfer", transfer::run),
+    ("reads", reads::run),
     ("audiences", audiences::run),
 ];
 
@@ -47,4 +51,17 @@ fn peak_megabytes(pid: u32) -> Option<f64> {
 /// How a figure stands to its target, for a table's last column.
 fn verdict(met: bool) -> &'static str {
     if met { "met" } else { "**missed**" }
+}
+
+fn milliseconds(since: Instant) -> f64 {
+    since.elapsed().as_secs_f64() * 1_000.
+}
+
+/// Deletes the keys, and returns the bytes that Redis got back. `MEMORY USAGE` leaves some out.
+fn freed(redis: &Redis, patterns: &[&str]) -> f64 {
+    let keys: Vec<_> = patterns.iter().flat_map(|pattern| redis.keys(pattern)).collect();
+    redis.run(&["CONFIG", "SET", "lazyfree-lazy-user-del", "no", "latency-tracking", "no"]);
+    let before = info(redis, "used_memory");
+    redis.run(&std::iter::once("DEL").chain(keys.iter().map(String::as_str)).collect::<Vec<_>>());
+    before - info(redis, "used_memory")
 }

@@ -171,7 +171,7 @@ fn a_cluster_node_behind_a_plain_url_is_named_as_the_mistake() {
     Project::new(&other.url()).run(&["migrate"]).fails_with(&["redis+cluster://"]);
     // On the registry's own node, nothing is redirected, and a scan would find a third of the keys.
     let project = Project::new(&cluster.nodes[owner(&cluster, "tb:layouts")].url());
-    project.run(&["migrate"]).ok();
+    project.run(&["migrate"]).fails_with(&["pages/traffic", "redis+cluster://"]);
     project.run(&["forget", "posts/stats"]).fails_with(&["redis+cluster://"]);
 }
 

@@ -99,7 +99,8 @@ fn a_node_that_hides_being_one_of_several_is_not_scanned() {
     let holds_registry = |node: &&Redis| node.try_run::<u8>(&["EXISTS", "tb:layouts"]).is_ok();
     let node = cluster.nodes.iter().find(holds_registry).unwrap();
     node.run(&["ACL", "SETUSER", "default", "-cluster", "-info"]);
-    let project = Project::new(&node.url());
+    let project =
+        Project::new(&node.url()).layouts(&[layout("posts/stats", 1, "", &["views u8 sat"])]);
     project.run(&["migrate"]).ok();
     project.run(&["export", "posts/stats"]).fails_with(&["redis+cluster://"]);
 }

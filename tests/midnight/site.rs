@@ -49,19 +49,33 @@ impl Site {
     pub fn assert_visits(&self, day: &str, count: u64) {
         assert_eq!(history(&self.app, &format!("from={day}&to={day}")), json!({ day: count }));
         self.viewers_on(day).has(json!({ "count": count }));
+        assert_eq!(self.sum_on(day), json!({ "n": count }));
+        let top = self.top_on(day).has(json!({ "complete": true })).ok();
+        assert_eq!(top["records"][0]["value"].as_u64().unwrap_or(0), count);
     }
 
     #[track_caller]
     pub fn assert_not_kept(&self, day: &str) {
         assert_eq!(history(&self.app, &format!("from={day}&to={day}")), json!({ day: null }));
         self.viewers_on(day).problem(422, "outside_retention");
+        assert_eq!(self.sum_on(day), Value::Null);
+        self.top_on(day).problem(422, "outside_retention");
+    }
+
+    fn sum_on(&self, day: &str) -> Value {
+        let body = json!({ "ids": [1], "from": day, "to": day, "sum": true });
+        self.app.send("POST", "/t/r:batchHistory", body).ok()["periods"][0]["values"].take()
+    }
+
+    fn top_on(&self, day: &str) -> Reply {
+        self.app.get(&format!("/t/r:top?field=n&to={day}"))
     }
 }
 
 pub fn project(redis_url: &str, zone: &str, layout_options: &str) -> Project {
     let options = format!("{layout_options}\ndaily = {{ zone = {zone:?}, keep_days = 3 }}");
     Project::new(redis_url)
-        .layouts(&[layout("t/r", 1, &options, &["n u8 fail max = 5"])])
+        .layouts(&[layout("t/r", 1, &options, &["n u8 fail max = 5, ranked = true"])])
         .config(&format!("[audiences]\nzone = {zone:?}\nkeep_days = 3\n"))
 }
 

@@ -5,13 +5,15 @@
 -- src/store/records/protocol/fast_increment.rs writes the cells, and says which plans qualify.
 
 -- Adds to one cell of a key's string. Returns the offset of the cell's bytes and those bytes anew,
--- or nil if the string is not of this version or the sum is out of range.
+-- or nil if the string is not of this version or the sum is out of range. If the field is ranked,
+-- it returns the sum too.
 --
 -- The cell lies in the bytes that `format` reads at `offset`. Its lowest bit is worth `unit` there,
 -- and it can hold `span` different values, of which those from `first_negative` are below zero.
 local function add(
   image, times,
-  amount, fingerprint, key_bytes, offset, position, format, unit, span, first_negative, min, max
+  amount, fingerprint, key_bytes, offset, position, format, unit, span, first_negative, min, max,
+  is_ranked
 )
   if not image or #image ~= key_bytes or struct.unpack(">I4", image) ~= fingerprint then
     return nil
@@ -24,11 +26,12 @@ local function add(
   end
   local sum = value + amount * times
   if value >= min and value <= max and sum >= min and sum <= max then
-    return offset, struct.pack(format, around + (sum % span - cell_bits) * unit)
+    local bytes = struct.pack(format, around + (sum % span - cell_bits) * unit)
+    return offset, bytes, is_ranked and sum
   end
 end
 
--- Applies one step, and returns the record's image as it was, or nil if it wrote nothing.
+-- Applies one step, and returns its reply, or nil if it wrote nothing.
 -- `prefetched` has the string of each key, if they have been read together.
 return function(cell, slice_cell, times, keys, first_key, _, prefetched)
   local key = keys[first_key]
@@ -40,11 +43,15 @@ return function(cell, slice_cell, times, keys, first_key, _, prefetched)
   if slice_cell then
     local slice_key = keys[first_key + 1]
     local slice_image = prefetched and prefetched[first_key + 1] or redis.pcall("GET", slice_key)
-    local slice_offset, slice_bytes = add(slice_image, times, cmsgpack.unpack(slice_cell))
+    local slice_offset, slice_bytes, slice_value =
+      add(slice_image, times, cmsgpack.unpack(slice_cell))
     if not slice_offset then
       return nil
     end
     redis.call("SETRANGE", slice_key, slice_offset, slice_bytes)
+    if slice_value then
+      image = image .. struct.pack(">d", slice_value)
+    end
   end
   redis.call("SETRANGE", key, offset, bytes)
   return image

@@ -9,8 +9,9 @@ local HEADER = ""
 local HEADER_BYTES = 4
 
 -- Adds to one column of a record's entry. Returns the bucket's header and the entry anew, or nil if
--- the bucket is not of this version or the sum is out of range.
-local function add(key, id, times, amount, fingerprint, columns, column, min, max)
+-- the bucket is not of this version or the sum is out of range. If the field is ranked, it returns
+-- the sum too.
+local function add(key, id, times, amount, fingerprint, columns, column, min, max, is_ranked)
   local found = redis.pcall("HMGET", key, HEADER, id)
   local header, bytes = found[1], found[2]
   if not header or #header ~= HEADER_BYTES or struct.unpack(">I4", header) ~= fingerprint then
@@ -32,26 +33,31 @@ local function add(key, id, times, amount, fingerprint, columns, column, min, ma
   values[column] = sum
   -- An entry keeps its form unless a zero comes or goes.
   if value == 0 or sum == 0 then
-    return header, entry.encode(values)
+    return header, entry.encode(values), is_ranked and sum
   end
-  return header, cmsgpack.pack(values)
+  return header, cmsgpack.pack(values), is_ranked and sum
 end
 
--- Applies one step, and returns the record's image as it now is, or nil if it wrote nothing.
+-- Applies one step, and returns its reply, or nil if it wrote nothing.
 return function(cell, slice_cell, times, keys, first_key, id)
   local key = keys[first_key]
   local header, bytes = add(key, id, times, cmsgpack.unpack(cell))
   if not header then
     return nil
   end
+  local slice_value
   if slice_cell then
     local slice_key = keys[first_key + 1]
-    local _, slice_bytes = add(slice_key, id, times, cmsgpack.unpack(slice_cell))
+    local _, slice_bytes, sum = add(slice_key, id, times, cmsgpack.unpack(slice_cell))
     if not slice_bytes then
       return nil
     end
     redis.call("HSET", slice_key, id, slice_bytes)
+    slice_value = sum
   end
   redis.call("HSET", key, id, bytes)
+  if slice_value then
+    return header .. bytes .. struct.pack(">d", slice_value)
+  end
   return header .. bytes
 end

@@ -17,6 +17,7 @@ pub struct FieldEntry {
     max: Option<i64>,
     len: Option<u16>,
     alert: Option<bool>,
+    ranked: Option<bool>,
     renamed_from: Option<String>,
 }
 
@@ -37,6 +38,7 @@ impl FieldEntry {
             alert: self.alert.unwrap_or(true),
             renamed_from: self.renamed_from.clone(),
             retired: false,
+            ranked: self.ranked.unwrap_or(false),
         })
     }
 

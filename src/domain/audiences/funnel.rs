@@ -6,8 +6,7 @@ use super::days::Calendar;
 use super::error::InvalidQuery;
 use super::event::{Event, EventDay};
 use super::expression::{Accumulator, Expression, Operator};
-use super::query::{Actors, Query};
-use crate::domain::bounds::EVENT_DAYS_MAX;
+use super::query::{Actors, Query, check_read_count};
 use crate::domain::calendar::Day;
 
 /// Expressions are flattened into instructions, so that the work can pause wherever a bitmap has yet
@@ -101,12 +100,7 @@ impl Funnel {
             self.program.push(Instruction::Read);
             self.reads.push(EventDay { event: event.clone(), day });
         }
-        if self.reads.len() > EVENT_DAYS_MAX {
-            return Err(InvalidQuery::Invalid(format!(
-                "a query reads at most {EVENT_DAYS_MAX} event-days: ask about fewer events or days"
-            )));
-        }
-        Ok(())
+        check_read_count(self.reads.len())
     }
 
     /// Gives a set to the innermost open operator. If none is open, the set is a finished step.

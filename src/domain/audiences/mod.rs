@@ -4,7 +4,7 @@
 //! - `event`: events, and the marks that record them.
 //! - `partition`: how actors are divided among keys.
 //! - `days`: which days are kept.
-//! - `query`: what every query has in common. There are two kinds, `funnel` and `cohorts`.
+//! - `query`: what every query has in common. The kinds are `funnel`, `ordered_funnel` and `cohorts`.
 //! - `expression`: the sets of actors that a funnel's steps describe.
 //! - `error`: why a query or a day is refused.
 
@@ -15,6 +15,7 @@ mod error;
 mod event;
 mod expression;
 mod funnel;
+mod ordered_funnel;
 mod partition;
 mod query;
 
@@ -25,5 +26,6 @@ pub use self::error::{InvalidQuery, OutsideRetention};
 pub use self::event::{Event, EventDay, Mark};
 pub use self::expression::{Expression, Operator};
 pub use self::funnel::Funnel;
+pub use self::ordered_funnel::OrderedFunnel;
 pub use self::partition::{CHUNK_ACTORS, Partition};
 pub use self::query::{Actors, Query};

@@ -2,7 +2,9 @@
 
 use fixedbitset::FixedBitSet;
 
+use super::error::InvalidQuery;
 use super::event::EventDay;
+use crate::domain::bounds::EVENT_DAYS_MAX;
 
 /// A set of one chunk's actors, with a bit for each. Actors beyond its length are not in it.
 pub type Actors = FixedBitSet;
@@ -18,4 +20,13 @@ pub trait Query: Send + 'static {
 
     /// Takes the next of [`Self::reads`].
     fn feed(&mut self, actors: Actors);
+}
+
+pub(super) fn check_read_count(count: usize) -> Result<(), InvalidQuery> {
+    if count > EVENT_DAYS_MAX {
+        return Err(InvalidQuery::Invalid(format!(
+            "a query reads at most {EVENT_DAYS_MAX} event-days: ask about fewer events or days"
+        )));
+    }
+    Ok(())
 }

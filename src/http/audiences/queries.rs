@@ -31,6 +31,9 @@ struct FunnelQuery {
     #[serde(deserialize_with = "expressions")]
     #[schema(value_type = Vec<WireExpression>, min_items = 1)]
     steps: Vec<Expression>,
+    /// Counts an actor for a step only on or after the day on which they reached the step before.
+    /// Each step is then a plain event.
+    ordered: Option<bool>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -67,8 +70,8 @@ pub async fn count(request: Request) -> Reply {
 pub fn funnel_doc() -> RouteDoc {
     RouteDoc::new("funnel", "Count a funnel")
         .description(
-            "A step counts those in it and in every step before. The steps are not ordered in \
-             time: an actor counts even if a later step happened first.",
+            "A step counts those in it and in every step before. Unless it is `ordered`, an \
+             actor counts even if a later step happened first.",
         )
         .names_days()
         .body::<FunnelQuery>()
@@ -76,8 +79,12 @@ pub fn funnel_doc() -> RouteDoc {
 }
 
 pub async fn funnel(request: Request) -> Reply {
-    let FunnelQuery { steps } = request.body()?;
-    let answer = request.service().audiences.funnel(&request.caller, &steps).await?;
+    let FunnelQuery { steps, ordered } = request.body()?;
+    let audiences = &request.service().audiences;
+    let answer = match ordered {
+        Some(true) => audiences.ordered_funnel(&request.caller, &steps).await?,
+        _ => audiences.funnel(&request.caller, &steps).await?,
+    };
     let steps = answer.found.iter().map(|step| FunnelStep {
         count: step.count,
         of_previous: step.share_of_previous,

@@ -39,7 +39,7 @@ impl MaskState {
 }
 
 /// Serializes as a list of names without copying them, since a batch can have a million.
-struct HeldFlags(Values);
+pub struct HeldFlags(pub Values);
 
 impl Serialize for HeldFlags {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {

@@ -11,7 +11,7 @@ use crate::domain::layout::Layout;
 use crate::http::auth::TOKEN_HEADER;
 use crate::http::problem::ProblemDocument;
 use crate::http::records::refusals::ConflictMembers;
-use crate::http::records::values::{FieldValue, Number};
+use crate::http::records::values::{FieldValue, Number, Sum};
 use crate::http::route_doc::{Schemas, register};
 use crate::http::routes::{AUDIENCES, MASKS, OPERATIONS, RATE_LIMITS, RECORDS};
 use crate::http::routing::route::{LayoutFeature, Route};
@@ -58,6 +58,7 @@ fn shared_schemas() -> Schemas {
     register::<ConflictMembers>(&mut schemas);
     register::<Int>(&mut schemas);
     register::<Number>(&mut schemas);
+    register::<Sum>(&mut schemas);
     register::<FieldValue>(&mut schemas);
     schemas
 }
@@ -109,6 +110,7 @@ fn has_feature(layout: &Layout, feature: Option<LayoutFeature>) -> bool {
     match feature {
         Some(LayoutFeature::Daily) => layout.definition.daily.is_some(),
         Some(LayoutFeature::Total) => layout.definition.total,
+        Some(LayoutFeature::Ranked) => layout.has_ranked_fields(),
         None => true,
     }
 }

@@ -65,6 +65,8 @@ struct FieldSummary<'a> {
     max: i64,
     len: Option<u16>,
     alert: bool,
+    /// Whether `:top` takes it.
+    ranked: bool,
 }
 
 pub fn list_doc() -> RouteDoc {
@@ -123,6 +125,7 @@ fn summarize_field(field: &Field) -> FieldSummary<'_> {
         max: field.max,
         len: field.len,
         alert: field.alert,
+        ranked: field.ranked,
     }
 }
 

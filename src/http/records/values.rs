@@ -47,6 +47,24 @@ impl Serialize for Number {
     }
 }
 
+/// A sum of values, which can pass 64 bits.
+pub struct Sum(pub i128, pub Int64);
+
+schema!(Sum, "Sum", {
+    "description": "An exact sum, which can pass 64 bits. With `?int64=string`, a decimal string.",
+    "oneOf": [{ "type": "integer" }, { "type": "string" }]
+});
+
+impl Serialize for Sum {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self(value, int64) = self;
+        match int64 {
+            Int64::Number => serializer.serialize_i128(*value),
+            Int64::String => serializer.collect_str(value),
+        }
+    }
+}
+
 /// A single value, or all those of an array field.
 pub struct FieldValue<'a> {
     pub numbers: &'a [i64],

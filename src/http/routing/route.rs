@@ -67,6 +67,7 @@ pub enum Caching {
 #[derive(Clone, Copy, PartialEq)]
 pub enum LayoutFeature {
     Daily,
+    Ranked,
     Total,
 }
 

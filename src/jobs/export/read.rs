@@ -14,13 +14,10 @@ use crate::jobs::steps::deadline;
 use crate::store::Store;
 use crate::store::error::isolate_damage;
 use crate::store::records::placement::KeyKind;
-use crate::store::records::{BucketCursor, Finding, FoundKey, ValuesKey};
+use crate::store::records::{Finding, FoundKey, HashPosition};
 
 /// Keys read at a time. A page of actors can take 100 KB.
 const KEYS_PER_STEP: usize = 128;
-
-/// Buckets read at a time. Redis serves nobody else meanwhile, and one can have 512 records.
-const BUCKETS_PER_STEP: usize = 16;
 
 /// All that was read of a layout.
 pub struct StoredRows {
@@ -64,23 +61,21 @@ pub async fn read_rows(
 
 impl RowReader<'_> {
     async fn read_step(&mut self, keys: impl Iterator<Item = FoundKey>) -> anyhow::Result<()> {
-        let mut values_keys = Vec::new();
-        let mut buckets = Vec::new();
+        let mut values = self.store.records.key_reader(&self.rows.lineage);
         let mut records_with_actors = Vec::new();
         for key in keys {
             match key.kind {
-                Some(KeyKind::Values { day, .. }) if self.wants(day) => values_keys.push(key),
-                Some(KeyKind::Bucket { day }) if self.wants(day) => {
-                    buckets.push(ValuesKey { name: key.name, day }.into());
-                }
                 Some(KeyKind::Actors(record)) if self.format == ExportFormat::Ndjson => {
                     records_with_actors.push(record);
                 }
+                Some(ref kind) if kind.holds_values(|day| self.wants(day)) => values.add(key),
                 _ => {}
             }
         }
-        self.read_values(values_keys).await?;
-        self.read_buckets(buckets).await?;
+        while let Some(findings) = values.next(deadline()).await? {
+            self.push_findings(findings)?;
+        }
+        self.rows.lineage = values.lineage;
         self.read_actors(records_with_actors).await
     }
 
@@ -93,30 +88,11 @@ impl RowReader<'_> {
         }
     }
 
-    async fn read_values(&mut self, keys: Vec<FoundKey>) -> anyhow::Result<()> {
-        let maintenance = &self.store.records.maintenance;
-        let (lineage, findings) = maintenance.read(&self.rows.lineage, keys, deadline()).await?;
-        self.rows.lineage = lineage;
-        self.push_findings(findings)
-    }
-
-    async fn read_buckets(&mut self, mut cursors: Vec<BucketCursor>) -> anyhow::Result<()> {
-        let buckets = &self.store.records.buckets;
-        while !cursors.is_empty() {
-            let step = cursors.split_off(cursors.len().saturating_sub(BUCKETS_PER_STEP));
-            let listing = buckets.list(&self.rows.lineage, step, deadline()).await?;
-            self.rows.lineage = listing.lineage;
-            self.push_findings(listing.findings)?;
-            cursors.extend(listing.unfinished);
-        }
-        Ok(())
-    }
-
     fn push_findings(&mut self, findings: Vec<Finding>) -> anyhow::Result<()> {
         for finding in findings {
             match finding {
                 Finding::Values { record, day, values } => self.push(&row(record, day, &values))?,
-                Finding::Unreadable { what, cause } => self.leave_out(&what, &cause),
+                Finding::Unreadable { what, cause, .. } => self.leave_out(&what, &cause),
             }
         }
         Ok(())
@@ -124,7 +100,8 @@ impl RowReader<'_> {
 
     async fn read_actors(&mut self, records: Vec<RecordId>) -> anyhow::Result<()> {
         let layout = Arc::clone(self.rows.lineage.latest());
-        let mut cursors: Vec<_> = records.into_iter().map(|record| (record, 0)).collect();
+        let mut cursors: Vec<_> =
+            records.into_iter().map(|record| (record, HashPosition::default())).collect();
         while !cursors.is_empty() {
             let pages = self.store.records.actors.pages(&layout, &cursors, deadline()).await;
             for ((record, _), page) in std::mem::take(&mut cursors).into_iter().zip(pages) {
@@ -141,8 +118,8 @@ impl RowReader<'_> {
                     let subject = Subject::Actor(actor);
                     self.push(&Row::new(record.clone(), subject, Row::NO_LINE, values))?;
                 }
-                if page.cursor != 0 {
-                    cursors.push((record, page.cursor));
+                if let Some(position) = page.next {
+                    cursors.push((record, position));
                 }
             }
         }

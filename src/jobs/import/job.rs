@@ -10,7 +10,7 @@ use super::write::write_rows;
 use crate::domain::lineage::LayoutFiles;
 use crate::jobs::observer::{Extent, Observer, Progress};
 use crate::jobs::rows::Row;
-use crate::jobs::steps::{confirm_replicated, deadline};
+use crate::jobs::steps::{confirm_replicated, deadline, pace};
 use crate::store::Store;
 use crate::store::registry::Drops;
 
@@ -101,6 +101,8 @@ impl<'a> ImportJob<'a> {
                 write_rows(self.store, lineage, unwritten, round.as_ref(), deadline).await?;
             losses.warn(self.observer);
             if let Some(round) = &round {
+                // A later run skips what is committed, and so would not rank it.
+                self.store.rankings.flush(deadline).await?;
                 round.commit(unwritten, losses.count()).await?;
             }
             report.losses += losses.count();
@@ -112,6 +114,8 @@ impl<'a> ImportJob<'a> {
             let losses_of_all_runs = round.finish().await?;
             report.losses = report.losses.max(losses_of_all_runs);
         }
+        self.store.rankings.flush(deadline()).await?;
+        self.store.rankings.review(pace()).await?;
         confirm_replicated(self.store).await?;
         Ok(report)
     }

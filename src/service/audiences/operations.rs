@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::cursor::ListCursor;
 use super::types::{ActorPage, RetentionRequest, RetentionTable, StepCount};
 use crate::domain::audiences::{
-    Activity, Calendar, Cohorts, Expression, Funnel, InvalidQuery, Query,
+    Activity, Calendar, Cohorts, Expression, Funnel, InvalidQuery, OrderedFunnel, Query,
 };
 use crate::domain::bounds::DAYS_MAX;
 use crate::redis::{CallError, Cause};
@@ -94,9 +94,20 @@ impl AudienceService {
         let (running, funnel) = self.start(compile, self.deadline()).await?;
 
         let Answer { found: funnel, unseen } = self.run(calendar, funnel, running).await?;
-        let counts = funnel.counts();
-        let steps = (0..counts.len()).map(|step| StepCount::at(step, counts));
-        Ok(Answer { found: steps.collect(), unseen })
+        Ok(Answer { found: StepCount::all(funnel.counts()), unseen })
+    }
+
+    pub async fn ordered_funnel(
+        &self,
+        caller: &Caller,
+        steps: &[Expression],
+    ) -> Result<Answer<Vec<StepCount>>> {
+        let calendar = &caller.rules().calendar;
+        let compile = |now| OrderedFunnel::new(steps, calendar, now);
+        let (running, funnel) = self.start(compile, self.deadline()).await?;
+
+        let Answer { found: funnel, unseen } = self.run(calendar, funnel, running).await?;
+        Ok(Answer { found: StepCount::all(funnel.counts()), unseen })
     }
 
     pub async fn list(

@@ -14,7 +14,11 @@ pub struct StepCount {
 }
 
 impl StepCount {
-    pub(super) fn at(step: usize, counts: &[u64]) -> Self {
+    pub(super) fn all(counts: &[u64]) -> Vec<Self> {
+        (0..counts.len()).map(|step| Self::at(step, counts)).collect()
+    }
+
+    fn at(step: usize, counts: &[u64]) -> Self {
         let count = counts[step];
         let share_of = |base: u64| (base > 0).then(|| count as f64 / base as f64);
         Self {

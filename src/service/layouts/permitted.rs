@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use crate::domain::cells::Element;
+use crate::domain::cells::{Element, Field};
 use crate::domain::id::Id;
 use crate::domain::layout::{Layout, RecordId};
 use crate::domain::lineage::Lineage;
 use crate::service::access::Caller;
 use crate::service::error::{Result, ServiceError};
+use crate::service::validate::Batch;
 
 /// A registered layout. It tells only what is needed to pick an operation.
 pub struct FoundLayout {
@@ -44,6 +45,26 @@ impl PermittedLayout {
         self.latest().record_id(id).map_err(ServiceError::invalid)
     }
 
+    pub(in crate::service) fn record_ids(&self, ids: Batch<Id>) -> Result<Vec<RecordId>> {
+        let ids = ids.into_items();
+        let mut records = Vec::with_capacity(ids.len());
+        for (position, id) in ids.into_iter().enumerate() {
+            let record = self.latest().record_id(id).map_err(|cause| {
+                ServiceError::Invalid(format!("in the body, at `ids[{position}]`: {cause}"))
+            })?;
+            records.push(record);
+        }
+        Ok(records)
+    }
+
+    pub(in crate::service) fn check_has_actors(&self) -> Result<()> {
+        if !self.latest().definition.total {
+            let cause = "actors are counted in a total, and this layout has `total = false`";
+            return Err(ServiceError::invalid(cause));
+        }
+        Ok(())
+    }
+
     /// Resolves the name of a field or a flag, such as `likes` or `hours.3`.
     pub fn element(&self, label: &str) -> Result<Element> {
         let layout = self.latest();
@@ -52,6 +73,12 @@ impl PermittedLayout {
             Err(cause) if layout.definition.mask => Err(ServiceError::UnknownFlag(cause)),
             Err(cause) => Err(ServiceError::UnknownField(cause)),
         }
+    }
+
+    pub(in crate::service) fn field_and_element(&self, label: &str) -> Result<(&Field, Element)> {
+        let element = self.element(label)?;
+        let field = self.latest().numbered(element.field).expect("the element is of this version");
+        Ok((field, element))
     }
 
     pub(in crate::service) fn latest(&self) -> &Layout {

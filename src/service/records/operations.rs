@@ -14,7 +14,7 @@ use crate::domain::layout::RecordId;
 use crate::domain::receipt::Receipt;
 use crate::domain::update::{Update, Write};
 use crate::service::budget::{ReplyBudget, Reserved};
-use crate::service::error::{Result, ServiceError};
+use crate::service::error::Result;
 use crate::service::layouts::PermittedLayout;
 use crate::service::reply_size;
 use crate::service::validate::Batch;
@@ -70,7 +70,7 @@ impl RecordService {
         deadline: Instant,
     ) -> Result<Reserved<Vec<BatchRead>>> {
         let lineage = layout.lineage();
-        let ids = record_ids(layout, ids)?;
+        let ids = layout.record_ids(ids)?;
         let bytes = reply_size::of_records(layout.latest(), ids.len(), "ids")?;
         let reservation = self.read_replies.reserve(bytes, deadline).await?;
 
@@ -196,16 +196,4 @@ impl RecordService {
         let update = updates::patch(layout, item.patch)?;
         Ok(Write { record, update, idempotency_key })
     }
-}
-
-fn record_ids(layout: &PermittedLayout, ids: Batch<Id>) -> Result<Vec<RecordId>> {
-    let ids = ids.into_items();
-    let mut records = Vec::with_capacity(ids.len());
-    for (position, id) in ids.into_iter().enumerate() {
-        let record = layout.latest().record_id(id).map_err(|cause| {
-            ServiceError::Invalid(format!("in the body, at `ids[{position}]`: {cause}"))
-        })?;
-        records.push(record);
-    }
-    Ok(records)
 }

@@ -8,6 +8,7 @@ use crate::domain::id::Id;
 use crate::domain::layout::Layout;
 use crate::service::error::{Result, ServiceError};
 use crate::service::layouts::PermittedLayout;
+use crate::service::validate::days_through;
 use crate::store::records::Record;
 
 const DEFAULT_HISTORY_DAYS: u16 = 7;
@@ -64,16 +65,10 @@ pub struct DayRange {
 }
 
 impl DayRange {
-    pub(super) fn days(self, today: Day) -> Result<Vec<Day>> {
+    pub(in crate::service) fn days(self, today: Day) -> Result<Vec<Day>> {
         let to = self.to.unwrap_or(today);
         let from = self.from.unwrap_or(to - (DEFAULT_HISTORY_DAYS - 1));
-        if from > to {
-            return Err(ServiceError::Invalid(format!("`from`, {from}, is after `to`, {to}")));
-        }
-        if from + DAYS_MAX <= to {
-            return Err(ServiceError::Invalid(format!("a range has at most {DAYS_MAX} days")));
-        }
-        Ok(from.through(to).collect())
+        days_through(from, to, DAYS_MAX)
     }
 }
 

@@ -61,10 +61,7 @@ pub fn count_actor(
     actor: Id,
     direction: Direction,
 ) -> Result<Update> {
-    if !layout.latest().definition.total {
-        let cause = "actors are counted in a total, and this layout has `total = false`";
-        return Err(ServiceError::invalid(cause));
-    }
+    layout.check_has_actors()?;
     Ok(Update { actor: Some(actor), ..Update::single(element, add(direction, 1)) })
 }
 

@@ -5,7 +5,7 @@
 //!
 //! - `marks`: sets marks, through the script calls that `mark_batch` builds.
 //! - `actors`: reads and removes the marks of one actor.
-//! - `queries`: answers queries. Each waits in `query_queue`, reads an `inventory` of what is
+//! - `queries`: answers queries. Each waits for its turn, reads an `inventory` of what is
 //!   stored, and is then fed its `bitmaps`.
 //! - `day_bounds`: reads how the stored days were bounded.
 //! - `time`: asks the servers that hold the partitions what day it is.
@@ -21,7 +21,6 @@ mod marks;
 mod position;
 mod protocol;
 mod queries;
-mod query_queue;
 mod time;
 
 use self::actors::ActorStore;

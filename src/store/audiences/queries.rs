@@ -6,7 +6,6 @@ use tokio::time::Instant;
 use super::bitmaps;
 use super::inventory::Inventory;
 use super::position::{Chunk, Position};
-use super::query_queue::QueryQueue;
 use super::time::latest_time;
 use crate::domain::audiences::{Calendar, Event, Funnel, OutsideRetention, Query};
 use crate::domain::bounds::LIST_PAGE_ACTORS_MAX;
@@ -14,6 +13,7 @@ use crate::domain::codec::Unreadable;
 use crate::redis::{Access, ServerTime, parse};
 use crate::store::context::Context;
 use crate::store::error::Result;
+use crate::store::query_queue::QueryQueue;
 
 pub struct Answer<T> {
     pub found: T,

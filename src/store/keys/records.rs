@@ -3,8 +3,10 @@
 use super::tag::escape;
 use crate::domain::buckets::BucketPosition;
 use crate::domain::calendar::Day;
+use crate::domain::cells::Element;
 use crate::domain::digest::Digest;
 use crate::domain::id::Id;
+use crate::domain::rankings::Ranking;
 
 /// Most stems fit this, and so are built without growing.
 const BUCKET_STEM_BYTES: usize = 80;
@@ -24,6 +26,30 @@ impl LayoutKeys<'_> {
 
     pub fn capped(self, field: u16) -> String {
         format!("{}capped:{field}", self.prefix())
+    }
+
+    /// Matches the keys of totals, or with `day`, those of its slices. It may match others too.
+    pub fn values_pattern(self, day: Option<Day>, in_buckets: bool) -> String {
+        match day {
+            Some(day) => format!("{}{{*:{}", self.prefix(), day.number()),
+            None if in_buckets => format!("{}{{*}}:t?", self.prefix()),
+            None => format!("{}{{*}}", self.prefix()),
+        }
+    }
+
+    pub fn ranking(self, Ranking { element, day }: Ranking) -> String {
+        let of_totals = format!("{}top:{}.{}", self.prefix(), element.field, element.index);
+        match day {
+            Some(day) => format!("{of_totals}:{}", day.number()),
+            None => of_totals,
+        }
+    }
+
+    /// The element whose totals or days `key` ranks, if it is a ranking's.
+    pub fn ranked_element(self, key: &str) -> Option<Element> {
+        let rest = key.strip_prefix(&self.prefix())?.strip_prefix("top:")?;
+        let (field, index) = rest.split(':').next()?.split_once('.')?;
+        Some(Element { field: field.parse().ok()?, index: index.parse().ok()? })
     }
 
     pub fn import_checkpoint(self, source: Digest) -> String {

@@ -4,6 +4,7 @@ use redis::Value;
 use serde::Serialize;
 use tokio::time::Instant;
 
+use super::hash_page::{FIELDS_PER_PAGE, HashPage, HashPosition};
 use super::{placement, report};
 use crate::domain::cells::Element;
 use crate::domain::codec::{self, Unreadable};
@@ -13,16 +14,24 @@ use crate::domain::lineage::Lineage;
 use crate::redis::{Access, Cause, Workload, parse};
 use crate::store::context::Context;
 use crate::store::error::{Result, isolate_damage};
+use crate::store::pace::Pace;
 use crate::store::scripts::{RECORD_ADD_ACTORS, RECORD_REMOVE_ACTOR};
 
-/// Actors asked for from one Hash at a time. Many Hashes are asked at once.
-const ACTORS_PER_PAGE: usize = 256;
+/// Pages that a listing of one field reads at most, however few of their actors are its members.
+const PAGES_PER_LISTING_MAX: usize = 32;
 
 /// Some of a record's actors, each with their memberships. One may come again on another page.
 pub struct ActorsPage {
     pub actors: Vec<(Id, Vec<Element>)>,
-    /// Where the next page starts, or 0 after the last.
-    pub cursor: u64,
+    /// `None` after the last page.
+    pub next: Option<HashPosition>,
+}
+
+/// Some of the actors who are counted in one element.
+pub struct Members {
+    pub actors: Vec<Id>,
+    /// `None` after the last page.
+    pub next: Option<HashPosition>,
 }
 
 /// The argument of `lua/records/add_actors.lua`.
@@ -67,20 +76,46 @@ impl RecordActors {
         Ok(memberships)
     }
 
-    /// The page at each record's cursor, which starts at 0.
+    /// The page at each record's position.
     pub async fn pages(
         &self,
         layout: &Layout,
-        cursors: &[(RecordId, u64)],
+        positions: &[(RecordId, HashPosition)],
         deadline: Instant,
     ) -> Vec<Result<ActorsPage>> {
         let redis = &self.context.redis;
-        let calls = cursors.iter().map(|(record, cursor)| {
-            let key = self.key(layout, record);
-            redis.command("HSCAN", &key).arg(cursor).arg("COUNT").arg(ACTORS_PER_PAGE)
+        let calls = positions.iter().map(|(record, position)| {
+            position.ask(redis, &self.key(layout, record), FIELDS_PER_PAGE)
         });
         let replies = redis.run(Access::Read, calls.collect(), deadline).await;
         replies.into_iter().map(|reply| read_page(reply?)).collect()
+    }
+
+    /// About `limit` of the actors who are counted in `element`, from `start` on.
+    pub async fn members(
+        &self,
+        lineage: &Lineage,
+        record: &RecordId,
+        element: Element,
+        start: HashPosition,
+        limit: usize,
+        pace: Pace,
+    ) -> Result<Members> {
+        let redis = &self.context.redis;
+        let key = self.key(lineage.latest(), record);
+        let mut members = Members { actors: Vec::new(), next: Some(start) };
+        for _ in 0..PAGES_PER_LISTING_MAX {
+            let wanted = limit.saturating_sub(members.actors.len());
+            let Some(position) = members.next.as_ref().filter(|_| wanted > 0) else { break };
+            let call = position.ask(redis, &key, wanted.min(FIELDS_PER_PAGE));
+            let reply = redis.call(Access::Read, call, pace.next_deadline()).await;
+            let page = isolate_damage(reply.map_err(Into::into).and_then(read_page))?;
+            let page = page.map_err(|cause| report::unreadable(lineage, record, &cause))?;
+            let counted = page.actors.into_iter().filter(|(_, of)| of.contains(&element));
+            members.actors.extend(counted.map(|(actor, _)| actor));
+            members.next = page.next;
+        }
+        Ok(members)
     }
 
     /// Adds memberships, in one script call for each list. It is safe to repeat, and beside likes.
@@ -135,11 +170,11 @@ fn read_entries(reply: Value) -> Result<Vec<Element>> {
 }
 
 fn read_page(reply: Value) -> Result<ActorsPage> {
-    let (cursor, pairs) = parse::<(u64, Vec<(Vec<u8>, Vec<u8>)>)>(reply)?;
-    let mut actors = Vec::with_capacity(pairs.len());
-    for (actor, entries) in pairs {
+    let HashPage { fields, next, .. } = HashPage::parse(reply)?;
+    let mut actors = Vec::with_capacity(fields.len());
+    for (actor, entries) in fields {
         let actor = String::from_utf8(actor).ok().and_then(|actor| Id::new(actor).ok());
         actors.push((actor.ok_or(Unreadable::Malformed)?, codec::memberships(&entries)?));
     }
-    Ok(ActorsPage { actors, cursor })
+    Ok(ActorsPage { actors, next })
 }

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use redis::Value;
 use serde::Serialize;
 use tokio::time::Instant;
 
+use super::hash_page::{FIELDS_PER_PAGE, HashPage, HashPosition};
 use super::maintenance::Finding;
-use super::placement::{self, BUCKET_HEADER, Shape, bucket_image};
+use super::placement::{self, Shape, bucket_image};
 use super::upgrader::ValuesKey;
+use crate::domain::calendar::Day;
 use crate::domain::cells::Part;
 use crate::domain::codec::{self, Unreadable};
 use crate::domain::id::Id;
@@ -18,22 +19,20 @@ use crate::redis::{Access, parse};
 use crate::store::context::Context;
 use crate::store::error::{Result, isolate_damage};
 use crate::store::registry::Registry;
-use crate::store::scripts::{BUCKET_LIST, BUCKET_PRUNE};
+use crate::store::scripts::BUCKET_PRUNE;
 
-/// Entries asked for at a time. Redis sends a compact Hash whole, whatever is asked.
-const ENTRIES_PER_PAGE: usize = 256;
 /// Each entry is looked up twice, and a look-up goes through its bucket in order.
 const IDS_PER_PRUNE: usize = 64;
 
 /// How far a bucket has been read.
 pub struct BucketCursor {
-    key: ValuesKey,
-    position: u64,
+    pub(super) key: ValuesKey,
+    pub(super) position: HashPosition,
 }
 
 impl From<ValuesKey> for BucketCursor {
     fn from(key: ValuesKey) -> Self {
-        Self { key, position: 0 }
+        Self { key, position: HashPosition::default() }
     }
 }
 
@@ -53,22 +52,6 @@ pub struct Pruning {
     pub damaged: Vec<String>,
     /// The buckets that have more.
     pub unfinished: Vec<BucketCursor>,
-}
-
-/// The reply of `lua/records/buckets/list.lua`.
-struct Page {
-    header: Option<Vec<u8>>,
-    next_position: u64,
-    entries: Vec<(Vec<u8>, Vec<u8>)>,
-}
-
-impl Page {
-    fn parse(reply: Value) -> Result<Self> {
-        let (header, next_position, entries) = parse(reply)?;
-        let mut page = Self { header, next_position, entries };
-        page.entries.retain(|(field, _)| field != BUCKET_HEADER.as_bytes());
-        Ok(page)
-    }
 }
 
 /// The argument of `lua/records/buckets/prune.lua`.
@@ -107,9 +90,12 @@ impl BucketWalker {
         let mut listing = Listing { lineage, findings: Vec::new(), unfinished: Vec::new() };
         for (BucketCursor { key, .. }, page) in cursors.into_iter().zip(pages) {
             match page.and_then(|page| self.read_page(&mut listing, &key, page)) {
-                Ok(0) => {}
-                Ok(position) => listing.unfinished.push(BucketCursor { key, position }),
-                Err(cause) => listing.findings.push(Finding::Unreadable { what: key.name, cause }),
+                Ok(None) => {}
+                Ok(Some(position)) => listing.unfinished.push(BucketCursor { key, position }),
+                Err(cause) => {
+                    let finding = Finding::Unreadable { what: key.name, record: None, cause };
+                    listing.findings.push(finding);
+                }
             }
         }
         Ok(listing)
@@ -134,15 +120,15 @@ impl BucketWalker {
         let mut called_keys = Vec::new();
         for (BucketCursor { key, .. }, page) in cursors.into_iter().zip(pages) {
             let Ok(page) = page else { continue };
-            let ids = page.entries.iter().filter_map(|(id, _)| str::from_utf8(id).ok());
+            let ids = page.fields.iter().filter_map(|(id, _)| str::from_utf8(id).ok());
             for ids in ids.collect::<Vec<_>>().chunks(IDS_PER_PRUNE) {
                 let shape = placement::of(layout).shape(layout, key.day);
                 let arguments = PruneArguments { shape, dropped, ids };
                 calls.push(redis.script(&BUCKET_PRUNE, &[&key.name]).packed(&arguments));
                 called_keys.push(key.name.clone());
             }
-            if page.next_position != 0 {
-                pruning.unfinished.push(BucketCursor { key, position: page.next_position });
+            if let Some(position) = page.next {
+                pruning.unfinished.push(BucketCursor { key, position });
             }
         }
         for (key, reply) in called_keys.iter().zip(redis.run(Access::Write, calls, deadline).await)
@@ -157,66 +143,69 @@ impl BucketWalker {
         &self,
         cursors: &[BucketCursor],
         deadline: Instant,
-    ) -> Result<Vec<Result<Page, Unreadable>>> {
+    ) -> Result<Vec<Result<HashPage, Unreadable>>> {
         let redis = &self.context.redis;
-        let calls = cursors.iter().map(|BucketCursor { key, position }| {
-            redis.script(&BUCKET_LIST, &[&key.name]).arg(position).arg(ENTRIES_PER_PAGE)
-        });
+        let calls = cursors
+            .iter()
+            .map(|BucketCursor { key, position }| position.ask(redis, &key.name, FIELDS_PER_PAGE));
         let mut pages = Vec::with_capacity(cursors.len());
         for reply in redis.run(Access::Read, calls.collect(), deadline).await {
             pages.push(match isolate_damage(reply)? {
-                Ok(reply) => Ok(Page::parse(reply)?),
+                Ok(reply) => Ok(HashPage::parse(reply)?),
                 Err(cause) => Err(cause),
             });
         }
         Ok(pages)
     }
 
-    /// Adds the page's records to `listing`, and returns where the next page starts, or 0. An
-    /// error spoils the whole bucket.
+    /// Adds the page's records to `listing`, and returns where the next page starts. An error
+    /// spoils the whole bucket.
     fn read_page(
         &self,
         listing: &mut Listing,
         key: &ValuesKey,
-        page: Page,
-    ) -> Result<u64, Unreadable> {
-        if page.header.is_none() && page.entries.is_empty() {
-            return Ok(page.next_position);
+        page: HashPage,
+    ) -> Result<Option<HashPosition>, Unreadable> {
+        if page.header.is_none() && page.fields.is_empty() {
+            return Ok(page.next);
         }
         let lineage = &listing.lineage;
         let header = bucket_image(page.header.as_deref(), None)?;
         codec::split_fingerprint(lineage, &header)?;
-        for (id, entry) in &page.entries {
-            let finding =
-                self.read_entry(lineage, key, id, &header, entry).unwrap_or_else(|cause| {
-                    let what = format!("id {:?} in {}", String::from_utf8_lossy(id), key.name);
-                    Finding::Unreadable { what, cause }
-                });
+        for (id, entry) in &page.fields {
+            let record = self.record_in(lineage.latest(), key, id);
+            let read = match &record {
+                Some(record) => read_entry(lineage, record, key.day, &header, entry),
+                None => Err(Unreadable::Malformed),
+            };
+            let finding = read.unwrap_or_else(|cause| {
+                let what = format!("id {:?} in {}", String::from_utf8_lossy(id), key.name);
+                Finding::Unreadable { what, record, cause }
+            });
             listing.findings.push(finding);
         }
-        Ok(page.next_position)
+        Ok(page.next)
     }
 
-    fn read_entry(
-        &self,
-        lineage: &Lineage,
-        key: &ValuesKey,
-        id: &[u8],
-        header: &[u8],
-        entry: &[u8],
-    ) -> Result<Finding, Unreadable> {
-        let layout = lineage.latest();
-        let day = key.day;
-        let id = str::from_utf8(id).ok().and_then(|id| Id::new(id).ok());
-        let record = RecordId { id: id.ok_or(Unreadable::Malformed)? };
-        // No request reaches an entry in another bucket than its id leads to.
-        if placement::record_keys(&self.context.keys, layout, &record).values(day) != key.name {
-            return Err(Unreadable::Malformed);
-        }
-        let image = bucket_image(Some(header), Some(entry))?;
-        let values = placement::of(layout).decode(lineage, Part::of(day), &image, &record)?;
-        Ok(Finding::Values { record, day, values: values.ok_or(Unreadable::Malformed)? })
+    /// `None` if no request could reach an entry of this name in this bucket.
+    fn record_in(&self, layout: &Layout, bucket: &ValuesKey, id: &[u8]) -> Option<RecordId> {
+        let record = RecordId { id: Id::new(str::from_utf8(id).ok()?).ok()? };
+        let keys = placement::record_keys(&self.context.keys, layout, &record);
+        (keys.values(bucket.day) == bucket.name).then_some(record)
     }
+}
+
+fn read_entry(
+    lineage: &Lineage,
+    record: &RecordId,
+    day: Option<Day>,
+    header: &[u8],
+    entry: &[u8],
+) -> Result<Finding, Unreadable> {
+    let image = bucket_image(Some(header), Some(entry))?;
+    let values = placement::of(lineage.latest()).decode(lineage, Part::of(day), &image, record)?;
+    let values = values.ok_or(Unreadable::Malformed)?;
+    Ok(Finding::Values { record: record.clone(), day, values })
 }
 
 fn dropped_columns(layout: &Layout) -> Vec<usize> {

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::placement::{self, Place, Shape};
 use super::protocol::MarkerArgument;
-use super::report;
+use super::{offers, report};
 use crate::domain::codec::Unreadable;
 use crate::domain::digest::Digest;
 use crate::domain::layout::RecordId;
@@ -16,6 +16,7 @@ use crate::domain::update::IdempotencyKey;
 use crate::redis::{Access, Cause, Workload, parse};
 use crate::store::context::Context;
 use crate::store::error::{Result, StoreError};
+use crate::store::rankings::Backlog;
 use crate::store::registry::Registry;
 use crate::store::scripts::RECORD_DELETE;
 
@@ -46,11 +47,20 @@ struct DeleteArguments<'a> {
 pub struct Deleter {
     context: Context,
     registry: Arc<Registry>,
+    rankings: Arc<Backlog>,
 }
 
 impl Deleter {
-    pub(super) fn new(context: &Context, registry: &Arc<Registry>) -> Self {
-        Self { context: context.clone(), registry: Arc::clone(registry) }
+    pub(super) fn new(
+        context: &Context,
+        registry: &Arc<Registry>,
+        rankings: &Arc<Backlog>,
+    ) -> Self {
+        Self {
+            context: context.clone(),
+            registry: Arc::clone(registry),
+            rankings: Arc::clone(rankings),
+        }
     }
 
     /// This is also the way to be rid of a record whose key is damaged, unless others share the
@@ -99,6 +109,7 @@ impl Deleter {
             force: if_unknown == IfUnknown::Delete,
         });
         let reply = redis.call(Access::Write, call, deadline).await?;
+        offers::after_delete(&self.rankings, lineage, clock.now());
         let words: Vec<String> = parse(reply).map_err(StoreError::outcome_unknown)?;
         match words.first().map(String::as_str) {
             Some("deleted") => Ok(Some(Deletion::Done { replayed: false })),

@@ -8,6 +8,7 @@ use redis::Value;
 use serde::Serialize;
 use tokio::time::Instant;
 
+use super::offers;
 use super::placement::{self, Place, Shape};
 use super::prepared::PreparedWrite;
 use crate::domain::cells::Element;
@@ -16,6 +17,7 @@ use crate::domain::update::{Action, Change, Write};
 use crate::redis::{Access, CALL_WEIGHT_MAX, Call, Slot, parse};
 use crate::store::context::Context;
 use crate::store::error::{Result, StoreError};
+use crate::store::rankings::Backlog;
 use crate::store::scripts::RECORD_LOAD;
 use crate::store::today::{self, DaySpan};
 
@@ -39,11 +41,12 @@ struct Load {
 
 pub struct Loader {
     context: Context,
+    rankings: Arc<Backlog>,
 }
 
 impl Loader {
-    pub(super) fn new(context: &Context) -> Self {
-        Self { context: context.clone() }
+    pub(super) fn new(context: &Context, rankings: &Arc<Backlog>) -> Self {
+        Self { context: context.clone(), rankings: Arc::clone(rankings) }
     }
 
     /// Applies those of `writes` that need nothing of what is stored, and says for each whether it
@@ -74,6 +77,9 @@ impl Loader {
         for (loads, reply) in groups.into_iter().zip(replies) {
             for (load, is_stored) in loads.iter().zip(read_reply(reply?)?) {
                 is_applied[load.position] = is_stored;
+                if is_stored {
+                    offers::after_load(&self.rankings, &load.prepared, &load.values);
+                }
             }
         }
         Ok(is_applied)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::placement::{self, Address, KeyKind};
+use super::placement::{self, Address, Container, KeyKind};
 use super::reader::{Fetched, Reader};
 use super::upgrader::ValuesKey;
 use crate::domain::calendar::Day;
@@ -34,6 +34,8 @@ pub enum Finding {
     /// `what` names the records or the key, for a message.
     Unreadable {
         what: String,
+        /// `None` if the damage is to a key that records share.
+        record: Option<RecordId>,
         cause: Unreadable,
     },
 }
@@ -54,10 +56,25 @@ impl Maintenance {
         Ok(Scan::start(&self.context.redis, pattern, deadline).await?)
     }
 
+    /// Finds the keys of the slices of `day`, or else of the totals, and perhaps some others.
+    pub(super) async fn scan_values(
+        &self,
+        layout: &Layout,
+        day: Option<Day>,
+        deadline: Instant,
+    ) -> Result<Scan> {
+        let in_buckets = placement::of(layout).container() == Container::Bucket;
+        let pattern = self.context.keys.layout(layout.name()).values_pattern(day, in_buckets);
+        Ok(Scan::start(&self.context.redis, pattern, deadline).await?)
+    }
+
     pub fn identify(&self, layout: &Layout, key: &[u8]) -> FoundKey {
         let keys = self.context.keys.layout(layout.name());
         let kind = match str::from_utf8(key) {
-            Ok(key) => placement::of(layout).identify(layout, keys, key),
+            Ok(key) => match keys.ranked_element(key) {
+                Some(element) => Some(KeyKind::Ranking(element)),
+                None => placement::of(layout).identify(layout, keys, key),
+            },
             Err(_) => None,
         };
         FoundKey { name: String::from_utf8_lossy(key).into_owned(), kind }
@@ -65,7 +82,7 @@ impl Maintenance {
 
     /// Reads every record in those of `keys` that are [`KeyKind::Values`]. The lineage that it returns knows
     /// their versions. A key that has gone since the scan gives nothing.
-    pub async fn read(
+    pub(super) async fn read(
         &self,
         lineage: &Arc<Lineage>,
         keys: Vec<FoundKey>,
@@ -134,7 +151,9 @@ fn read_key(
 ) -> Vec<Finding> {
     let name = &address.key;
     if fetched.is_of_another_type(address) {
-        return vec![Finding::Unreadable { what: name.clone(), cause: Unreadable::Malformed }];
+        let record = (records.len() == 1).then(|| records[0].clone());
+        let cause = Unreadable::Malformed;
+        return vec![Finding::Unreadable { what: name.clone(), record, cause }];
     }
     let mut findings = Vec::new();
     for record in records {
@@ -145,13 +164,13 @@ fn read_key(
             }
             Err(cause) if records.len() == 1 || matches!(cause, Unreadable::OutOfRange(_)) => {
                 let what = format!("id {:?} in {name}", record.id.as_str());
-                findings.push(Finding::Unreadable { what, cause });
+                findings.push(Finding::Unreadable { what, record: Some(record.clone()), cause });
             }
             // Any other damage spoils all the records that share the key.
             Err(cause) => {
                 let last = &records[records.len() - 1];
                 let what = format!("ids {} to {} in {name}", records[0].id, last.id);
-                return vec![Finding::Unreadable { what, cause }];
+                return vec![Finding::Unreadable { what, record: None, cause }];
             }
         }
     }

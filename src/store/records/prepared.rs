@@ -11,7 +11,7 @@ use crate::domain::calendar::Day;
 use crate::domain::cells::Part;
 use crate::domain::layout::Layout;
 use crate::domain::lineage::{Lineage, Retention};
-use crate::domain::update::{Action, Target, Update, Write};
+use crate::domain::update::{Action, Change, Target, Write};
 use crate::redis::Slot;
 use crate::store::context::Context;
 use crate::store::keys::RecordKeys;
@@ -50,8 +50,9 @@ impl PreparedWrite {
             return None;
         }
         let today = lineage.zone().map(|zone| zone.day_of(now));
+        let moves_any_slice = update.changes.iter().any(|change| moves_slice(layout, change));
         let (day, outside_retention) = match day_of(lineage, update.target, now, today) {
-            Ok(day) if part == Part::Slice || moves_slice(layout, update) => (day, None),
+            Ok(day) if part == Part::Slice || moves_any_slice => (day, None),
             Ok(_) => (None, None),
             Err(cause) => (None, Some(cause)),
         };
@@ -79,6 +80,14 @@ impl PreparedWrite {
     /// The day of the slice that moves along with the total, if one does.
     pub fn following_day(&self) -> Option<Day> {
         self.day.filter(|_| self.part == Part::Total)
+    }
+
+    /// Whether `change` moves a ranked value of the slice that follows the total.
+    pub fn ranks_slice(&self, change: &Change) -> bool {
+        let layout = self.lineage.latest();
+        self.following_day().is_some()
+            && layout.is_ranked(change.element)
+            && moves_slice(layout, change)
     }
 
     /// The key that the changes apply to, and then the slice that follows it, if any.
@@ -149,9 +158,7 @@ fn day_of(
 }
 
 /// Setting a value is a correction, and leaves the slices alone.
-fn moves_slice(layout: &Layout, update: &Update) -> bool {
-    update.changes.iter().any(|change| {
-        matches!(change.action, Action::Add(_))
-            && layout.numbered(change.element.field).is_some_and(|field| field.has_history)
-    })
+pub fn moves_slice(layout: &Layout, change: &Change) -> bool {
+    matches!(change.action, Action::Add(_))
+        && layout.numbered(change.element.field).is_some_and(|field| field.has_history)
 }

@@ -45,6 +45,17 @@ pub fn unreadable(lineage: &Lineage, record: &RecordId, cause: &Unreadable) -> S
     StoreError::Unreadable(cause.clone())
 }
 
+/// As [`unreadable`], for what a scan has found. `what` names the key.
+pub fn unreadable_key(lineage: &Lineage, what: &str, cause: &Unreadable) {
+    static THROTTLE: Throttle = Throttle::new();
+
+    let layout = lineage.latest().name();
+    telemetry::unreadable_records(layout).increment(1);
+    if THROTTLE.admits() {
+        tracing::warn!(layout, what, %cause, "a key cannot be read");
+    }
+}
+
 /// One value of a layout with fields. The flags of a mask have no caps to report.
 struct Counter<'a> {
     layout: &'a Layout,

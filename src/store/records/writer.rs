@@ -24,6 +24,7 @@ use crate::redis::{Batcher, CallError, Cause, Slot, Workload, call_length};
 use crate::store::capped::Capped;
 use crate::store::context::Context;
 use crate::store::error::{Result, StoreError};
+use crate::store::rankings::Backlog;
 use crate::store::registry::Registry;
 
 /// A write can be stale for an old version, and again for one registered meanwhile. After that,
@@ -55,8 +56,13 @@ struct Attempt {
 }
 
 impl Writer {
-    pub(super) fn new(context: &Context, registry: &Arc<Registry>, capped: &Arc<Capped>) -> Self {
-        let script = UpdateScript { capped: Arc::clone(capped) };
+    pub(super) fn new(
+        context: &Context,
+        registry: &Arc<Registry>,
+        capped: &Arc<Capped>,
+        rankings: &Arc<Backlog>,
+    ) -> Self {
+        let script = UpdateScript { capped: Arc::clone(capped), rankings: Arc::clone(rankings) };
         Self {
             context: context.clone(),
             registry: Arc::clone(registry),

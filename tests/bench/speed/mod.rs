@@ -4,9 +4,9 @@
 
 mod chart;
 mod distance;
-mod loads;
+pub mod loads;
 mod report;
-mod wrk;
+pub mod wrk;
 
 use std::collections::BTreeMap;
 use std::path::Path;

@@ -10,7 +10,7 @@ const MASK: &str = "layout = \"users/rights\"\nversion = 1\nflags = [\"read\", \
 
 /// Gives `project` its files, and returns the service that it ran on them.
 pub fn tour(project: Project) -> Service {
-    let fields = ["views u8 sat", "likes u8 fail"];
+    let fields = ["views u8 sat ranked = true", "likes u8 fail"];
     let project = project.config(&policy("default", &[(5, 3600), (9, 86_400)], "")).layouts(&[
         layout("posts/stats", 1, &format!("{DAILY}\nttl_seconds = 3600"), &fields),
         layout("pages/stats", 1, &format!("{DAILY}\nids = \"dense\""), &fields),
@@ -27,9 +27,10 @@ pub fn tour(project: Project) -> Service {
         mask(&service, &format!("/staff/{id}/rights"));
         limiter(&service, &format!("/ratelimit/{id}"));
     }
-    batches(&service, "/posts/stats");
-    batches(&service, "/pages/stats");
-    batches(&service, "/clips/stats");
+    for kind in ["posts", "pages", "clips"] {
+        batches(&service, &format!("/{kind}/stats"));
+        across_records(&service, kind);
+    }
     across_ids(&service);
     audiences(&service);
     commands(&project, &service);
@@ -69,6 +70,21 @@ fn batches(client: &Client, path: &str) {
     assert_eq!(column(records, "/id"), IDS);
     assert_eq!(column(records, "/values/views"), [255; IDS.len()]);
     assert_eq!(column(records, "/acted/0"), ["likes"; IDS.len()]);
+}
+
+fn across_records(client: &Client, kind: &str) {
+    let path = format!("/{kind}/stats");
+    for (query, value) in [(String::new(), 255), (format!("&to={}", day(0)), 5)] {
+        let records = IDS.map(|id| json!({ "id": id, "value": value }));
+        let top = client.get(&format!("{path}:top?field=views&limit=2{query}"));
+        top.has(json!({ "records": records[..2], "complete": true }));
+    }
+    let body = json!({ "ids": IDS, "from": day(-1), "by": "range", "sum": true });
+    let history = client.send("POST", &format!("{path}:batchHistory"), body).ok();
+    assert_eq!(history["periods"][0]["values"]["views"], 5 * IDS.len());
+    let listed = client.get(&format!("{path}:list")).has(json!({ "cursor": null })).ok();
+    assert_eq!(column(&listed["records"], "/values/views"), [255; IDS.len()]);
+    client.get(&format!("/{kind}/200/stats/likes/actors")).has(json!({ "actors": ["ann"] }));
 }
 
 fn mask(client: &Client, path: &str) {
@@ -122,7 +138,7 @@ fn audiences(client: &Client) {
 }
 
 fn commands(project: &Project, client: &Client) {
-    let wider = ["likes u8 fail", "views u16 sat"];
+    let wider = ["likes u8 fail", "views u16 sat ranked = true"];
     let (posts, pages) =
         (format!("{DAILY}\nttl_seconds = 3600"), format!("{DAILY}\nids = \"dense\""));
     project.write("migrations/posts_2.toml", layout("posts/stats", 2, &posts, &wider));
@@ -139,6 +155,8 @@ fn commands(project: &Project, client: &Client) {
     assert!(project.run(&["inspect", "posts/stats", "200"]).ok().contains("256"));
     assert!(project.run(&["inspect", "clips/stats", "200"]).ok().contains("256"));
     assert!(project.run(&["usage"]).ok().contains("packed records: 6 of 1 expected"));
+    let top = client.get("/clips/stats:top?field=views&limit=1");
+    top.has(json!({ "records": [{ "id": "1", "value": 256 }], "complete": true }));
     project.run(&["forget", "users/rights", "--delete-data"]).ok();
 }
 

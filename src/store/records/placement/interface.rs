@@ -98,11 +98,21 @@ pub enum KeyKind {
         day: Option<Day>,
     },
     Actors(RecordId),
+    /// The list of a ranking of this element.
+    Ranking(Element),
     /// An idempotency marker, or another note that is not part of a record.
     Bookkeeping,
 }
 
 impl KeyKind {
+    /// Whether the key holds slices or totals, of a day or none that `is_wanted` accepts.
+    pub fn holds_values(&self, is_wanted: impl Fn(Option<Day>) -> bool) -> bool {
+        match *self {
+            Self::Values { day, .. } | Self::Bucket { day } => is_wanted(day),
+            _ => false,
+        }
+    }
+
     /// For a key that belongs to one record alone.
     pub(super) fn of_record(key: RecordKey, record: RecordId) -> Self {
         match key {

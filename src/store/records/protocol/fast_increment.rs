@@ -41,6 +41,7 @@ pub struct BitsCell {
     key_bytes: usize,
     first_bit: usize,
     cells: Cells,
+    is_ranked: bool,
 }
 
 /// One value in an entry of a bucket.
@@ -50,6 +51,7 @@ pub struct ColumnCell {
     columns: usize,
     column: usize,
     cells: Cells,
+    is_ranked: bool,
 }
 
 impl FastIncrement {
@@ -79,11 +81,19 @@ impl FastCell {
         let cells = layout.cells(element, Part::of(day))?;
         let placement = placement::of(layout);
         let fingerprint = layout.fingerprint;
+        let is_ranked = layout.is_ranked(element);
         match placement.shape(layout, day) {
             Shape::String(shape) if shape.is_one_image() && cells.kind.bits() <= BITS_MAX => {
                 let first_bit = 8 * shape.header_bytes + cells.offset_of(element.index.into());
                 let key_bytes = shape.key_bytes;
-                Some(Self::Bits(BitsCell { amount, fingerprint, key_bytes, first_bit, cells }))
+                Some(Self::Bits(BitsCell {
+                    amount,
+                    fingerprint,
+                    key_bytes,
+                    first_bit,
+                    cells,
+                    is_ranked,
+                }))
             }
             Shape::String(_) => None,
             Shape::Bucket(BucketShape { columns, .. }) => {
@@ -94,6 +104,7 @@ impl FastCell {
                         columns,
                         column,
                         cells,
+                        is_ranked,
                     })),
                     _ => None,
                 }
@@ -107,7 +118,8 @@ impl Serialize for ColumnCell {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let min = self.cells.min.max(-VALUE_MAX);
         let max = self.cells.max.min(VALUE_MAX);
-        (self.amount, self.fingerprint, self.columns, self.column, min, max).serialize(serializer)
+        let Self { amount, fingerprint, columns, column, is_ranked, .. } = self;
+        (amount, fingerprint, columns, column, min, max, is_ranked).serialize(serializer)
     }
 }
 
@@ -125,7 +137,7 @@ impl Serialize for BitsCell {
         let span = 1_u64 << kind.bits();
         let first_negative = if kind.signed() { span / 2 } else { span };
         let position = first_byte + 1;
-        let Self { amount, fingerprint, key_bytes, .. } = self;
+        let Self { amount, fingerprint, key_bytes, is_ranked, .. } = self;
         (
             amount,
             fingerprint,
@@ -138,6 +150,7 @@ impl Serialize for BitsCell {
             first_negative,
             min,
             max,
+            is_ranked,
         )
             .serialize(serializer)
     }

@@ -13,7 +13,7 @@ use crate::domain::field::Overflow;
 use crate::domain::layout::Layout;
 use crate::domain::update::{Action, Change, Update};
 use crate::store::records::placement::{self, Position, Shape};
-use crate::store::records::prepared::PreparedWrite;
+use crate::store::records::prepared::{PreparedWrite, moves_slice};
 
 #[derive(Default, Serialize)]
 pub struct Plans<'a> {
@@ -57,6 +57,9 @@ struct Plan<'a> {
     replace: bool,
     #[serde(skip_serializing_if = "Not::not")]
     outside_retention: bool,
+    /// Whether the reply has to give the slice's new values.
+    #[serde(skip_serializing_if = "Not::not")]
+    ranks_slice: bool,
 }
 
 #[derive(Serialize)]
@@ -117,6 +120,7 @@ impl<'a> Plans<'a> {
             uses_actors: uses_actors(prepared),
             replace: update.replace,
             outside_retention: prepared.outside_retention.is_some(),
+            ranks_slice: update.changes.iter().any(|change| prepared.ranks_slice(change)),
         });
     }
 
@@ -137,7 +141,7 @@ impl<'a> Plans<'a> {
             None if prepared.part != layout.main_part() => Overflow::Sat,
             None => field.overflow,
         };
-        let moves_slice = !set && field.has_history && prepared.following_day().is_some();
+        let moves_slice = prepared.following_day().is_some() && moves_slice(layout, &change);
         let slice_cell = moves_slice.then(|| self.cell(layout, element, Part::Slice));
         let cell = self.cell(layout, element, prepared.part);
         PlannedChange { cell, slice_cell, set, high, low, overflow }

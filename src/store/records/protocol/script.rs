@@ -10,17 +10,18 @@ use serde::Serialize;
 use super::answer::{self, WriteAnswer};
 use super::fast_increment::FastIncrement;
 use super::plan::{self, Plans};
-use crate::domain::receipt::Receipt;
 use crate::redis::{BatchScript, Call, Slot};
 use crate::store::capped::Capped;
+use crate::store::rankings::Backlog;
 use crate::store::records::placement::{self, Container, Place};
 use crate::store::records::prepared::PreparedWrite;
-use crate::store::records::report;
+use crate::store::records::{offers, report};
 use crate::store::scripts::RECORD_UPDATE;
 use crate::store::today::{self, DaySpan};
 
 pub struct UpdateScript {
     pub capped: Arc<Capped>,
+    pub rankings: Arc<Backlog>,
 }
 
 impl BatchScript for UpdateScript {
@@ -79,11 +80,19 @@ impl BatchScript for UpdateScript {
             answer::read_step(step, reply, &mut answers)?;
         }
         for (prepared, answer) in writes.iter().zip(&answers) {
-            if let WriteAnswer::Done(Receipt { result, replayed: false }) = answer {
-                report::write_result(&self.capped, &prepared.write.record.id, result);
+            let WriteAnswer::Done(receipt) = answer else { continue };
+            if !receipt.replayed {
+                report::write_result(&self.capped, &prepared.write.record.id, &receipt.result);
             }
+            offers::after_write(&self.rankings, prepared, receipt);
         }
         Some(answers)
+    }
+
+    fn note_unknown_outcome(&self, writes: &[PreparedWrite]) {
+        for prepared in writes {
+            offers::after_unseen_write(&self.rankings, prepared);
+        }
     }
 }
 
