@@ -30,31 +30,37 @@ fn matches(expected: &str, printed: &str) -> bool {
     }
 }
 
+/// Runs a page's `console` blocks. An indented line goes on with the command or the output above it.
+fn run_examples(name: &str, app: &Client) {
+    let page = page(name);
+    let examples = blocks(&page, "console").into_iter().flat_map(|block| block.split("$ ").skip(1));
+    let examples: Vec<_> = examples.map(|example| example.replace("\n  ", "")).collect();
+    assert!(!examples.is_empty(), "{name}");
+    for example in &examples {
+        let (command, expected) = example.split_once('\n').unwrap();
+        let mut shell = Command::new("sh");
+        shell.arg("-c").arg(command.replace("localhost:8080", &app.address)).env("NO_PROXY", "*");
+        let printed = run(&mut shell).ok();
+        assert!(
+            matches(expected.trim(), printed.trim()),
+            "in {name}, `{command}` printed {printed}"
+        );
+    }
+}
+
 #[test]
 fn console_examples_print_what_they_show() {
     for name in ["README.md", "docs/records.md", "docs/rate-limits.md"] {
-        let (redis, page) = (Redis::start(), page(name));
-        let app = Project::new(&redis.url()).serve();
-        let examples: Vec<_> = blocks(&page, "console")
-            .into_iter()
-            .flat_map(|block| block.split("$ ").skip(1))
-            .collect();
-        assert!(!examples.is_empty(), "{name}");
-        for (command, expected) in
-            examples.into_iter().map(|example| example.split_once('\n').unwrap())
-        {
-            let mut shell = Command::new("sh");
-            shell
-                .arg("-c")
-                .arg(command.replace("localhost:8080", &app.address))
-                .env("NO_PROXY", "*");
-            let printed = run(&mut shell).ok();
-            assert!(
-                matches(expected.trim(), printed.trim()),
-                "in {name}, `{command}` printed {printed}"
-            );
-        }
+        let redis = Redis::start();
+        run_examples(name, &Project::new(&redis.url()).serve());
     }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_trending_box_and_the_dashboard_print_what_they_show() {
+    let redis = Redis::on_clock(&crate::support::WallClock::at("2030-02-05T12:00:00Z"));
+    run_examples("docs/reading.md", &Project::new(&redis.url()).serve());
 }
 
 /// The code blocks of a runbook's section, in order, without the indentation of their list.

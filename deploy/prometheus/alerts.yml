@@ -189,7 +189,7 @@ groups:
       - alert: TallybitSlow
         expr: |
           histogram_quantile(0.99, sum by (job, le) (
-            rate(tallybit_http_request_duration_seconds_bucket{route!~"healthz|readyz|metrics|audience_.*"}[5m])
+            rate(tallybit_http_request_duration_seconds_bucket{route!~"healthz|readyz|metrics|audience_.*|.*_list|record_top|record_batch_history"}[5m])
           )) > 0.25
         for: 10m
         labels: { severity: warning }

@@ -33,7 +33,7 @@ pub struct Serve {
     /// Wait this long for a request's body, and answer within this time of its end
     #[arg(long, default_value_t = 1_000, value_name = "MS", value_parser = value_parser!(u32).range(1..))]
     timeout_ms: u32,
-    /// Answer an audience query within this time instead
+    /// Answer an audience query, or a read across records, within this time instead
     #[arg(long, default_value_t = 10_000, value_name = "MS", value_parser = value_parser!(u32).range(1..))]
     query_timeout_ms: u32,
     /// Close a connection that takes this long to send a request's headers, or is idle or unread as long

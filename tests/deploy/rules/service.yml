@@ -95,7 +95,7 @@ tests:
               runbook: docs/runbooks.md#tallybitoverloaded
       - { eval_time: 12m, alertname: TallybitOverloaded, exp_alerts: [] }
 
-  - name: lasting slowness fires, and long audience queries do not
+  - name: lasting slowness fires, and long queries do not
     interval: 1m
     input_series:
       - series: tallybit_http_request_duration_seconds_bucket{job="j", instance="a", route="gate", le="0.25"}
@@ -109,6 +109,12 @@ tests:
       - series: tallybit_http_request_duration_seconds_bucket{job="j", instance="a", route="audience_count", le="1"}
         values: 0+100x30
       - series: tallybit_http_request_duration_seconds_bucket{job="j", instance="a", route="audience_count", le="+Inf"}
+        values: 0+100x30
+      - series: tallybit_http_request_duration_seconds_bucket{job="j", instance="a", route="record_batch_history", le="0.25"}
+        values: 0x30
+      - series: tallybit_http_request_duration_seconds_bucket{job="j", instance="a", route="record_batch_history", le="1"}
+        values: 0+100x30
+      - series: tallybit_http_request_duration_seconds_bucket{job="j", instance="a", route="record_batch_history", le="+Inf"}
         values: 0+100x30
     alert_rule_test:
       - { eval_time: 14m, alertname: TallybitSlow, exp_alerts: [] }
