@@ -6,6 +6,7 @@ mod commands;
 mod deploy;
 mod faults;
 mod manual;
+mod metering;
 #[cfg(target_os = "linux")]
 mod midnight;
 mod model;

@@ -36,11 +36,12 @@ fn run_examples(name: &str, app: &Client) {
     let examples = blocks(&page, "console").into_iter().flat_map(|block| block.split("$ ").skip(1));
     let examples: Vec<_> = examples.map(|example| example.replace("\n  ", "")).collect();
     assert!(!examples.is_empty(), "{name}");
+    let folder = tempfile::TempDir::new().unwrap();
     for example in &examples {
         let (command, expected) = example.split_once('\n').unwrap();
         let mut shell = Command::new("sh");
         shell.arg("-c").arg(command.replace("localhost:8080", &app.address)).env("NO_PROXY", "*");
-        let printed = run(&mut shell).ok();
+        let printed = run(shell.current_dir(&folder)).ok();
         assert!(
             matches(expected.trim(), printed.trim()),
             "in {name}, `{command}` printed {printed}"
@@ -61,6 +62,15 @@ fn console_examples_print_what_they_show() {
 fn the_trending_box_and_the_dashboard_print_what_they_show() {
     let redis = Redis::on_clock(&crate::support::WallClock::at("2030-02-05T12:00:00Z"));
     run_examples("docs/reading.md", &Project::new(&redis.url()).serve());
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_llm_api_and_the_login_print_what_they_show() {
+    let redis = Redis::on_clock(&crate::support::WallClock::at("2030-02-05T12:00:00Z"));
+    let config = blocks(&page("docs/metering.md"), "toml").concat();
+    let project = Project::new(&redis.url()).config(&config);
+    run_examples("docs/metering.md", &project.serve());
 }
 
 /// The code blocks of a runbook's section, in order, without the indentation of their list.

@@ -2,12 +2,17 @@
 -- Decides several hits on different limiters, and charges all of them or none. A shadow policy that
 -- would refuse its hit does not stop the others.
 --
--- KEYS   each check's limiter, as snapshot.lua describes
+-- KEYS   each check's limiter, as snapshot.lua describes. With a reservation, its book and then
+--        its record follow each, for claims.lua and reservation.lua
 -- ARGV   one MessagePack map:
---        checks  a map of policy and cost for each; a cost of 0 asks about 1, and writes nothing
---        charge  false for a first pass, which only finds refusals
+--        checks       a map of policy, name and cost for each; a cost of 0 asks about 1
+--        charge       false for a first pass, which only finds refusals
+--        reservation  {name, ttl_ms}, to open one if the hits are charged
 -- Reply  {"checked", {{`limiter.report`, the bucket now filling in each window} for each check}}
 --        | {"unreadable"}  a key holds something that tallybit did not write; nothing is written
+--        | {"wrong_day", Unix milliseconds}  nothing is written
+
+local RESERVATION_KEYS = 3
 
 local limiter = require("limits/limiter")
 local snapshot = require("limits/snapshot")(KEYS)
@@ -15,31 +20,63 @@ local snapshot = require("limits/snapshot")(KEYS)
 local call = cmsgpack.unpack(ARGV[1])
 local checks = call.checks
 local may_charge = call.charge
+local wanted = call.reservation
+local claims = wanted and require("limits/claims")
 
-local first_key = 1
+local next_key = 1
 for _, check in ipairs(checks) do
-  check.state = limiter.new(check.policy, snapshot)
-  if not limiter.load(check.state, first_key) then
-    return { "unreadable" }
+  local refusal
+  check.state, refusal = limiter.open(check.policy, snapshot, next_key)
+  if refusal then
+    return refusal
+  end
+  next_key = next_key + check.policy.key_count
+  if wanted then
+    check.book = claims.book(snapshot, next_key)
+    if not check.book then
+      return { "unreadable" }
+    end
+    next_key = next_key + RESERVATION_KEYS
+    check.record_key = KEYS[next_key - 1]
   end
   check.fits = limiter.room_for(check.state, math.max(check.cost, 1), 1) == 1
   if not check.fits and not check.policy.shadow then
     may_charge = false
   end
-  first_key = first_key + check.policy.key_count
 end
 
-local function decide(check)
+local function charge_all()
+  for _, check in ipairs(checks) do
+    if check.fits and check.cost > 0 then
+      limiter.charge(check.state, check.cost)
+    end
+  end
+end
+
+local function open_reservation()
+  local reservation = require("limits/reservation")
+  local expires = snapshot.now + wanted.ttl_ms
+  local records = {}
+  for _, check in ipairs(checks) do
+    local record = records[check.record_key] or reservation.new(expires)
+    records[check.record_key] = record
+    if check.fits then
+      record.charged[check.name] = check.cost
+      claims.open(check.book, wanted.name, expires, check.state.windows, check.cost)
+    end
+  end
+  for key, record in pairs(records) do
+    reservation.save(key, record)
+  end
+end
+
+local function report(check)
   if not check.fits then
-    local verdict, wait_ms, slowest_seconds = limiter.refuse(check.state, check.cost)
-    return limiter.report(check.state, verdict, 0, wait_ms, slowest_seconds)
+    local verdict, wait_ms, slowest = limiter.refuse(check.state, check.cost, wanted)
+    return limiter.report(check.state, verdict, 0, wait_ms, slowest)
   end
-  local charged = 0
-  if may_charge and check.cost > 0 then
-    limiter.charge(check.state, check.cost)
-    charged = 1
-  end
-  return limiter.report(check.state, "admitted", charged, 0)
+  local is_charged = may_charge and (check.cost > 0 or wanted)
+  return limiter.report(check.state, "admitted", is_charged and 1 or 0, 0)
 end
 
 local function filling_buckets(state)
@@ -50,9 +87,14 @@ local function filling_buckets(state)
   return buckets
 end
 
+if may_charge then
+  charge_all()
+end
+if may_charge and wanted then
+  open_reservation()
+end
 local results = {}
 for index, check in ipairs(checks) do
-  local report = decide(check)
-  results[index] = { report, filling_buckets(check.state) }
+  results[index] = { report(check), filling_buckets(check.state) }
 end
 return { "checked", results }

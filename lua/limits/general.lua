@@ -17,8 +17,8 @@ local function decide(state, cost, hit_count)
   if all_fit then
     return limiter.report(state, "admitted", charged, 0)
   end
-  local verdict, wait_ms, slowest_seconds = limiter.refuse(state, cost)
-  return limiter.report(state, verdict, charged, wait_ms, slowest_seconds)
+  local verdict, wait_ms, slowest = limiter.refuse(state, cost)
+  return limiter.report(state, verdict, charged, wait_ms, slowest)
 end
 
 -- Returns the function that decides one run. A limiter is loaded once, for all of its runs.

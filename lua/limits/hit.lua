@@ -5,10 +5,11 @@
 -- KEYS   each limiter once, as snapshot.lua describes
 -- ARGV   each is MessagePack values:
 --        the policy, as one map
---        if it has one window: that window's milliseconds and limit, and whether the policy blocks
+--        if it has one window, which slides: its milliseconds and limit, and whether it blocks
 --        for each run: its limiter's first key, the cost of one hit, and how many hits it has.
 --          A limiter's runs come together. A cost of 0 asks about 1, and writes nothing
--- Reply  for each run, one of
+--        only if it has periods: the first moment of the day that they are for, and of the next
+-- Reply  {"wrong_day", Unix milliseconds} if nothing was tried; or for each run, one of
 --        an integer, if fast_hit.lua admitted the whole run
 --        {"admitted" | "deferred" | "blocked" | "never", ...}, as `limiter.report` describes
 --        {"unreadable"}, if a key holds something that tallybit did not write
@@ -23,6 +24,14 @@ local window_ms, limit, can_block = cmsgpack.unpack(ARGV[2])
 local runs = { cmsgpack.unpack(ARGV[3]) }
 
 local keys, values, now = snapshot.keys, snapshot.values, snapshot.now
+
+if ARGV[4] then
+  local from, to = cmsgpack.unpack(ARGV[4])
+  local refusal = require("lib/clock").refuse_other_day(from, to, now)
+  if refusal then
+    return refusal
+  end
+end
 
 -- Most calls never leave the fast path, so the general one is set up only when one does.
 local decide_run

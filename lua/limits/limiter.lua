@@ -1,15 +1,27 @@
 -- One id under one policy: its windows, its override and its block. snapshot.lua describes a policy
 -- and the order of a limiter's keys.
+--
+-- A window has `name`, `limit`, `used`, the `bucket` that is filling, and a `kind`: the module
+-- whose functions work on it. That is limits/ring, limits/period or limits/slots.
 
-local ring = require("limits/ring")
+local clock = require("lib/clock")
 
 local limiter = {}
+
+local function new_window(span, now)
+  if type(span) == "number" then
+    return require("limits/ring").new(span, now)
+  elseif type(span) == "table" then
+    return require("limits/period").new(span, now)
+  end
+  return require("limits/slots").new(span, now)
+end
 
 -- Makes a state for `limiter.load` to fill. One can serve every id of a policy in turn.
 function limiter.new(policy, snapshot)
   local windows = {}
-  for index = 1, #policy.seconds do
-    windows[index] = ring.new(policy.seconds[index], snapshot.now)
+  for index = 1, #policy.spans do
+    windows[index] = new_window(policy.spans[index], snapshot.now)
   end
   return {
     policy = policy,
@@ -34,7 +46,7 @@ function limiter.load(state, first_key)
   local override = keys[override_index] ~= keys[1] and values[override_index]
   state.override_key = false
   if override then
-    if not override:find("^[%d:,]+$") then
+    if override == "" or override:gsub(",%w+:%d+", "") ~= "" then
       return false
     end
     state.override_key = keys[override_index]
@@ -52,21 +64,36 @@ function limiter.load(state, first_key)
     local window = windows[index]
     window.limit = policy.limits[index]
     if override then
-      local limit = override:match("," .. policy.seconds[index] .. ":(%d+)")
+      local limit = override:match("," .. window.name .. ":(%d+)")
       window.limit = tonumber(limit) or window.limit
     end
 
     local key = keys[first_key + index - 1]
     local value = values[first_key + index - 1]
-    if not value then
-      -- To MGET, a key of another type looks absent. GET gives an error, which is not a ring.
+    if not value and not window.takes_one then
+      -- To MGET, a key of another type looks absent. GET gives an error, which no window takes.
       value = redis.pcall("GET", key)
     end
-    if not ring.load(window, key, value) then
+    if not window.kind.load(window, key, value) then
       return false
     end
   end
   return true
+end
+
+-- Makes a state and fills it. Returns nil and the reply that refuses the call, if a key holds
+-- something that tallybit did not write, or the policy's periods are those of another day.
+function limiter.open(policy, snapshot, first_key)
+  local today = policy.today
+  local refusal = today and clock.refuse_other_day(today.from, today.to, snapshot.now)
+  if refusal then
+    return nil, refusal
+  end
+  local state = limiter.new(policy, snapshot)
+  if not limiter.load(state, first_key) then
+    return nil, { "unreadable" }
+  end
+  return state
 end
 
 -- How many hits of `cost` there is room for now, up to `wanted`.
@@ -77,11 +104,13 @@ function limiter.room_for(state, cost, wanted)
   local windows = state.windows
   local fitting = wanted
   for index = 1, #windows do
-    local room = windows[index].limit - windows[index].used
-    if room < cost then
+    local window = windows[index]
+    local room = window.limit - window.used
+    local share = window.takes_one and 1 or cost
+    if room < share then
       return 0
-    elseif room < cost * fitting then
-      fitting = math.floor(room / cost)
+    elseif room < share * fitting then
+      fitting = math.floor(room / share)
     end
   end
   return fitting
@@ -90,7 +119,7 @@ end
 function limiter.charge(state, cost)
   local windows = state.windows
   for index = 1, #windows do
-    ring.charge(windows[index], cost)
+    windows[index].kind.charge(windows[index], cost)
   end
 end
 
@@ -105,12 +134,13 @@ local function wait_until_fits(windows, cost, limits)
     if limits then
       limit = limits[index]
     end
-    if cost > limit then
+    local share = window.takes_one and 1 or cost
+    if share > limit then
       return nil
     end
-    local excess = window.used + cost - limit
+    local excess = window.used - (limit - share)
     if excess > 0 then
-      local wait_ms = ring.wait_ms(window, excess)
+      local wait_ms = window.kind.wait_ms(window, excess)
       if wait_ms > longest then
         longest = wait_ms
         slowest = index
@@ -137,9 +167,9 @@ local function start_block(state)
 end
 
 -- Refuses a hit that does not fit. Returns the verdict, the milliseconds until the same hit would
--- fit, and the seconds of the window that takes longest, if any is too full. A cost of 0 asks about
--- a cost of 1, and starts no block.
-function limiter.refuse(state, cost)
+-- fit, and the index of the window that takes longest, if any is too full. A cost of 0 asks about a
+-- cost of 1, and starts no block unless it is that of a reservation.
+function limiter.refuse(state, cost, is_reservation)
   local needed = cost
   if cost == 0 then
     needed = 1
@@ -150,7 +180,7 @@ function limiter.refuse(state, cost)
   end
 
   local now = state.snapshot.now
-  if cost > 0 and state.block_key and state.blocked_until <= now then
+  if (cost > 0 or is_reservation) and state.block_key and state.blocked_until <= now then
     start_block(state)
   end
   local verdict = "deferred"
@@ -163,29 +193,29 @@ function limiter.refuse(state, cost)
   if state.override_key then
     wait_ms = wait_past_override(state, needed, wait_ms, blocked_ms)
   end
-  return verdict, wait_ms, slowest and state.policy.seconds[slowest]
+  return verdict, wait_ms, slowest
 end
 
 -- The milliseconds until a window has more room than now.
 local function frees_in_ms(window)
   if window.used > window.limit then
-    return ring.wait_ms(window, window.used - window.limit + 1)
+    return window.kind.wait_ms(window, window.used - window.limit + 1)
   end
-  return ring.wait_ms(window, 1)
+  return window.kind.wait_ms(window, 1)
 end
 
 -- The reply for a run of equal hits, of which the first `charged` were admitted:
 --
---   {verdict, charged, wait_ms, slowest_seconds, then limit, used and frees_in_ms for each window}
+--   {verdict, charged, wait_ms, slowest, then limit, used and frees_in_ms for each window}
 --
 -- The verdict is "admitted", "deferred", "blocked" or "never". It and the wait are for the rest,
--- as `limiter.refuse` gives them. `slowest_seconds` is 0 if no window is waited for.
-function limiter.report(state, verdict, charged, wait_ms, slowest_seconds)
+-- as `limiter.refuse` gives them. `slowest` is 0 if no window is waited for.
+function limiter.report(state, verdict, charged, wait_ms, slowest)
   local windows = state.windows
   -- Growing a table is slow, so it is made with the window that every policy has.
   local first = windows[1]
   local report = {
-    verdict, charged, wait_ms, slowest_seconds or 0, first.limit, first.used, frees_in_ms(first),
+    verdict, charged, wait_ms, slowest or 0, first.limit, first.used, frees_in_ms(first),
   }
   for index = 2, #windows do
     local window = windows[index]
@@ -198,11 +228,11 @@ end
 
 -- The reply that shows all of a limiter:
 --
---   {"state", blocked_ms, {{limit, used, the hits in each bucket} for each window}}
+--   {"state", blocked_ms, {{limit, used, the hits in each bucket, when a period ends or 0}...}}
 function limiter.describe(state)
   local windows = {}
   for index, window in ipairs(state.windows) do
-    windows[index] = { window.limit, window.used, ring.buckets(window) }
+    windows[index] = { window.limit, window.used, window.kind.buckets(window), window.ends or 0 }
   end
   local blocked_ms = math.max(state.blocked_until - state.snapshot.now, 0)
   return { "state", blocked_ms, windows }

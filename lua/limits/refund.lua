@@ -1,15 +1,15 @@
 #!lua flags=allow-oom
 -- Takes hits back from every window of one id, never below zero.
 --
--- KEYS   the limiter, as snapshot.lua describes
+-- KEYS   the limiter, as snapshot.lua describes; then its book, for claims.lua
+--        (in a moving slot, KEYS[1] twice if there is none)
 -- ARGV   one MessagePack map:
 --        policy, cost
 --        buckets  for each window, the one bucket to take from; or empty, to take the newest hits
--- Reply  {"state", ...}, as `limiter.describe` describes
---        | {"unreadable"}  a key holds something that tallybit did not write; nothing is written
+-- Reply  {"state", ...}, as `limiter.describe` describes | a refusal of `limiter.open`
 
+local claims = require("limits/claims")
 local limiter = require("limits/limiter")
-local ring = require("limits/ring")
 local snapshot = require("limits/snapshot")(KEYS)
 
 local call = cmsgpack.unpack(ARGV[1])
@@ -17,11 +17,16 @@ local policy = call.policy
 local cost = call.cost
 local buckets = call.buckets
 
-local state = limiter.new(policy, snapshot)
-if not limiter.load(state, 1) then
-  return { "unreadable" }
+local state, refusal = limiter.open(policy, snapshot, 1)
+if refusal then
+  return refusal
 end
+local book = KEYS[#KEYS] ~= KEYS[1] and claims.book(snapshot, policy.key_count + 1)
+
 for index, window in ipairs(state.windows) do
-  ring.refund(window, cost, buckets[index])
+  window.kind.refund(window, cost, buckets[index])
+end
+if book and not book.is_empty then
+  claims.cut_to_fit(book, state.windows)
 end
 return limiter.describe(state)

@@ -6,7 +6,10 @@ local VERSION = ring_format.VERSION
 local BUCKETS = ring_format.BUCKETS
 local HEADER_BYTES = ring_format.HEADER_BYTES
 -- The format of one cell, by its width.
-local CELL = { [1] = ">I1", [2] = ">I2", [4] = ">I4" }
+local CELL = { [1] = ">I1", [2] = ">I2", [4] = ">I4", [8] = ">I8" }
+local WIDEST = 8
+local HEADER_TOTAL_MAX = 2 ^ 32 - 1
+local USED_MAX = 2 ^ 53 - 1
 
 -- Lua reaches a local faster than a member of a global table.
 local call = redis.call
@@ -22,6 +25,9 @@ function ring.new(seconds, now)
   local window_ms = seconds * 1000
   local clock_bucket = ring_format.bucket_at(window_ms, now)
   return {
+    kind = ring,
+    name = seconds,
+    limit = 0,
     window_ms = window_ms,
     now = now,
     clock_bucket = clock_bucket,
@@ -67,6 +73,15 @@ local function skip_old_cells(window, oldest_counted)
   window.used = used
 end
 
+-- The hits in each cell of `cells`, from the byte `first_cell` on.
+local function decode_cells(cells, first_cell, width)
+  local counts = {}
+  for position = first_cell, #cells, width do
+    counts[#counts + 1] = unpack(CELL[width], cells, position)
+  end
+  return counts
+end
+
 -- Fills the window from a key's value, which is false if the key is absent. Returns false if the
 -- value is not a ring.
 function ring.load(window, key, value)
@@ -92,6 +107,11 @@ function ring.load(window, key, value)
   window.oldest = newest - cell_count + 1
   window.newest = newest
   window.used = used
+  if width == WIDEST then
+    for _, hits in ipairs(decode_cells(value, window.first_cell, width)) do
+      window.used = window.used + hits
+    end
+  end
 
   -- A clock that steps back must not free any room.
   if newest > window.bucket then
@@ -112,19 +132,11 @@ function ring.load(window, key, value)
   return true
 end
 
--- The hits in each cell of `cells`, from the byte `first_cell` on.
-local function decode_cells(cells, first_cell, width)
-  local counts = {}
-  for position = first_cell, #cells, width do
-    counts[#counts + 1] = unpack(CELL[width], cells, position)
-  end
-  return counts
-end
-
 local function save(window, older_cells, newest, newest_hits)
   local width = window.width
   local format = ring_format.RING[width]
-  local value = pack(format, VERSION, width, newest, window.used, older_cells, newest_hits)
+  local total = width == WIDEST and 0 or window.used
+  local value = pack(format, VERSION, width, newest, total, older_cells, newest_hits)
   if newest == window.newest then
     call("SET", window.key, value, "KEEPTTL")
   else
@@ -146,6 +158,12 @@ end
 
 -- Adds `cost` hits to the bucket that is now filling, and widens the cells if it outgrows them.
 function ring.charge(window, cost)
+  if cost > USED_MAX - window.used then
+    cost = USED_MAX - window.used
+    if cost == 0 then
+      return
+    end
+  end
   local value = window.value
   local width = window.width
   local filling_cell = window.first_cell + (window.bucket - window.oldest) * width
@@ -158,14 +176,17 @@ function ring.charge(window, cost)
   end
   window.used = window.used + cost
 
+  local total_fits = window.used <= HEADER_TOTAL_MAX or width == WIDEST
   -- The first comparison spares nearly every hit the cost of a power.
-  if hits < 256 or hits < 256 ^ width then
+  if total_fits and (hits < 256 or hits < 256 ^ width) then
     save(window, older_cells, window.bucket, hits)
     return
   end
   local counts = decode_cells(older_cells, 1, width)
   counts[#counts + 1] = hits
-  if hits < 256 ^ 2 then
+  if not total_fits then
+    window.width = WIDEST
+  elseif hits < 256 ^ 2 then
     window.width = 2
   else
     window.width = 4
@@ -199,6 +220,14 @@ function ring.refund(window, cost, only_bucket)
     window.value = ""
     call("UNLINK", window.key)
   end
+end
+
+function ring.hits_in(window, bucket)
+  local position = window.first_cell + (bucket - window.oldest) * window.width
+  if bucket < window.oldest or position > #window.value then
+    return 0
+  end
+  return (unpack(CELL[window.width], window.value, position))
 end
 
 -- The milliseconds until `hits` of the window's hits have left it, or 0 if it holds fewer.

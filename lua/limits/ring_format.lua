@@ -5,7 +5,10 @@
 -- that holds a hit to the newest. All numbers are big-endian.
 --
 --   version  width   newest bucket  total hits  cells
---   1 byte   1 byte  6 bytes        4 bytes     `width` bytes each: 1, 2 or 4
+--   1 byte   1 byte  6 bytes        4 bytes     `width` bytes each: 1, 2, 4 or 8
+--
+-- Only a debt takes the total past 4 bytes. The cells are then 8 bytes wide, the header's total is
+-- 0, and the true one is their sum.
 
 -- Sixty whole buckets count, and so does the one now filling. With sixty alone, a span just short
 -- of the window could admit twice the limit.
@@ -35,7 +38,7 @@ return {
   HEADER_BYTES = 12,
   -- The formats of a whole ring, by cell width: the header, the older cells as one string, and the
   -- newest cell.
-  RING = { [1] = ">BBI6I4c0I1", [2] = ">BBI6I4c0I2", [4] = ">BBI6I4c0I4" },
+  RING = { [1] = ">BBI6I4c0I1", [2] = ">BBI6I4c0I2", [4] = ">BBI6I4c0I4", [8] = ">BBI6I4c0I8" },
   bucket_at = bucket_at,
   leaves_at = leaves_at,
   expiry = expiry,

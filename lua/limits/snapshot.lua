@@ -2,15 +2,19 @@
 --
 -- A limiter is one id under one policy. In KEYS it takes `policy.key_count` places, in this order:
 --
---   a ring for each window   described in ring_format.lua
---   its override             ",seconds:limit" for each window
---                            (in a moving slot, KEYS[1] again if there is none)
---   its block                the Unix milliseconds when it ends; only if the policy has `block_ms`
+--   a key for each window   described in ring_format.lua, period.lua or slots.lua
+--   its override            ",name:limit" for each window
+--                           (in a moving slot, KEYS[1] again if there is none)
+--   its block               the Unix milliseconds when it ends; only if the policy has `block_ms`
 --
 -- A snapshot does not see the script's own writes, so no limiter may appear twice in a call.
 --
--- A policy is a map of seconds and limits (lists, with an entry for each window), block_ms, shadow
--- and key_count. src/store/limits/protocol/calls.rs writes it.
+-- src/store/limits/protocol/arguments.rs writes a policy, as a map of:
+--
+--   spans, limits  lists with an entry for each window. A span is a sliding window's seconds,
+--                  a map for period.lua, or "concurrent"
+--   today          if it has periods: the day that they were worked out for
+--   block_ms, shadow, key_count
 
 local clock = require("lib/clock")
 

@@ -4,9 +4,9 @@ use std::io::{self, Write};
 
 use super::shared::Shared;
 use crate::config::rules::Config;
-use crate::domain::address::AddressPrefixes;
 use crate::domain::cells::Part;
 use crate::domain::layout::Layout;
+use crate::domain::limits::{AddressPrefixes, Plan, Policy, Span, Window};
 use crate::store::keys::Keys;
 use crate::store::records::placement;
 
@@ -92,14 +92,42 @@ fn print_fields(out: &mut impl Write, layout: &Layout) -> io::Result<()> {
 
 fn print_config(out: &mut impl Write, config: &Config) -> io::Result<()> {
     for policy in &config.policies {
-        let windows =
-            policy.windows.iter().map(|window| format!("{} in {} s", window.limit, window.seconds));
-        writeln!(out, "policy {}: {}", policy.name, windows.collect::<Vec<_>>().join(", "))?;
-        if let Some(AddressPrefixes { ipv4, ipv6 }) = policy.addresses {
-            writeln!(out, "  an address counts as its network: IPv4 /{ipv4}, IPv6 /{ipv6}")?;
-        }
+        print_policy(out, policy)?;
     }
     let zone = config.audiences.zone.name();
     writeln!(out, "audiences: kept for {} days in {zone}", config.audiences.keep_days)?;
     writeln!(out, "tokens: {}", config.tokens.len())
+}
+
+fn print_policy(out: &mut impl Write, policy: &Policy) -> io::Result<()> {
+    let describe = |plan: Plan| {
+        let windows = plan.windows(policy).map(|Window { limit, span }| match span {
+            Span::Sliding { seconds } => format!("{limit} in {seconds} s"),
+            Span::Calendar(period) => {
+                format!("{limit} a {} in {}", period.as_str(), policy.zone.name())
+            }
+            Span::Concurrent => format!("{limit} at once"),
+        });
+        windows.collect::<Vec<_>>().join(", ")
+    };
+    writeln!(out, "policy {}: {}", policy.name, describe(Plan::DEFAULT))?;
+    for (position, tier) in policy.tiers.iter().enumerate() {
+        writeln!(
+            out,
+            "  tier {}: {}",
+            tier.name,
+            describe(Plan { tier: Some(position), ..Plan::DEFAULT })
+        )?;
+    }
+    if let Some(AddressPrefixes { ipv4, ipv6 }) = policy.addresses {
+        writeln!(out, "  an address counts as its network: IPv4 /{ipv4}, IPv6 /{ipv6}")?;
+    }
+    for range in &policy.exempt.ranges {
+        writeln!(out, "  exempt: {range}")?;
+    }
+    // They may be secrets, so they are only counted.
+    if !policy.exempt.ids.is_empty() {
+        writeln!(out, "  exempt ids: {}", policy.exempt.ids.len())?;
+    }
+    Ok(())
 }

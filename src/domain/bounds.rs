@@ -42,6 +42,15 @@ pub const WINDOWS_MAX: usize = 8;
 /// This is the longest calendar month.
 pub const WINDOW_SECONDS_MAX: u32 = 31 * 86_400;
 
+/// A script counts in doubles, which hold every integer up to this one.
+pub const USAGE_MAX: u64 = (1 << 53) - 1;
+
+/// A crashed caller holds its slots this long at most.
+pub const RESERVATION_SECONDS_MAX: u32 = 86_400;
+
+/// An operator needs examples of who is refused, not a full list.
+pub const THROTTLED_PER_POLICY_MAX: usize = 100;
+
 /// Each day is a key, and deleting a record names them all in one call.
 pub const DAYS_MAX: u16 = 1_000;
 

@@ -2,12 +2,14 @@
 
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::bounds::{ID_BYTES_MAX, NAME_BYTES_MAX};
+use super::digest::Digest;
 
 /// The id of a record, a limiter or an actor. Ids are compared byte for byte.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
 pub struct Id(String);
 
 /// Why a text is not an id. The message never quotes the text, which may be a secret.
@@ -37,8 +39,29 @@ impl Id {
         }
     }
 
+    /// The text itself if it is a valid id, and otherwise its hash, as for a long API key.
+    pub fn or_hash(bytes: &[u8]) -> Self {
+        let as_text = str::from_utf8(bytes).ok().and_then(|text| Self::new(text).ok());
+        as_text.unwrap_or_else(|| Self(Digest::of(bytes).hex()))
+    }
+
+    /// One spelling for all that differ only in letter case.
+    pub fn fold_case(&self) -> Self {
+        // Lowering alone would leave `ß` apart from `SS`, and a final sigma apart from the other.
+        let upper = self.0.chars().flat_map(char::to_lowercase).flat_map(char::to_uppercase);
+        Self::or_hash(upper.flat_map(char::to_lowercase).collect::<String>().as_bytes())
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+}
+
+impl TryFrom<String> for Id {
+    type Error = InvalidId;
+
+    fn try_from(text: String) -> Result<Self, InvalidId> {
+        Self::new(text)
     }
 }
 
@@ -84,6 +107,18 @@ mod tests {
     fn an_id_is_measured_in_bytes() {
         assert!(Id::new("é".repeat(100)).is_ok());
         assert_eq!(Id::new("é".repeat(101)), Err(InvalidId::TooLong(202)));
+    }
+
+    #[test]
+    fn spellings_that_differ_in_case_fold_to_one_id() {
+        let fold = |text: &str| Id::new(text).unwrap().fold_case();
+        for spellings in
+            [["Kim@Example.org", "kim@example.ORG"], ["STRASSE", "straße"], ["ΟΔΟΣ", "οδος"]]
+        {
+            assert_eq!(fold(spellings[0]), fold(spellings[1]));
+        }
+        // Each of these grows by a byte, which takes the id past its limit.
+        assert_eq!(fold(&"Ⱥ".repeat(100)).as_str().len(), 32);
     }
 
     #[test]

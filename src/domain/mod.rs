@@ -12,7 +12,7 @@
 //! | `rankings` | Which records may have the highest values, and which of them do |
 //! | `periods` | Cuts a range of days into weeks or months |
 //! | `memory` | Estimates what Redis takes for a key |
-//! | `policy`, `address` | Rate-limit policies, and IP addresses as ids |
+//! | `limits` | Rate-limit policies, and the answer to a hit |
 //! | `audiences` | Who did what on which day |
 //! | `access` | Tokens, and what each may do |
 //! | `calendar` | Days in a time zone |
@@ -20,7 +20,6 @@
 //! | `bounds` | The most that a caller or a file may ask for |
 
 pub mod access;
-pub mod address;
 pub mod audiences;
 pub mod bounds;
 pub mod buckets;
@@ -36,11 +35,11 @@ pub mod evolution;
 pub mod field;
 pub mod id;
 pub mod layout;
+pub mod limits;
 pub mod lineage;
 pub mod memory;
 pub mod page;
 pub mod periods;
-pub mod policy;
 pub mod rankings;
 pub mod receipt;
 pub mod update;

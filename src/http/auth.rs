@@ -19,6 +19,8 @@ pub enum Permission {
     Write,
     Limit,
     Admin,
+    /// The `limit` scope or the `admin` one.
+    Reset,
     /// A proxy with the `limit` scope. `Authorization` and the body belong to the proxy's client,
     /// and are not read.
     Proxy,
@@ -33,6 +35,7 @@ impl Permission {
             Self::Write => Requirement::Scope(Scope::Write),
             Self::Limit | Self::Proxy => Requirement::Scope(Scope::Limit),
             Self::Admin => Requirement::Scope(Scope::Admin),
+            Self::Reset => Requirement::EitherScope(Scope::Limit, Scope::Admin),
         }
     }
 }

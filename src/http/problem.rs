@@ -23,6 +23,7 @@ pub enum Code {
     UnknownField,
     UnknownFlag,
     UnknownPolicy,
+    UnknownReservation,
     NotFound,
     MethodNotAllowed,
     RequestTimeout,
@@ -62,6 +63,7 @@ impl Code {
             Self::Unauthenticated => (401, "Unauthenticated"),
             Self::Forbidden => (403, "Forbidden"),
             Self::NotFound => (404, "Not found"),
+            Self::UnknownReservation => (404, "Unknown reservation"),
             Self::MethodNotAllowed => (405, "Method not allowed"),
             Self::RequestTimeout => (408, "Request timeout"),
             Self::Overflow => (409, "Overflow"),
@@ -179,6 +181,7 @@ impl From<ServiceError> for Problem {
             ServiceError::UnknownField(cause) => Code::UnknownField.because(cause),
             ServiceError::UnknownFlag(cause) => Code::UnknownFlag.because(cause),
             ServiceError::UnknownPolicy(cause) => Code::UnknownPolicy.because(cause),
+            ServiceError::UnknownReservation(cause) => Code::UnknownReservation.because(cause),
             ServiceError::NotFound(cause) => Code::NotFound.because(cause),
             ServiceError::MissingToken => Self::unauthenticated(
                 "send a token, as `Authorization: Bearer` or in X-Tallybit-Token",

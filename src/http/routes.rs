@@ -7,7 +7,7 @@
 
 use super::audiences::{list as audience_list, marks, queries, retention};
 use super::docs;
-use super::limits::{check, gate, hit, overrides, windows};
+use super::limits::{check, gate, hit, overrides, oversight, policies, reservations, windows};
 use super::masks::{flags, list as mask_list, mask};
 use super::operations::{capped, health, layouts};
 use super::records::{
@@ -16,7 +16,7 @@ use super::records::{
 use super::routing::route::{FixedTable, LayoutTable, fixed_routes, layout_routes};
 
 /// The routes that do not depend on which layouts are registered.
-pub static FIXED: [&FixedTable; 4] = [&RATE_LIMITS, &AUDIENCES, &OPERATIONS, &DOCS];
+pub static FIXED: [&FixedTable; 5] = [&RATE_LIMITS, &RESERVATIONS, &AUDIENCES, &OPERATIONS, &DOCS];
 
 #[rustfmt::skip]
 pub static RECORDS: LayoutTable = layout_routes! {
@@ -55,14 +55,22 @@ pub static MASKS: LayoutTable = layout_routes! {
 pub static RATE_LIMITS: FixedTable = fixed_routes! {
     GET    "/ratelimit/{id}"          Limit "ratelimit_hit"    hit::hit,         hit::get_doc;
     POST   "/ratelimit/{id}"          Limit "ratelimit_hit"    hit::hit,         hit::post_doc;
-    DELETE "/ratelimit/{id}"          Limit "ratelimit_reset"  windows::reset,   windows::reset_doc;
+    DELETE "/ratelimit/{id}"          Reset "ratelimit_reset"  windows::reset,   windows::reset_doc;
     POST   "/ratelimit"               Limit "ratelimit_check"  check::check,     check::check_doc;
     GET    "/ratelimit/{id}/window"   Read  "ratelimit_window" windows::get,     windows::get_doc;
     POST   "/ratelimit/{id}/refund"   Limit "ratelimit_refund" windows::refund,  windows::refund_doc;
+    POST   "/ratelimit/{id}/charge"   Limit "ratelimit_charge" windows::charge,  windows::charge_doc;
     GET    "/ratelimit/{id}/override" Read  "override_get"     overrides::get,   overrides::get_doc;
     PUT    "/ratelimit/{id}/override" Admin "override_set"     overrides::set,   overrides::set_doc;
     DELETE "/ratelimit/{id}/override" Admin "override_clear"   overrides::clear, overrides::clear_doc;
     ANY    "/gate/{policy}/**"        Proxy "gate"             gate::gate,       gate::gate_doc;
+};
+
+#[rustfmt::skip]
+pub static RESERVATIONS: FixedTable = fixed_routes! {
+    POST "/_/reservations"                      Limit "reserve" reservations::reserve, reservations::reserve_doc;
+    POST "/_/reservations/{reservation}/settle" Limit "settle"  reservations::settle,  reservations::settle_doc;
+    POST "/_/reservations/{reservation}/renew"  Limit "renew"   reservations::renew,   reservations::renew_doc;
 };
 
 #[rustfmt::skip]
@@ -79,11 +87,14 @@ pub static AUDIENCES: FixedTable = fixed_routes! {
 
 #[rustfmt::skip]
 pub static OPERATIONS: FixedTable = fixed_routes! {
-    GET "/healthz" Public "healthz" health::liveness,  health::liveness_doc;
-    GET "/readyz"  Public "readyz"  health::readiness, health::readiness_doc;
-    GET "/metrics" Public "metrics" health::metrics,   health::metrics_doc;
-    GET "/layouts" Read   "layouts" layouts::list,     layouts::list_doc;
-    GET "/capped"  Read   "capped"  capped::list,      capped::list_doc;
+    GET "/healthz"     Public "healthz"   health::liveness,     health::liveness_doc;
+    GET "/readyz"      Public "readyz"    health::readiness,    health::readiness_doc;
+    GET "/metrics"     Public "metrics"   health::metrics,      health::metrics_doc;
+    GET "/layouts"     Read   "layouts"   layouts::list,        layouts::list_doc;
+    GET "/capped"      Read   "capped"    capped::list,         capped::list_doc;
+    GET "/_/policies"  Read   "policies"  policies::list,       policies::list_doc;
+    GET "/_/throttled" Read   "throttled" oversight::throttled, oversight::throttled_doc;
+    GET "/_/overrides" Read   "overrides" oversight::overrides, oversight::overrides_doc;
 };
 
 #[rustfmt::skip]

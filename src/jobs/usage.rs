@@ -109,6 +109,7 @@ impl<'a> Tally<'a> {
                 usage.policies.entry(name.to_owned()).or_default().add(kind, bytes);
             }
             Owner::Audiences { kind } => usage.audiences.add(kind, bytes),
+            Owner::Reservations => usage.other.add("reservations", bytes),
             Owner::Registry => usage.other.add("registry", bytes),
             Owner::Unknown => usage.other.add("unknown", bytes),
         }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use metrics_exporter_prometheus::PrometheusHandle;
 use tokio::net::TcpListener;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::background::{self, Eviction};
 use super::connections::{ConnectionLimits, Connections};
@@ -78,7 +78,8 @@ pub async fn run(
     // A body has a whole timeout to arrive, and the work has its own from then on.
     let longest_request = settings.timeout + settings.timeout.max(settings.query_timeout);
     let _ = timeout(longest_request + DRAIN_GRACE, connections.drain()).await;
-    store.rankings.flush_before_exit().await;
+    let notes_deadline = Instant::now() + settings.timeout.min(DRAIN_GRACE);
+    tokio::join!(store.rankings.flush_before_exit(), store.limits.flush(notes_deadline));
     result
 }
 

@@ -12,6 +12,8 @@ pub enum Requirement {
     Nothing,
     AnyToken,
     Scope(Scope),
+    /// Either will do. A refusal names the first.
+    EitherScope(Scope, Scope),
 }
 
 /// The sender of one request.
@@ -34,12 +36,20 @@ impl Caller {
         let secret = secret.ok_or(ServiceError::MissingToken)?;
         let position = access::identify(&rules.tokens, secret).ok_or(ServiceError::UnknownToken)?;
         let token = &rules.tokens[position];
-        if let Requirement::Scope(scope) = requirement
-            && !token.scopes.contains(&scope)
-        {
-            return Err(forbidden(token, "scope", scope.as_str()));
+        let lacks = |scope| !token.scopes.contains(&scope);
+        match requirement {
+            Requirement::Scope(scope) if lacks(scope) => {
+                Err(forbidden(token, "scope", scope.as_str()))
+            }
+            Requirement::EitherScope(first, second) if lacks(first) && lacks(second) => {
+                Err(forbidden(token, "scope", first.as_str()))
+            }
+            _ => Ok(Self { rules, token: Some(position) }),
         }
-        Ok(Self { rules, token: Some(position) })
+    }
+
+    pub(super) fn token_name(&self) -> Option<&str> {
+        self.token().map(|token| token.name.as_str())
     }
 
     pub(super) fn rules(&self) -> &Rules {

@@ -15,6 +15,7 @@ pub enum ServiceError {
     UnknownField(String),
     UnknownFlag(String),
     UnknownPolicy(String),
+    UnknownReservation(String),
     NotFound(String),
     /// It has no text, because only the protocol knows where a token should have been.
     MissingToken,

@@ -45,7 +45,7 @@ impl Service {
             masks: MaskService::new(records.clone()),
             records,
             reports: ReportService::new(Arc::clone(&store), settings.query_timeout),
-            limits: LimitService::new(Arc::clone(&store)),
+            limits: LimitService::new(Arc::clone(&store), settings.query_timeout),
             audiences: AudienceService::new(Arc::clone(&store), settings.query_timeout),
             store,
             rules: ArcSwap::from_pointee(rules),

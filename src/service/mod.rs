@@ -14,8 +14,10 @@
 //! | `records` | Reading and changing records |
 //! | `reports` | Reading across records: top lists, histories of many, and listings |
 //! | `masks` | Changing and checking flags |
-//! | `limits` | Rate-limit decisions, and managing one id's limiter |
+//! | `limits` | Rate-limit decisions, reservations, and what operators see and change |
 //! | `audiences` | Marks, and queries about them |
+//! | `audit` | The log of who changed what |
+//! | `seal` | Cursors and reservations as text |
 //! | `validate` | Bounds on batches, numbers and days |
 //! | `reply_size`, `budget` | How large a reply may be, and how many large ones may exist at once |
 //! | `deadline` | When an operation has to end |
@@ -23,6 +25,7 @@
 
 mod access;
 pub mod audiences;
+mod audit;
 mod budget;
 mod deadline;
 mod error;
@@ -34,6 +37,7 @@ pub mod records;
 mod reply_size;
 pub mod reports;
 mod rules;
+mod seal;
 mod validate;
 
 pub use self::access::{Caller, Requirement};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::domain::access::Token;
 use crate::domain::audiences::Calendar;
-use crate::domain::policy::Policy;
+use crate::domain::limits::Policy;
 use crate::telemetry::PolicyMeters;
 
 pub struct Rules {

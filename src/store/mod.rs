@@ -85,6 +85,10 @@ impl Store {
         }
     }
 
+    pub fn namespace(&self) -> &str {
+        self.keys.namespace()
+    }
+
     /// Sets the clock by the primary that holds the registry, without which nothing is served.
     pub async fn set_clock(&self, deadline: Instant) -> Result<()> {
         let slot = self.redis.slot(&self.keys.registry());

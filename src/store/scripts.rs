@@ -29,10 +29,13 @@ scripts! {
     BUCKET_READ = "records/buckets/read";
     BUCKET_UPGRADE = "records/buckets/upgrade";
     IMPORT_SWAP = "imports/swap";
+    LIMIT_CHARGE = "limits/charge";
     LIMIT_CHECK = "limits/check";
     LIMIT_HIT = "limits/hit";
     LIMIT_READ = "limits/read";
     LIMIT_REFUND = "limits/refund";
+    LIMIT_SETTLE = "limits/settle";
+    LIMIT_TALLY = "limits/tally";
     RANKING_OFFER = "rankings/offer";
     RANKING_SET_ASIDE = "rankings/set_aside";
     RECORD_ADD_ACTORS = "records/add_actors";
@@ -52,11 +55,15 @@ const MODULES: &[(&str, &str)] = modules![
     "lib/clock",
     "lib/decimal",
     "lib/wide",
+    "limits/claims",
     "limits/fast_hit",
     "limits/general",
     "limits/limiter",
+    "limits/period",
+    "limits/reservation",
     "limits/ring",
     "limits/ring_format",
+    "limits/slots",
     "limits/snapshot",
     "records/answer",
     "records/apply",

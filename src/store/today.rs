@@ -6,8 +6,11 @@
 use jiff::Timestamp;
 use redis::Value;
 use serde::Serialize;
+use tokio::time::Instant;
 
+use super::context::Context;
 use crate::domain::calendar::{Day, Zone};
+use crate::redis::{Access, Call, CallError};
 
 /// The expected day, in Unix milliseconds. `to` is the first moment of the next day.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -24,6 +27,24 @@ impl DaySpan {
     pub fn new(zone: &Zone, day: Day) -> Self {
         let start = |day| zone.start_of(day).as_millisecond();
         Self { from: start(day), to: start(day + 1) }
+    }
+}
+
+/// Sends the call that `prepare` makes for a time: first for that of `clock`, and then for Redis's
+/// own, for as long as the script says that it is another day. Returns the last time too.
+pub async fn call_on_its_day(
+    Context { redis, clock, .. }: &Context,
+    access: Access,
+    prepare: impl Fn(Timestamp) -> Call,
+    deadline: Instant,
+) -> Result<(Value, Timestamp), CallError> {
+    let mut now = clock.now();
+    loop {
+        let reply = redis.call(access, prepare(now), deadline).await?;
+        match read_wrong_day(&reply) {
+            Some(redis_time) => now = redis_time,
+            None => return Ok((reply, now)),
+        }
     }
 }
 

@@ -5,7 +5,7 @@
 //! | `logs` | The log on standard error |
 //! | `names` | Every metric's name and help text |
 //! | `meters` | Handles to the metrics, with their labels |
-//! | `policies` | The counters of rate-limit decisions, which go when their policy does |
+//! | `policies` | The series of decisions and reservations, which go when their policy does |
 
 mod logs;
 mod meters;
@@ -15,4 +15,4 @@ mod policies;
 pub use self::logs::{Throttle, start_logs};
 pub use self::meters::*;
 pub use self::names::start_metrics;
-pub use self::policies::{PolicyMeters, render_decisions};
+pub use self::policies::{PolicyMeters, render_policies};

@@ -9,6 +9,8 @@ pub const NEAR_CAP: &str = "tallybit_near_cap_writes_total";
 pub const SLICE_SATURATIONS: &str = "tallybit_slice_saturations_total";
 pub const UNREADABLE: &str = "tallybit_unreadable_records_total";
 pub const DECISIONS: &str = "tallybit_ratelimit_decisions_total";
+pub const RESERVATIONS: &str = "tallybit_reservations_total";
+pub const OPEN_RESERVATIONS: &str = "tallybit_reservations_open";
 pub const REQUESTS: &str = "tallybit_http_requests_total";
 pub const REDIS_FAILURES: &str = "tallybit_redis_failures_total";
 pub const FIELD_INFO: &str = "tallybit_field_info";
@@ -26,6 +28,9 @@ pub const REDIS_SECONDS: &str = "tallybit_redis_round_trip_seconds";
 pub const BATCH_SIZE: &str = "tallybit_redis_batch_size";
 
 pub const DECISIONS_HELP: &str = "Rate-limit hits, by decision";
+pub const RESERVATIONS_HELP: &str =
+    "Reservations that were opened, were settled, or expired unsettled";
+pub const OPEN_RESERVATIONS_HELP: &str = "Reservations that are open, from all instances";
 
 const COUNTERS: [(&str, &str); 8] = [
     (SATURATIONS, "Changes that lost a part at a bound"),

@@ -18,6 +18,8 @@ fn scope_of(method: &str, path: &str) -> Option<&'static str> {
         (_, "/ratelimit" | "/ratelimit/{id}" | "/ratelimit/{id}/refund" | "/gate/{policy}") => {
             "limit"
         }
+        (_, "/ratelimit/{id}/charge") => "limit",
+        _ if path.starts_with("/_/reservations") => "limit",
         _ if method == "GET" || is_query => "read",
         ("DELETE", "/posts/{id}/stats" | "/games/{id}/heroes" | "/pages/{id}/traffic")
         | (_, "/ratelimit/{id}/override") => "admin",
@@ -43,9 +45,11 @@ fn every_documented_route_takes_its_own_scope_and_no_other() {
                     .call(&method, &path)
                     .status;
                 assert_ne!(status, 401);
+                let admin_resets =
+                    held == "admin" && method == "DELETE" && template == "/ratelimit/{id}";
                 assert_eq!(
                     status == 403,
-                    needed.is_some_and(|needed| needed != held),
+                    needed.is_some_and(|needed| needed != held) && !admin_resets,
                     "{method} {path} with {held}"
                 );
             }

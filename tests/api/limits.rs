@@ -43,7 +43,7 @@ fn the_headers_have_an_item_for_each_window() {
     assert!((601..=610).contains(&reset.parse().unwrap()));
     assert_eq!(
         reply.header("ratelimit").unwrap(),
-        format!(r#""api-60s";r=98;t=61, "api-600s";r=3;t={reset}"#)
+        format!(r#""api-60s";r=98;t=61;a=98;w=61, "api-600s";r=3;t={reset};a=3;w={reset}"#)
     );
     let others =
         ["ratelimit-policy", "x-ratelimit-limit", "x-ratelimit-remaining", "cache-control"]

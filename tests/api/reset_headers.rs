@@ -21,7 +21,7 @@ fn assert_waits_for(reply: &Reply, window: &str, limit: u64, remaining: u64) -> 
     assert_eq!(number(reply, "x-ratelimit-limit"), limit);
     assert_eq!(number(reply, "x-ratelimit-remaining"), remaining);
     let list = reply.header("ratelimit").unwrap();
-    let expected = format!("\"{window}\";r={remaining};t={wait}");
+    let expected = format!("\"{window}\";r={remaining};t={wait};a={remaining};w={wait}");
     assert!(list.split(", ").any(|item| item == expected), "{expected} is not in {list}");
     wait
 }

@@ -123,11 +123,10 @@ fn mark(app: &Client, event: &str, offset: i64, actors: impl Iterator<Item = Str
 }
 
 fn median_time(app: &Client, question: &str, body: &Value) -> f64 {
-    let mut times = [(); RUNS].map(|()| {
+    let times = [(); RUNS].map(|()| {
         let start = Instant::now();
         app.send("POST", &format!("/audiences:{question}"), body).has(json!({ "unseen": [] }));
         milliseconds(start)
     });
-    times.sort_by(f64::total_cmp);
-    times[RUNS / 2]
+    crate::median(times)
 }

@@ -4,6 +4,7 @@
 
 mod audiences;
 mod memory;
+mod metering;
 mod reads;
 mod slow_log;
 mod speed;
@@ -16,11 +17,12 @@ use std::time::Instant;
 
 use support::Redis;
 
-const SECTIONS: [(&str, fn()); 5] = [
+const SECTIONS: [(&str, fn()); 6] = [
     ("speed", speed::run),
     ("memory", memory::run),
     ("transfer", transfer::run),
     ("reads", reads::run),
+    ("metering", metering::run),
     ("audiences", audiences::run),
 ];
 
@@ -51,6 +53,12 @@ fn peak_megabytes(pid: u32) -> Option<f64> {
 /// How a figure stands to its target, for a table's last column.
 fn verdict(met: bool) -> &'static str {
     if met { "met" } else { "**missed**" }
+}
+
+fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut values: Vec<_> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
 }
 
 fn milliseconds(since: Instant) -> f64 {

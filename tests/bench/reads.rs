@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::speed::loads::{FIRST_ID, HIT, LIKE, Load};
 use crate::speed::wrk::{self, Figures};
 use crate::support::{KEYED, PAGED, Project, Redis, Service, day, in_parallel, layout};
-use crate::{freed, milliseconds, slow_log, verdict};
+use crate::{freed, median, milliseconds, slow_log, verdict};
 
 const SIZES: [u32; 2] = [100_000, 1_000_000];
 const DAYS: i64 = 7;
@@ -210,10 +210,5 @@ fn median_time(work: impl Fn()) -> f64 {
         work();
         milliseconds(start)
     };
-    median((0..RUNS).map(time).collect())
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
+    median((0..RUNS).map(time))
 }

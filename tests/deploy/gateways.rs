@@ -155,9 +155,26 @@ fn check(kind: &Kind) {
         assert_hides(SECRET, &reply);
     }
 
+    check_browser(client);
+
     service.stop();
     let status = client.get("/").status;
     assert!(status >= 500, "without the gate, the client got a {status}");
+}
+
+/// Once the limit is used up, a preflight still reaches the application, and the page can read the 429.
+fn check_browser(client: &Client) {
+    let page = client.with("origin", "https://app.example");
+    let asking = page.with("access-control-request-method", "PUT");
+    let preflight = asking.call("OPTIONS", "/");
+    assert!(preflight.status == 200 && preflight.text.starts_with("OPTIONS"), "{}", preflight.text);
+    assert_eq!(preflight.header("access-control-allow-origin"), None);
+
+    let refused = asking.with("x-forwarded-method", "OPTIONS").get("/");
+    assert_eq!(refused.status, 429);
+    assert_eq!(refused.header("access-control-allow-origin"), Some("https://app.example"));
+    assert_eq!(refused.header("access-control-allow-credentials"), Some("true"));
+    assert!(refused.header("access-control-expose-headers").unwrap().contains("Retry-After"));
 }
 
 /// The application repeats the headers that it got, so this covers what it saw too.

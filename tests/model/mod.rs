@@ -2,6 +2,8 @@
 
 mod clock;
 mod layouts;
+mod ledger;
+mod metering;
 mod records;
 mod relay;
 mod timelines;

@@ -4,6 +4,7 @@ mod cluster;
 mod files;
 mod process;
 mod redis;
+mod reservations;
 mod service;
 mod wall_clock;
 
@@ -13,6 +14,7 @@ pub use self::cluster::Cluster;
 pub use self::files::{KEYED, PACKED, PAGED, PLACEMENTS, Project, layout, policy, token};
 pub use self::process::{Process, free_port};
 pub use self::redis::Redis;
+pub use self::reservations::Held;
 pub use self::service::{Client, Output, Reply, Service, run, tallybit};
 pub use self::wall_clock::WallClock;
 

@@ -29,7 +29,7 @@ http:
         address: http://127.0.0.1:8080/gate/edge
         # Traefik writes X-Forwarded-For itself, from the client's address.
         trustForwardHeader: false
-        authRequestHeaders: [X-Tallybit-Token]
+        authRequestHeaders: [X-Tallybit-Token, Origin, Access-Control-Request-Method]
 
     tallybit-remove-token:
       headers:

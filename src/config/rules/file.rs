@@ -12,7 +12,7 @@ use super::token::TokenEntry;
 use crate::config::source::Source;
 use crate::domain::access::Token;
 use crate::domain::audiences::Calendar;
-use crate::domain::policy::Policy;
+use crate::domain::limits::Policy;
 
 /// The text of the config file that is used when none is given.
 pub const BUILT_IN: &str = include_str!("../tallybit.toml");

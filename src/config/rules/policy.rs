@@ -1,23 +1,27 @@
 //! One `[policies.NAME]` section.
 
+use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, Ipv6Addr};
 
-use http::HeaderName;
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::gate::{self, GateEntry};
+use super::windows::{self, WindowEntry};
 use crate::config::source::{InvalidSetting, Source};
-use crate::domain::address::AddressPrefixes;
-use crate::domain::bounds::{WINDOW_SECONDS_MAX, WINDOWS_MAX};
-use crate::domain::id::check_name;
-use crate::domain::policy::{Gate, Policy, Window};
-
-const DEFAULT_DENY_STATUS: u16 = 429;
+use crate::domain::calendar::Zone;
+use crate::domain::id::{Id, check_name};
+use crate::domain::limits::{AddressPrefixes, Exemptions, Gate, Policy, Span, Tier, Window};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct PolicyEntry {
-    windows: Spanned<Vec<Spanned<WindowEntry>>>,
+    windows: Option<Spanned<Vec<Spanned<WindowEntry>>>>,
+    concurrent: Option<u32>,
+    #[serde(default)]
+    zone: Zone,
+    #[serde(default)]
+    tiers: BTreeMap<String, Spanned<Vec<i64>>>,
     block_seconds: Option<Spanned<u32>>,
     #[serde(default)]
     shadow: bool,
@@ -25,15 +29,12 @@ pub struct PolicyEntry {
     on_store_failure: OnStoreFailure,
     #[serde(default)]
     hash_ids: bool,
+    #[serde(default)]
+    fold_case: bool,
     addresses: Option<AddressesEntry>,
+    #[serde(default)]
+    exempt: Vec<Spanned<String>>,
     gate: Option<Spanned<GateEntry>>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct WindowEntry {
-    limit: u32,
-    seconds: u32,
 }
 
 #[derive(Default, PartialEq, Deserialize)]
@@ -51,14 +52,6 @@ struct AddressesEntry {
     ipv6_prefix: Option<Spanned<i64>>,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct GateEntry {
-    header: String,
-    deny_status: Option<u16>,
-    trusted_hops: Option<usize>,
-}
-
 pub fn validate(
     source: &Source,
     name: &str,
@@ -72,40 +65,63 @@ pub fn validate(
 fn policy(name: &str, section: &Spanned<PolicyEntry>) -> Result<Policy, InvalidSetting> {
     check_name(name).map_err(|cause| InvalidSetting::at(section, cause))?;
     let entry = section.get_ref();
-    let gate = entry.gate.as_ref().map(gate).transpose()?;
-    Ok(Policy {
+    let gate = entry.gate.as_ref().map(gate::validate).transpose()?;
+    if let Some(table) = &entry.gate
+        && entry.concurrent.is_some()
+    {
+        let cause = "`gate` cannot go with `concurrent`: a proxy does not settle its requests";
+        return Err(InvalidSetting::at(table, cause));
+    }
+    let mut policy = Policy {
         name: name.to_owned(),
-        windows: windows(&entry.windows)?,
+        windows: all_windows(section)?,
+        zone: entry.zone.clone(),
+        tiers: Vec::new(),
         block_seconds: entry.block_seconds.as_ref().map(block_seconds).transpose()?,
         shadow: entry.shadow,
         fail_open: entry.on_store_failure == OnStoreFailure::Allow,
         hash_ids: entry.hash_ids,
+        fold_case: entry.fold_case,
         addresses: addresses(entry.addresses.as_ref(), gate.as_ref())?,
+        exempt: exemptions(entry)?,
         gate,
-    })
+    };
+    for (name, limits) in &entry.tiers {
+        let tier = tier(&policy, name, limits.get_ref());
+        policy.tiers.push(tier.map_err(|cause| InvalidSetting::at(limits, cause))?);
+    }
+    Ok(policy)
 }
 
-fn windows(list: &Spanned<Vec<Spanned<WindowEntry>>>) -> Result<Vec<Window>, InvalidSetting> {
-    let entries = list.get_ref();
-    if !(1..=WINDOWS_MAX).contains(&entries.len()) {
-        return Err(InvalidSetting::at(list, format!("it needs 1 to {WINDOWS_MAX} windows")));
+fn all_windows(section: &Spanned<PolicyEntry>) -> Result<Vec<Window>, InvalidSetting> {
+    let entry = section.get_ref();
+    let slots =
+        entry.concurrent.map(|limit| Window { limit: limit.into(), span: Span::Concurrent });
+    let mut all = match &entry.windows {
+        Some(list) if slots.is_none() || !list.get_ref().is_empty() => windows::validate(list)?,
+        _ => Vec::new(),
+    };
+    all.extend(slots);
+    if all.is_empty() {
+        return Err(InvalidSetting::at(section, "it needs `windows`, `concurrent` or both"));
     }
-    let mut windows: Vec<Window> = Vec::new();
-    for entry in entries {
-        let WindowEntry { limit, seconds } = *entry.get_ref();
-        if !(1..=WINDOW_SECONDS_MAX).contains(&seconds) {
-            let cause = format!("`seconds` is 1 to {WINDOW_SECONDS_MAX} (31 days), not {seconds}");
-            return Err(InvalidSetting::at(entry, cause));
-        }
-        if windows.iter().any(|earlier| earlier.seconds == seconds) {
-            return Err(InvalidSetting::at(
-                entry,
-                format!("it has two windows of {seconds} seconds"),
-            ));
-        }
-        windows.push(Window { limit, seconds });
+    Ok(all)
+}
+
+fn tier(policy: &Policy, name: &str, limits: &[i64]) -> Result<Tier, String> {
+    check_name(name)?;
+    let limits = policy.check_limits(&format!("tiers.{name}"), limits)?;
+    Ok(Tier { name: name.to_owned(), limits })
+}
+
+fn exemptions(entry: &PolicyEntry) -> Result<Exemptions, InvalidSetting> {
+    let mut exemptions = Exemptions::default();
+    for text in &entry.exempt {
+        let refuse = |cause| InvalidSetting::at(text, format!("in `exempt`: {cause}"));
+        let id = Id::new(text.get_ref()).map_err(|cause| refuse(cause.to_string()))?;
+        exemptions.add(if entry.fold_case { id.fold_case() } else { id }).map_err(refuse)?;
     }
-    Ok(windows)
+    Ok(exemptions)
 }
 
 fn block_seconds(entry: &Spanned<u32>) -> Result<u32, InvalidSetting> {
@@ -143,26 +159,4 @@ fn prefix_length(key: &str, entry: &Spanned<i64>, max: u32) -> Result<u32, Inval
         Ok(length) if (1..=max).contains(&length) => Ok(length),
         _ => Err(InvalidSetting::at(entry, format!("`{key}` is 1 to {max}, not {length}"))),
     }
-}
-
-fn gate(table: &Spanned<GateEntry>) -> Result<Gate, InvalidSetting> {
-    let entry = table.get_ref();
-    let refuse = |cause: &str| Err(InvalidSetting::at(table, cause));
-    let Ok(header) = HeaderName::try_from(&entry.header) else {
-        return refuse("the gate's `header` is not a header name");
-    };
-    let deny_status = entry.deny_status.unwrap_or(DEFAULT_DENY_STATUS);
-    if !(400..600).contains(&deny_status) {
-        return refuse(
-            "`deny_status` is 400 to 599: a proxy takes other statuses as leave to pass",
-        );
-    }
-    if header == "x-tallybit-token" {
-        return refuse("the gate's `header` cannot be the one that carries the proxy's own token");
-    }
-    if entry.trusted_hops.is_some() && header != "x-forwarded-for" {
-        return refuse(r#"`trusted_hops` goes only with `header = "x-forwarded-for"`"#);
-    }
-    let trusted_hops = entry.trusted_hops.unwrap_or(0);
-    Ok(Gate { header: header.to_string(), deny_status, trusted_hops })
 }

@@ -6,7 +6,7 @@ use toml::Spanned;
 use crate::config::source::{InvalidSetting, Source};
 use crate::domain::access::{self, Scope, Token};
 use crate::domain::id::check_name;
-use crate::domain::policy::Policy;
+use crate::domain::limits::Policy;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

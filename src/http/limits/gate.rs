@@ -4,6 +4,7 @@ use std::slice;
 
 use http::HeaderValue;
 
+use super::browsers;
 use super::quota::{QuotaReply, respond};
 use crate::http::problem::{Problem, Reply};
 use crate::http::request::Request;
@@ -26,11 +27,18 @@ pub async fn gate(request: Request) -> Reply {
     let policy = PermittedPolicy::find(&request.caller, Some(&name)).map_err(Problem::in_path)?;
     let gate = policy.gate().map_err(Problem::in_path)?;
     let values = request.headers().get_all(&gate.header).iter().map(HeaderValue::as_bytes);
-    let limiter = policy.limiter(proxied_id(gate, values));
+    let mut limiter = policy.limiter(proxied_id(gate, values));
+    if gate.free_preflights && browsers::is_preflight(request.method(), request.headers()) {
+        limiter = limiter.exempted();
+    }
 
     let decision = request.service().limits.hit(limiter, Cost::DEFAULT, request.deadline).await?;
 
     // A proxy may pass the reply on, and the id may be an API key.
     let quota = QuotaReply::new(&decision).without_id();
-    Ok(respond(slice::from_ref(&decision), &quota, gate.deny_status))
+    let mut response = respond(slice::from_ref(&decision), &quota, gate.deny_status);
+    if gate.free_preflights && decision.denial().is_some() {
+        browsers::let_page_read(request.headers(), response.headers_mut());
+    }
+    Ok(response)
 }

@@ -1,4 +1,7 @@
-//! The IETF `RateLimit` headers (draft 10), and the older `X-RateLimit` ones.
+//! The IETF `RateLimit` headers, and the older `X-RateLimit` ones.
+//!
+//! Draft 12 renames the parameters `r` and `t` to `a` and `w`. Each item has both pairs, since a
+//! reader passes over those that it does not know.
 
 use std::time::Duration;
 
@@ -6,6 +9,7 @@ use bytes::Bytes;
 use http::header::RETRY_AFTER;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
+use crate::domain::limits::Span;
 use crate::service::limits::{Decision, WindowQuota, most_restrictive, window_quotas};
 
 const POLICY: HeaderName = HeaderName::from_static("ratelimit-policy");
@@ -15,7 +19,10 @@ const REMAINING: HeaderName = HeaderName::from_static("x-ratelimit-remaining");
 const RESET: HeaderName = HeaderName::from_static("x-ratelimit-reset");
 
 /// Room for the item of one window, so that the commonest list is allocated once.
-const LIST_BYTES_EXPECTED: usize = 48;
+const LIST_BYTES_EXPECTED: usize = 64;
+
+/// The greatest integer of a structured header (RFC 9651). The body has the exact figures.
+const INTEGER_MAX: u64 = 999_999_999_999_999;
 
 pub fn add(headers: &mut HeaderMap, decisions: &[Decision], retry_after: Option<Duration>) {
     if let Some(wait) = retry_after {
@@ -34,19 +41,24 @@ fn add_lists(headers: &mut HeaderMap, quotas: &[WindowQuota]) {
     let mut policy_list = WindowList::new();
     let mut quota_list = WindowList::new();
     for quota in quotas {
-        policy_list.push_item(quota.policy, quota.seconds);
-        policy_list.push_parameter("q", quota.limit.into());
-        policy_list.push_parameter("w", quota.seconds.into());
+        policy_list.push_item(quota.policy, quota.span);
+        policy_list.push_parameter("q", quota.limit);
+        match quota.seconds {
+            Some(seconds) => policy_list.push_parameter("w", seconds.into()),
+            None => policy_list.text.push_str(";qu=\"concurrent-requests\""),
+        }
 
-        quota_list.push_item(quota.policy, quota.seconds);
-        quota_list.push_parameter("r", quota.remaining.into());
-        quota_list.push_parameter("t", seconds(quota.reset));
+        quota_list.push_item(quota.policy, quota.span);
+        for (remaining, reset) in [("r", "t"), ("a", "w")] {
+            quota_list.push_parameter(remaining, quota.remaining);
+            quota_list.push_parameter(reset, seconds(quota.reset));
+        }
     }
     headers.insert(POLICY, policy_list.into_value());
     headers.insert(QUOTA, quota_list.into_value());
 }
 
-/// A list of items such as `"default-60s";r=99;t=61`. Every hit writes two, so it avoids `format!`.
+/// A list of items such as `"default-60s";q=100;w=60`. Every hit writes two, so it avoids `format!`.
 struct WindowList {
     text: String,
 }
@@ -56,15 +68,22 @@ impl WindowList {
         Self { text: String::with_capacity(LIST_BYTES_EXPECTED) }
     }
 
-    fn push_item(&mut self, policy: &str, window_seconds: u32) {
+    fn push_item(&mut self, policy: &str, span: Span) {
         if !self.text.is_empty() {
             self.text.push_str(", ");
         }
-        self.text.extend(["\"", policy, "-", itoa::Buffer::new().format(window_seconds), "s\""]);
+        self.text.extend(["\"", policy, "-"]);
+        match span {
+            Span::Sliding { seconds } => {
+                self.text.extend([itoa::Buffer::new().format(seconds), "s"])
+            }
+            other => self.text.push_str(&other.to_string()),
+        }
+        self.text.push('"');
     }
 
     fn push_parameter(&mut self, name: &str, value: u64) {
-        self.text.extend([";", name, "=", itoa::Buffer::new().format(value)]);
+        self.text.extend([";", name, "=", itoa::Buffer::new().format(value.min(INTEGER_MAX))]);
     }
 
     fn into_value(self) -> HeaderValue {

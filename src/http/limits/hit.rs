@@ -27,9 +27,9 @@ pub fn post_doc() -> RouteDoc {
 }
 
 pub async fn hit(request: Request) -> Reply {
-    let CostQuery { policy, cost } = request.query()?;
-    let limiter = path_limiter(&request, policy)?;
-    let mut cost = Cost::new(cost.map(Into::into))?;
+    let (query, cost) = request.query::<CostQuery>()?.into_parts();
+    let limiter = path_limiter(&request, query)?;
+    let mut cost = Cost::new(cost)?;
     if request.method() == Method::HEAD {
         cost = Cost::FREE;
     }

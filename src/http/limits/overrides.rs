@@ -9,13 +9,13 @@ use crate::http::request::Request;
 use crate::http::response::{Response, json};
 use crate::http::route_doc::RouteDoc;
 use crate::http::wire::Int;
-use crate::service::limits::PermittedLimiter;
+use crate::service::limits::{OverrideRequest, PermittedLimiter};
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[schema(examples(json!({ "limits": [1000], "ttl_seconds": 86400 })))]
 struct NewOverride {
-    /// One for each of the policy's windows, in its order.
+    /// One for each of the policy's windows, in its order. One more may follow, for `concurrent`.
     limits: Vec<Int>,
     /// Without it, the override stays until it is deleted.
     ttl_seconds: Option<Int>,
@@ -28,7 +28,10 @@ struct OverrideReply<'a> {
     policy: &'a str,
     /// Null without an override.
     #[schema(required)]
-    limits: Option<Vec<u32>>,
+    limits: Option<Vec<u64>>,
+    /// Why an override that was just set may not do what is meant.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    warning: Option<String>,
 }
 
 pub fn get_doc() -> RouteDoc {
@@ -38,10 +41,9 @@ pub fn get_doc() -> RouteDoc {
 }
 
 pub async fn get(request: Request) -> Reply {
-    let PolicyQuery { policy } = request.query()?;
-    let limiter = path_limiter(&request, policy)?;
-    let limits = request.service().limits.get_override(&limiter, request.deadline).await?;
-    Ok(render(&limiter, limits))
+    let limiter = path_limiter(&request, request.query()?)?;
+    let limits = request.service().limits.overrides.get(&limiter, request.deadline).await?;
+    Ok(render(&limiter, limits, None))
 }
 
 pub fn set_doc() -> RouteDoc {
@@ -53,14 +55,14 @@ pub fn set_doc() -> RouteDoc {
 }
 
 pub async fn set(request: Request) -> Reply {
-    let (PolicyQuery { policy }, NewOverride { limits, ttl_seconds }) = request.input()?;
-    let limiter = path_limiter(&request, policy)?;
-    let limits: Vec<i64> = limits.into_iter().map(Into::into).collect();
-    let ttl_seconds = ttl_seconds.map(Into::into);
+    let (query, NewOverride { limits, ttl_seconds }) = request.input()?;
+    let limiter = path_limiter(&request, query)?;
+    let limits = limits.into_iter().map(Into::into).collect();
+    let wanted = OverrideRequest { limits, ttl_seconds: ttl_seconds.map(Into::into) };
 
-    let service = &request.service().limits;
-    let stored = service.set_override(&limiter, &limits, ttl_seconds, request.deadline).await?;
-    Ok(render(&limiter, Some(stored)))
+    let overrides = &request.service().limits.overrides;
+    let stored = overrides.set(&request.caller, &limiter, wanted, request.deadline).await?;
+    Ok(render(&limiter, Some(stored.limits), stored.warning))
 }
 
 pub fn clear_doc() -> RouteDoc {
@@ -70,12 +72,20 @@ pub fn clear_doc() -> RouteDoc {
 }
 
 pub async fn clear(request: Request) -> Reply {
-    let PolicyQuery { policy } = request.query()?;
-    let limiter = path_limiter(&request, policy)?;
-    request.service().limits.clear_override(&limiter, request.deadline).await?;
-    Ok(render(&limiter, None))
+    let limiter = path_limiter(&request, request.query()?)?;
+    request.service().limits.overrides.clear(&request.caller, &limiter, request.deadline).await?;
+    Ok(render(&limiter, None, None))
 }
 
-fn render(limiter: &PermittedLimiter, limits: Option<Vec<u32>>) -> Response {
-    json(&OverrideReply { id: limiter.id().as_str(), policy: &limiter.policy().name, limits })
+fn render(
+    limiter: &PermittedLimiter,
+    limits: Option<Vec<u64>>,
+    warning: Option<String>,
+) -> Response {
+    json(&OverrideReply {
+        id: limiter.id().as_str(),
+        policy: &limiter.policy().name,
+        limits,
+        warning,
+    })
 }

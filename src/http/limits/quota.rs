@@ -20,11 +20,14 @@ pub struct QuotaReply<'a> {
     policy: &'a str,
     allowed: bool,
     /// `limit`, `remaining` and `seconds` are of the window with least left.
-    limit: u32,
+    limit: u64,
     /// Null if `degraded`.
     #[schema(required)]
-    remaining: Option<u32>,
-    seconds: u32,
+    remaining: Option<u64>,
+    /// For a period, the length of the present one. The slots of a `concurrent` policy have none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    seconds: Option<u32>,
     /// The first moment at which the same cost fits.
     #[serde(skip_serializing_if = "Option::is_none")]
     retry_after_ms: Option<u64>,
@@ -37,6 +40,9 @@ pub struct QuotaReply<'a> {
     /// True if Redis could not judge the hit, and the policy let it through.
     #[serde(skip_serializing_if = "Option::is_none")]
     degraded: Option<bool>,
+    /// True if no limit applies to the id, and nothing was counted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    exempt: Option<bool>,
 }
 
 impl<'a> QuotaReply<'a> {
@@ -54,6 +60,7 @@ impl<'a> QuotaReply<'a> {
             exceeded: decision.exceeded_windows(),
             would_deny: decision.would_deny().then_some(true),
             degraded: decision.is_degraded().then_some(true),
+            exempt: decision.is_exempt().then_some(true),
         }
     }
 

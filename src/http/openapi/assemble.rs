@@ -13,7 +13,7 @@ use crate::http::problem::ProblemDocument;
 use crate::http::records::refusals::ConflictMembers;
 use crate::http::records::values::{FieldValue, Number, Sum};
 use crate::http::route_doc::{Schemas, register};
-use crate::http::routes::{AUDIENCES, MASKS, OPERATIONS, RATE_LIMITS, RECORDS};
+use crate::http::routes::{AUDIENCES, MASKS, OPERATIONS, RATE_LIMITS, RECORDS, RESERVATIONS};
 use crate::http::routing::route::{LayoutFeature, Route};
 use crate::http::wire::Int;
 
@@ -28,6 +28,7 @@ pub fn document<'a>(layouts: impl IntoIterator<Item = &'a Arc<Layout>>) -> Value
         assembler.add_table(table, layout.name(), Some(layout));
     }
     assembler.add_table(&RATE_LIMITS, "rate limits", None);
+    assembler.add_table(&RESERVATIONS, "reservations", None);
     assembler.add_table(&AUDIENCES, "audiences", None);
     assembler.add_table(&OPERATIONS, "operations", None);
 

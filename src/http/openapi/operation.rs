@@ -127,6 +127,7 @@ fn path_parameter_schema(name: &str, layout: Option<&Layout>) -> Value {
         ("event", None) => {
             json!({ "type": "string", "pattern": "^[a-z][a-z0-9_-]*$", "maxLength": NAME_BYTES_MAX })
         }
+        ("reservation", None) => json!({ "type": "string" }),
         ("id", Some(layout)) if layout.definition.ids == Ids::Dense => {
             json!({ "type": "string", "pattern": "^(0|[1-9][0-9]{0,19})$" })
         }

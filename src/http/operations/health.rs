@@ -62,7 +62,7 @@ pub async fn metrics(request: Request) -> Reply {
     app.service.refresh_gauges();
     let render = |recorder: &PrometheusHandle| {
         let mut text = recorder.render();
-        telemetry::render_decisions(&mut text);
+        telemetry::render_policies(&mut text);
         LAST_BYTES.store(text.len(), Relaxed);
         content(HeaderValue::from_static(METRICS_MEDIA_TYPE), text)
     };

@@ -111,7 +111,12 @@ pub async fn delete(request: Request, layout: PermittedLayout) -> Reply {
     let record = path_record(&request, &layout)?;
     let Int64Query { .. } = request.query()?;
     let key = idempotency_key(&request)?;
-    match request.service().records.delete(&layout, &record, key, request.deadline).await? {
+    match request
+        .service()
+        .records
+        .delete(&request.caller, &layout, &record, key, request.deadline)
+        .await?
+    {
         Deletion::Done { replayed } => {
             let mut response = no_content();
             if replayed {

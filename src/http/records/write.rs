@@ -25,7 +25,8 @@ pub async fn write(
     let id = record.id.clone();
 
     let records = &request.service().records;
-    let receipt = records.write(layout, record, update, key, request.deadline).await?;
+    let receipt =
+        records.write(&request.caller, layout, record, update, key, request.deadline).await?;
 
     let mut response = match Written::new(receipt.result, int64) {
         Ok(written) => render(&id, &written),

@@ -12,8 +12,8 @@ use crate::http::routes::{FIXED, MASKS, RECORDS};
 use crate::service::Service;
 use crate::service::layouts::FoundLayout;
 
-/// The first segment of paths that are kept for the service's future routes. No layout can have it,
-/// because a name begins with a letter.
+/// The first segment of the service's own newer routes. No layout can have it, because
+/// a name begins with a letter.
 const INTERNAL: &str = "_";
 
 /// A request that no route takes still needs a token, so that strangers learn no layout's name.

@@ -1,29 +1,45 @@
 //! Several hits that are all charged, or none.
 
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
 use super::decision::{Decision, longest_denial};
-use super::permitted::{Cost, PermittedLimiter, PermittedPolicy};
+use super::permitted::{Cost, PermittedLimiter, PermittedPolicy, PolicyChoice};
 use crate::domain::bounds::CHECKS_MAX;
 use crate::domain::id::Id;
-use crate::domain::policy::{Evaluation, Hit};
+use crate::domain::limits::Hit;
 use crate::service::access::Caller;
 use crate::service::error::{Result, ServiceError};
-use crate::store::error::StoreError;
-use crate::telemetry::PolicyMeters;
+use crate::store::limits::{Limits, NewReservation};
 
 pub struct Check {
     pub id: Id,
-    pub policy: Option<String>,
+    pub choice: PolicyChoice,
     pub cost: Option<i64>,
 }
 
 /// The hits that a list of checks comes to. Checks of the same id and policy add up to one hit.
 #[derive(Default)]
 pub(super) struct MergedChecks<'a> {
-    hits: Vec<Hit>,
-    /// The counters of each hit's policy.
-    meters: Vec<&'a PolicyMeters>,
-    /// For each check, the position of its hit.
-    positions: Vec<usize>,
+    pub limiters: Vec<PermittedLimiter<'a>>,
+    /// In the order asked.
+    pub shares: Vec<Share>,
+}
+
+/// One check, as a part of a limiter's hit.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Share {
+    /// The position of the limiter.
+    pub limiter: usize,
+    pub cost: u64,
+}
+
+impl Share {
+    /// What the shares of one limiter add up to.
+    pub fn total(shares: &[Self], limiter: usize) -> u64 {
+        let own = shares.iter().filter(|share| share.limiter == limiter);
+        own.fold(0, |total, share| total.saturating_add(share.cost))
+    }
 }
 
 impl<'a> MergedChecks<'a> {
@@ -34,46 +50,71 @@ impl<'a> MergedChecks<'a> {
         }
         let mut merged = Self::default();
         for check in checks {
-            let policy = PermittedPolicy::find(caller, check.policy.as_deref())?;
-            merged.add(policy.limiter(check.id), Cost::new(check.cost)?);
+            let limiter = PermittedPolicy::choose(caller, &check.choice)?.limiter(check.id);
+            let cost = Cost::new(check.cost)?.get();
+            let limiter = merged.position_of(limiter)?;
+            merged.shares.push(Share { limiter, cost });
         }
         Ok(merged)
     }
 
-    pub fn hits(&self) -> &[Hit] {
-        &self.hits
-    }
-
-    /// Decides each hit by what the store said of [`Self::hits`], and counts the decisions.
-    pub fn decide(
-        self,
-        evaluations: Vec<Result<Evaluation, StoreError>>,
+    /// Charges every hit and opens any `reservation`, or does nothing. Records the decisions.
+    pub async fn decide(
+        &self,
+        limits: &Limits,
+        reservation: Option<NewReservation>,
+        deadline: Instant,
     ) -> Result<CheckDecisions> {
-        let mut decisions = Vec::with_capacity(self.hits.len());
-        for (hit, evaluation) in self.hits.into_iter().zip(evaluations) {
-            decisions.push(Decision::new(hit, evaluation)?);
+        let positions = 0..self.limiters.len();
+        let limited = positions.clone().filter(|&position| !self.limiters[position].is_exempt);
+        let hits: Vec<_> = limited.map(|position| self.hit(position)).collect();
+        let evaluations = limits.check(&hits, reservation, deadline).await;
+
+        let mut evaluated = hits.into_iter().zip(evaluations);
+        let mut decisions = Vec::with_capacity(positions.len());
+        for position in positions {
+            decisions.push(if self.limiters[position].is_exempt {
+                Decision::exempt(limits, self.hit(position))
+            } else {
+                let (hit, evaluation) = evaluated.next().expect("each hit has an evaluation");
+                Decision::new(limits, hit, evaluation)?
+            });
         }
 
         let all_allowed = longest_denial(&decisions).is_none();
-        for (decision, meters) in decisions.iter().zip(self.meters) {
+        for (decision, limiter) in decisions.iter().zip(&self.limiters) {
+            let only_looks = decision.is_free() && reservation.is_none();
             // A hit that would have passed, but was not charged, is neither allowed nor denied.
-            if all_allowed || decision.denial().is_some() {
-                decision.count(meters);
+            if !only_looks && (all_allowed || decision.denial().is_some()) {
+                decision.record(limits, limiter.meters);
             }
         }
-        Ok(CheckDecisions { decisions, positions: self.positions })
+        let positions = self.shares.iter().map(|share| share.limiter).collect();
+        Ok(CheckDecisions { decisions, positions })
     }
 
-    fn add(&mut self, PermittedLimiter { limiter, meters }: PermittedLimiter<'a>, cost: Cost) {
-        if let Some(position) = self.hits.iter().position(|hit| hit.limiter == limiter) {
-            let hit = &mut self.hits[position];
-            hit.cost = hit.cost.saturating_add(cost.get());
-            self.positions.push(position);
-        } else {
-            self.positions.push(self.hits.len());
-            self.hits.push(Hit { limiter, cost: cost.get() });
-            self.meters.push(meters);
+    fn hit(&self, position: usize) -> Hit {
+        let limiter = self.limiters[position].limiter.clone();
+        Hit { limiter, cost: Share::total(&self.shares, position) }
+    }
+
+    /// Adds the limiter, unless an earlier check has it.
+    fn position_of(&mut self, new: PermittedLimiter<'a>) -> Result<usize> {
+        // An exempt address can share its network with one that is not.
+        let is_same = |old: &PermittedLimiter| {
+            old.limiter.is_same_as(&new.limiter) && old.is_exempt == new.is_exempt
+        };
+        let Some(position) = self.limiters.iter().position(is_same) else {
+            self.limiters.push(new);
+            return Ok(self.limiters.len() - 1);
+        };
+        if self.limiters[position].limiter.plan != new.limiter.plan {
+            let name = &new.policy().name;
+            let cause =
+                format!("two checks of one id under `{name}` differ in `tier` or `month_starts`");
+            return Err(ServiceError::Invalid(cause));
         }
+        Ok(position)
     }
 }
 

@@ -1,41 +1,60 @@
-//! Turns what Redis says of a hit into what the caller is told, allowing for shadow mode and outages.
+//! Turns what Redis says of a hit into what the caller is told, allowing for exemptions, shadow
+//! mode and outages.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use crate::domain::id::Id;
-use crate::domain::policy::{Evaluation, Hit, Policy, Verdict};
+use crate::domain::limits::{Evaluation, Hit, Policy, Verdict};
 use crate::service::error::Result;
 use crate::store::error::StoreError;
+use crate::store::limits::{LimiterState, Limits};
 use crate::telemetry::PolicyMeters;
 
 pub struct Decision {
     hit: Hit,
-    /// `None` if Redis gave none, and the policy lets the hit through.
-    evaluation: Option<Evaluation>,
+    basis: Basis,
+}
+
+/// Where there is no evaluation, the limits come from a limiter that has not been used.
+enum Basis {
+    Evaluated(Evaluation),
+    /// Redis gave no answer, and the policy lets the hit through.
+    Degraded(LimiterState),
+    Exempt(LimiterState),
 }
 
 /// The window with least left.
 pub struct TightestWindow {
-    pub limit: u32,
-    pub seconds: u32,
+    pub limit: u64,
+    /// `None` for the slots of a `concurrent` policy.
+    pub seconds: Option<u32>,
     /// `None` if the decision is degraded.
-    pub remaining: Option<u32>,
+    pub remaining: Option<u64>,
 }
 
 impl Decision {
-    pub(super) fn new(hit: Hit, evaluation: Result<Evaluation, StoreError>) -> Result<Self> {
+    pub(super) fn new(
+        limits: &Limits,
+        hit: Hit,
+        evaluation: Result<Evaluation, StoreError>,
+    ) -> Result<Self> {
         let policy = &hit.limiter.policy;
-        match evaluation {
-            Ok(evaluation) => Ok(Self { hit, evaluation: Some(evaluation) }),
+        let basis = match evaluation {
+            Ok(evaluation) => Basis::Evaluated(evaluation),
             // A shadow policy refuses nobody, whatever went wrong.
-            Err(_) if policy.shadow => Ok(Self { hit, evaluation: None }),
+            Err(_) if policy.shadow => Basis::Degraded(limits.unused(&hit.limiter)),
             // Callers can overload the service, so that must not lift their limit.
             Err(error) if policy.fail_open && !error.is_overload() => {
-                Ok(Self { hit, evaluation: None })
+                Basis::Degraded(limits.unused(&hit.limiter))
             }
-            Err(error) => Err(error.into()),
-        }
+            Err(error) => return Err(error.into()),
+        };
+        Ok(Self { hit, basis })
+    }
+
+    pub(super) fn exempt(limits: &Limits, hit: Hit) -> Self {
+        Self { basis: Basis::Exempt(limits.unused(&hit.limiter)), hit }
     }
 
     pub fn id(&self) -> &Id {
@@ -47,12 +66,19 @@ impl Decision {
     }
 
     pub fn evaluation(&self) -> Option<&Evaluation> {
-        self.evaluation.as_ref()
+        match &self.basis {
+            Basis::Evaluated(evaluation) => Some(evaluation),
+            Basis::Degraded(_) | Basis::Exempt(_) => None,
+        }
     }
 
     /// Whether the hit was let through without an answer from Redis.
     pub fn is_degraded(&self) -> bool {
-        self.evaluation.is_none()
+        matches!(self.basis, Basis::Degraded(_))
+    }
+
+    pub fn is_exempt(&self) -> bool {
+        matches!(self.basis, Basis::Exempt(_))
     }
 
     /// Whether the hit was let through only because its policy is in shadow mode.
@@ -69,27 +95,28 @@ impl Decision {
     }
 
     pub fn tightest_window(&self) -> TightestWindow {
-        let Some(evaluation) = &self.evaluation else {
-            let windows = self.policy().windows.iter();
-            let smallest = windows.min_by_key(|window| (window.limit, window.seconds));
-            let window = smallest.expect("a policy has a window");
-            return TightestWindow {
-                limit: window.limit,
-                seconds: window.seconds,
-                remaining: None,
-            };
-        };
-        let usage = evaluation.tightest();
-        let remaining = evaluation.remaining(usage);
-        TightestWindow { limit: usage.limit, seconds: usage.seconds, remaining: Some(remaining) }
+        match &self.basis {
+            Basis::Evaluated(evaluation) => {
+                let usage = evaluation.tightest();
+                let remaining = Some(evaluation.remaining(usage));
+                TightestWindow { limit: usage.limit, seconds: usage.seconds, remaining }
+            }
+            Basis::Degraded(unused) | Basis::Exempt(unused) => {
+                let smallest =
+                    unused.windows.iter().min_by_key(|window| (window.limit, window.seconds));
+                let window = smallest.expect("a policy has a window");
+                let remaining = self.is_exempt().then_some(window.limit);
+                TightestWindow { limit: window.limit, seconds: window.seconds, remaining }
+            }
+        }
     }
 
     /// The names of the windows that the cost does not fit, or `None` if Redis did not refuse it.
     pub fn exceeded_windows(&self) -> Option<Vec<String>> {
         let mut names = Vec::new();
         for usage in &self.over_limit()?.windows {
-            if u64::from(usage.room()) < self.evaluated_cost() {
-                names.push(format!("{}-{}s", self.policy().name, usage.seconds));
+            if !usage.has_room_for(self.evaluated_cost()) {
+                names.push(format!("{}-{}", self.policy().name, usage.span));
             }
         }
         Some(names)
@@ -99,16 +126,21 @@ impl Decision {
         self.hit.evaluated_cost()
     }
 
-    pub(super) fn count(&self, meters: &PolicyMeters) {
-        // A cost of 0 only reads the window, so it is not a decision and stays out of the metrics.
-        if self.hit.cost == 0 {
-            return;
-        }
+    /// Whether the hit only reads the windows, unless it is part of a reservation.
+    pub(super) fn is_free(&self) -> bool {
+        self.hit.cost == 0
+    }
+
+    /// Counts the decision in the metrics, and lists a refused id for operators.
+    pub(super) fn record(&self, limits: &Limits, meters: &PolicyMeters) {
         let counter = if self.is_degraded() {
             &meters.degraded
+        } else if self.is_exempt() {
+            &meters.exempt
         } else if self.would_deny() {
             &meters.shadow_denied
         } else if self.denial().is_some() {
+            limits.throttled.note(&self.hit.limiter);
             &meters.denied
         } else {
             &meters.allowed
@@ -118,7 +150,7 @@ impl Decision {
 
     /// The evaluation if it is against the hit, whether or not the policy enforces that.
     fn over_limit(&self) -> Option<&Evaluation> {
-        self.evaluation.as_ref().filter(|evaluation| evaluation.verdict != Verdict::Admitted)
+        self.evaluation().filter(|evaluation| evaluation.verdict != Verdict::Admitted)
     }
 }
 
@@ -140,8 +172,9 @@ impl Denial<'_> {
         match self.evaluation.verdict {
             Verdict::NeverFits => {
                 let cost = self.hit.evaluated_cost();
-                let limits = self.evaluation.windows.iter().map(|usage| usage.limit);
-                let limit = limits.min().unwrap_or_default();
+                let windows = self.evaluation.windows.iter();
+                let too_small = windows.filter(|usage| usage.limit < usage.span.share_of(cost));
+                let limit = too_small.map(|usage| usage.limit).min().unwrap_or_default();
                 format!("a cost of {cost} never fits the limit of {limit} under `{name}`")
             }
             Verdict::Blocked { .. } => format!("the id is blocked under `{name}`"),

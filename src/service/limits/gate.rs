@@ -1,8 +1,7 @@
 //! Finds the id of a request that a proxy asks about.
 
-use crate::domain::digest::Digest;
 use crate::domain::id::Id;
-use crate::domain::policy::Gate;
+use crate::domain::limits::Gate;
 
 /// The id of all requests that bring none of their own.
 const ANONYMOUS: &[u8] = b"-";
@@ -18,9 +17,7 @@ pub fn proxied_id<'a>(gate: &Gate, values: impl DoubleEndedIterator<Item = &'a [
         None | Some([]) => ANONYMOUS,
         Some(value) => value,
     };
-
-    let Ok(text) = str::from_utf8(value) else { return hashed(value) };
-    Id::new(text).unwrap_or_else(|_| hashed(value))
+    Id::or_hash(value)
 }
 
 /// Counts from the end of the list, because only the end is written by our own proxies.
@@ -36,9 +33,4 @@ fn client_address<'a>(
 fn only_value<'a>(mut values: impl Iterator<Item = &'a [u8]>) -> Option<&'a [u8]> {
     let first = values.next()?;
     values.all(|other| other == first).then_some(first)
-}
-
-/// Stands in for a value that is not a valid id, such as a long API key.
-fn hashed(value: &[u8]) -> Id {
-    Id::new(Digest::of(value).hex()).expect("a digest in hex is a valid id")
 }

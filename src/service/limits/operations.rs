@@ -1,26 +1,38 @@
-//! Hits, windows, resets, refunds and overrides.
+//! Hits, windows, charges, refunds and resets.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::checks::{Check, CheckDecisions, MergedChecks};
 use super::decision::Decision;
+use super::overrides::OverrideService;
+use super::oversight::Oversight;
 use super::permitted::{Cost, PermittedLimiter};
-use crate::domain::policy::{Hit, Policy};
+use super::reservations::ReservationService;
+use crate::domain::limits::{BillingDate, Hit};
 use crate::service::access::Caller;
-use crate::service::error::{Result, ServiceError};
-use crate::service::validate::within;
+use crate::service::audit::AuditEntry;
+use crate::service::error::Result;
 use crate::store::Store;
 use crate::store::limits::LimiterState;
 
 pub struct LimitService {
+    pub reservations: ReservationService,
+    pub overrides: OverrideService,
+    pub oversight: Oversight,
     store: Arc<Store>,
 }
 
 impl LimitService {
-    pub(in crate::service) fn new(store: Arc<Store>) -> Self {
-        Self { store }
+    pub(in crate::service) fn new(store: Arc<Store>, query_timeout: Duration) -> Self {
+        Self {
+            reservations: ReservationService::new(Arc::clone(&store)),
+            overrides: OverrideService { store: Arc::clone(&store) },
+            oversight: Oversight::new(Arc::clone(&store), query_timeout),
+            store,
+        }
     }
 
     pub async fn hit(
@@ -29,10 +41,18 @@ impl LimitService {
         cost: Cost,
         deadline: Instant,
     ) -> Result<Decision> {
+        permitted.check_takes_plain_hits()?;
+        let limits = &self.store.limits;
         let hit = Hit { limiter: permitted.limiter, cost: cost.get() };
-        let evaluation = self.store.limits.hit(&hit, deadline).await;
-        let decision = Decision::new(hit, evaluation)?;
-        decision.count(permitted.meters);
+        let decision = if permitted.is_exempt {
+            Decision::exempt(limits, hit)
+        } else {
+            let evaluation = limits.hit(&hit, deadline).await;
+            Decision::new(limits, hit, evaluation)?
+        };
+        if !decision.is_free() {
+            decision.record(limits, permitted.meters);
+        }
         Ok(decision)
     }
 
@@ -44,8 +64,8 @@ impl LimitService {
         deadline: Instant,
     ) -> Result<CheckDecisions> {
         let merged = MergedChecks::new(caller, checks)?;
-        let evaluations = self.store.limits.check(merged.hits(), deadline).await;
-        merged.decide(evaluations)
+        merged.limiters.iter().try_for_each(PermittedLimiter::check_takes_plain_hits)?;
+        merged.decide(&self.store.limits, None, deadline).await
     }
 
     pub async fn windows(
@@ -53,12 +73,23 @@ impl LimitService {
         permitted: &PermittedLimiter<'_>,
         deadline: Instant,
     ) -> Result<LimiterState> {
+        if permitted.is_exempt {
+            return Ok(self.store.limits.unused(&permitted.limiter));
+        }
         Ok(self.store.limits.read(&permitted.limiter, deadline).await?)
     }
 
-    /// Forgets the id's hits and any block. An override stays.
-    pub async fn reset(&self, permitted: &PermittedLimiter<'_>, deadline: Instant) -> Result<()> {
-        Ok(self.store.limits.reset(&permitted.limiter, deadline).await?)
+    /// Records work that is done, whatever the limits say, and returns the windows as they are then.
+    pub async fn charge(
+        &self,
+        permitted: &PermittedLimiter<'_>,
+        cost: Cost,
+        deadline: Instant,
+    ) -> Result<LimiterState> {
+        if permitted.is_exempt {
+            return Ok(self.store.limits.unused(&permitted.limiter));
+        }
+        Ok(self.store.limits.charge(&permitted.hit(cost), deadline).await?)
     }
 
     /// Gives back the newest hits, and returns the windows as they are then.
@@ -68,51 +99,26 @@ impl LimitService {
         cost: Cost,
         deadline: Instant,
     ) -> Result<LimiterState> {
-        let hit = Hit { limiter: permitted.limiter.clone(), cost: cost.get() };
-        Ok(self.store.limits.refund(&hit, deadline).await?)
+        if permitted.is_exempt {
+            return Ok(self.store.limits.unused(&permitted.limiter));
+        }
+        Ok(self.store.limits.refund(&permitted.hit(cost), deadline).await?)
     }
 
-    /// The id's own limit for each window, if it has any.
-    pub async fn get_override(
+    /// Forgets the id's hits, its slots and any block. An override stays. With `every_date`, it
+    /// forgets the month of each billing date, and not only that of the limiter's own.
+    pub async fn reset(
         &self,
-        permitted: &PermittedLimiter<'_>,
-        deadline: Instant,
-    ) -> Result<Option<Vec<u32>>> {
-        Ok(self.store.limits.limits(&permitted.limiter, deadline).await?)
-    }
-
-    /// Returns the limits as they are stored. Without `ttl_seconds`, they stay until cleared.
-    pub async fn set_override(
-        &self,
-        permitted: &PermittedLimiter<'_>,
-        limits: &[i64],
-        ttl_seconds: Option<i64>,
-        deadline: Instant,
-    ) -> Result<Vec<u32>> {
-        let limits = check_limits(permitted.policy(), limits)?;
-        let ttl_seconds = match ttl_seconds {
-            Some(seconds) => Some(within("ttl_seconds", seconds, 1..=u32::MAX.into())?),
-            None => None,
-        };
-        self.store.limits.set_limits(&permitted.limiter, &limits, ttl_seconds, deadline).await?;
-        Ok(limits)
-    }
-
-    pub async fn clear_override(
-        &self,
-        permitted: &PermittedLimiter<'_>,
+        caller: &Caller,
+        PermittedLimiter { limiter, .. }: &PermittedLimiter<'_>,
+        every_date: bool,
         deadline: Instant,
     ) -> Result<()> {
-        Ok(self.store.limits.clear_limits(&permitted.limiter, deadline).await?)
+        let dates =
+            if every_date { BillingDate::all().collect() } else { vec![limiter.plan.month_starts] };
+        let entry = AuditEntry::of_limiter("reset", caller, limiter);
+        let result = self.store.limits.reset(limiter, &dates, deadline).await.map_err(Into::into);
+        entry.finish(&result);
+        result
     }
-}
-
-fn check_limits(policy: &Policy, limits: &[i64]) -> Result<Vec<u32>> {
-    let name = &policy.name;
-    let windows = policy.windows.len();
-    if limits.len() != windows {
-        let cause = format!("`limits` needs one for each window, and `{name}` has {windows}");
-        return Err(ServiceError::Invalid(cause));
-    }
-    limits.iter().map(|&limit| within("limits", limit, 0..=u32::MAX.into())).collect()
 }

@@ -4,15 +4,17 @@ use std::cmp::Reverse;
 use std::time::Duration;
 
 use super::decision::Decision;
+use crate::domain::limits::Span;
 
 /// One window of one limiter.
 pub struct WindowQuota<'a> {
     pub policy: &'a str,
     /// Where the window stands in its policy.
     position: usize,
-    pub seconds: u32,
-    pub limit: u32,
-    pub remaining: u32,
+    pub span: Span,
+    pub seconds: Option<u32>,
+    pub limit: u64,
+    pub remaining: u64,
     pub reset: Duration,
     /// The same as `reset`, if the caller is refused and has to wait for this window.
     wait: Option<Duration>,
@@ -50,6 +52,7 @@ fn add_windows<'a>(quotas: &mut Vec<WindowQuota<'a>>, decision: &'a Decision) {
         quotas.push(WindowQuota {
             policy: &decision.policy().name,
             position,
+            span: usage.span,
             seconds: usage.seconds,
             limit: usage.limit,
             remaining: evaluation.remaining(usage),

@@ -11,8 +11,10 @@ use super::updates;
 use super::writes::{self, BatchReceipt, BatchWrite};
 use crate::domain::id::Id;
 use crate::domain::layout::RecordId;
-use crate::domain::receipt::Receipt;
+use crate::domain::receipt::{Receipt, WriteResult};
 use crate::domain::update::{Update, Write};
+use crate::service::access::Caller;
+use crate::service::audit::AuditEntry;
 use crate::service::budget::{ReplyBudget, Reserved};
 use crate::service::error::Result;
 use crate::service::layouts::PermittedLayout;
@@ -112,8 +114,10 @@ impl RecordService {
         Ok(reservation.holding(History { zone, days: days.collect() }))
     }
 
+    /// A write to a mask is logged.
     pub async fn write(
         &self,
+        caller: &Caller,
         layout: &PermittedLayout,
         record: RecordId,
         update: Update,
@@ -121,8 +125,20 @@ impl RecordService {
         deadline: Instant,
     ) -> Result<Receipt> {
         let idempotency_key = key.map(|key| key.stored(self.idempotency_seconds));
+        let latest = layout.latest();
+        let entry = latest.definition.mask.then(|| {
+            let entry = AuditEntry::of_record("mask_write", caller, latest.name(), &record.id);
+            Box::new(entry.with_detail(writes::describe_flags(latest, &update)))
+        });
         let write = Write { record, update, idempotency_key };
-        Ok(self.store.records.writer.apply(layout.lineage(), write, deadline).await?)
+        let result = self.store.records.writer.apply(layout.lineage(), write, deadline).await;
+        let result = result.map_err(Into::into);
+        if let Some(entry) = entry {
+            entry.finish_if(&result, |receipt| {
+                matches!(receipt.result, WriteResult::Applied(_)) && !receipt.replayed
+            });
+        }
+        result
     }
 
     /// Returns a result for each item, in order. An item that is invalid fails alone, and so does
@@ -171,13 +187,19 @@ impl RecordService {
     /// Deletes the record with its day slices and actors.
     pub async fn delete(
         &self,
+        caller: &Caller,
         layout: &PermittedLayout,
         record: &RecordId,
         key: Option<CallerKey<'_>>,
         deadline: Instant,
     ) -> Result<Deletion> {
         let key = key.map(|key| key.stored(self.idempotency_seconds));
-        Ok(self.store.records.deleter.delete(layout.lineage(), record, key, deadline).await?)
+        let entry = AuditEntry::of_record("delete", caller, layout.latest().name(), &record.id);
+        let result =
+            self.store.records.deleter.delete(layout.lineage(), record, key, deadline).await;
+        let result = result.map_err(Into::into);
+        entry.finish_if(&result, |deletion| matches!(deletion, Deletion::Done { replayed: false }));
+        result
     }
 
     fn resolve_item(

@@ -3,7 +3,9 @@
 use super::updates::Patch;
 use crate::domain::bounds::BATCH_VALUES_MAX;
 use crate::domain::id::Id;
+use crate::domain::layout::Layout;
 use crate::domain::receipt::Receipt;
+use crate::domain::update::{Action, Change, Update};
 use crate::service::error::{Result, ServiceError};
 
 pub struct BatchWrite {
@@ -28,4 +30,17 @@ pub(super) fn count_values(items: &[Result<BatchWrite>]) -> Result<usize> {
         )));
     }
     Ok(count)
+}
+
+/// What an update of a mask does, such as `grant read, revoke write`.
+pub(super) fn describe_flags(layout: &Layout, update: &Update) -> String {
+    let mut steps = Vec::new();
+    if update.replace {
+        steps.push("revoke all".to_owned());
+    }
+    for Change { element, action } in &update.changes {
+        let verb = if *action == Action::Set(0) { "revoke" } else { "grant" };
+        steps.extend(layout.numbered(element.field).map(|flag| format!("{verb} {}", flag.name)));
+    }
+    steps.join(", ")
 }

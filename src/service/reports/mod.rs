@@ -6,9 +6,7 @@
 //! | `top` | What a top list may ask for |
 //! | `history`, `sums` | What a history of many records may ask for, and its table of sums |
 //! | `pages` | What a listing returns |
-//! | `cursor` | Where a listing goes on |
 
-mod cursor;
 mod history;
 mod operations;
 mod pages;

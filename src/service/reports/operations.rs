@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::cursor::Subject;
 use super::history::{BatchHistory, HistoryRequest};
 use super::pages::{Listed, Page, PageRequest};
 use super::top::{TopList, TopRequest};
@@ -17,10 +16,11 @@ use crate::domain::cells::{Element, Part};
 use crate::domain::id::Id;
 use crate::domain::layout::RecordId;
 use crate::service::budget::{ReplyBudget, Reserved};
-use crate::service::deadline::deadline_after;
+use crate::service::deadline::query_pace;
 use crate::service::error::{Result, ServiceError};
 use crate::service::layouts::PermittedLayout;
 use crate::service::reply_size;
+use crate::service::seal::Seal;
 use crate::store::Store;
 use crate::store::error::Result as StoreResult;
 use crate::store::pace::Pace;
@@ -46,7 +46,7 @@ impl ReportService {
         deadline: Instant,
     ) -> Result<TopList> {
         let (field, query) = request.resolve(layout, self.store.clock.now())?;
-        let pace = self.pace(deadline);
+        let pace = query_pace(deadline, self.query_timeout);
         match self.in_turn(self.store.rankings.top(layout.lineage(), &query, pace), pace).await? {
             Ok(top) => Ok(TopList { field, top }),
             Err(NotKept(day)) => {
@@ -63,7 +63,7 @@ impl ReportService {
         deadline: Instant,
     ) -> Result<Reserved<BatchHistory>> {
         let mut history = BatchHistory::plan(layout, request, self.store.clock.now())?;
-        let pace = self.pace(deadline);
+        let pace = query_pace(deadline, self.query_timeout);
         let reservation = self.replies.reserve(history.reply_bytes()?, deadline).await?;
         self.in_turn(history.read(self.store.records.grid(layout.lineage(), pace)), pace).await?;
         Ok(reservation.holding(history))
@@ -78,10 +78,10 @@ impl ReportService {
     ) -> Result<Reserved<Page<Listed>>> {
         let lineage = layout.lineage();
         let latest = layout.latest();
-        let subject = Subject(format!("records of {}", latest.name()));
-        let start = request.start(&subject)?;
+        let seal = Seal(format!("records of {}", latest.name()));
+        let start = seal.read_cursor(request.cursor.as_deref())?;
         let limit = request.limit()?.min(REPLY_VALUES_MAX / latest.value_count());
-        let pace = self.pace(deadline);
+        let pace = query_pace(deadline, self.query_timeout);
         let bytes = reply_size::of_records(latest, limit, "records")?;
         let reservation = self.replies.reserve(bytes, deadline).await?;
 
@@ -90,7 +90,7 @@ impl ReportService {
         let lister = self.store.records.lister(lineage, day, pace);
         let page = self.in_turn(lister.page(start, limit), pace).await?;
         let items = page.findings.into_iter().map(Listed::from).collect();
-        Ok(reservation.holding(Page { items, cursor: page.next.map(|next| subject.write(&next)) }))
+        Ok(reservation.holding(Page { items, cursor: page.next.map(|next| seal.write(&next)) }))
     }
 
     /// The actors who are counted in one value of a record.
@@ -104,22 +104,15 @@ impl ReportService {
     ) -> Result<Page<Id>> {
         layout.check_has_actors()?;
         let name = layout.latest().name();
-        let subject = Subject(format!("actors of {name} {} {}", u32::from(element), record.id));
-        let start = request.start(&subject)?.unwrap_or_default();
+        let seal = Seal(format!("actors of {name} {} {}", u32::from(element), record.id));
+        let start = seal.read_cursor(request.cursor.as_deref())?.unwrap_or_default();
         let limit = request.limit()?;
 
-        let pace = self.pace(deadline);
+        let pace = query_pace(deadline, self.query_timeout);
         let actors = &self.store.records.actors;
         let reading = actors.members(layout.lineage(), record, element, start, limit, pace);
         let page = self.in_turn(reading, pace).await?;
-        Ok(Page { items: page.actors, cursor: page.next.map(|next| subject.write(&next)) })
-    }
-
-    /// Each step has the time of an ordinary request, and the whole has that of a query.
-    fn pace(&self, deadline: Instant) -> Pace {
-        let now = Instant::now();
-        let end = deadline.max(deadline_after(now, self.query_timeout));
-        Pace::new(deadline.saturating_duration_since(now), end)
+        Ok(Page { items: page.actors, cursor: page.next.map(|next| seal.write(&next)) })
     }
 
     async fn in_turn<T>(

@@ -1,8 +1,5 @@
 //! What a listing asks for, and what it returns.
 
-use serde::de::DeserializeOwned;
-
-use super::cursor::Subject;
 use crate::domain::bounds::BATCH_ITEMS_MAX;
 use crate::domain::codec::Values;
 use crate::domain::id::Id;
@@ -40,10 +37,6 @@ pub enum Listed {
 impl PageRequest {
     pub(super) fn limit(&self) -> Result<usize> {
         within("limit", self.limit.unwrap_or(DEFAULT_LIMIT), 1..=BATCH_ITEMS_MAX as i64)
-    }
-
-    pub(super) fn start<T: DeserializeOwned>(&self, subject: &Subject) -> Result<Option<T>> {
-        self.cursor.as_deref().map(|cursor| subject.read(cursor)).transpose()
     }
 }
 

@@ -1,8 +1,8 @@
 //! The keys of rate limits.
 
-use super::tag::escape;
+use super::tag::{escape, unescape};
 use crate::domain::digest::Digest;
-use crate::domain::policy::Limiter;
+use crate::domain::limits::{BillingDate, Limiter, Period, Policy, Span, StoredId};
 
 /// The keys of one id under one policy. The tag is the id alone, so that its policies share a slot.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -11,13 +11,23 @@ pub struct LimiterKeys {
 }
 
 impl LimiterKeys {
-    pub(super) fn new(namespace: &str, Limiter { policy, id }: &Limiter) -> Self {
-        let tag = if policy.hash_ids {
-            format!("#{}", Digest::of(id.as_str()).hex()).into()
-        } else {
-            escape(id.as_str())
-        };
-        Self { stem: [namespace, ":rl:", &policy.name, ":{", &tag, "}"].concat() }
+    pub(super) fn new(namespace: &str, limiter: &Limiter) -> Self {
+        // A plain id is on the path of most hits, and so is not copied first.
+        if limiter.policy.hash_ids {
+            return Self::of_stored(namespace, &limiter.policy, &limiter.stored_id());
+        }
+        Self::with_tag(namespace, &limiter.policy, &escape(limiter.id.as_str()))
+    }
+
+    pub(super) fn of_stored(namespace: &str, policy: &Policy, id: &StoredId) -> Self {
+        match id {
+            StoredId::Plain(id) => Self::with_tag(namespace, policy, &escape(id.as_str())),
+            StoredId::Hashed(_) => Self::with_tag(namespace, policy, &id.to_string()),
+        }
+    }
+
+    fn with_tag(namespace: &str, policy: &Policy, tag: &str) -> Self {
+        Self { stem: [namespace, ":rl:", &policy.name, ":{", tag, "}"].concat() }
     }
 
     /// Hashes to the slot of all the others.
@@ -25,8 +35,18 @@ impl LimiterKeys {
         &self.stem
     }
 
-    pub fn window(&self, seconds: u32) -> String {
-        [&self.stem, ":", itoa::Buffer::new().format(seconds)].concat()
+    /// Each billing date has a count of its own.
+    pub fn window(&self, span: Span, month_starts: BillingDate) -> String {
+        match span {
+            Span::Sliding { seconds } => {
+                [&self.stem, ":", itoa::Buffer::new().format(seconds)].concat()
+            }
+            Span::Calendar(Period::Month) => {
+                format!("{}:month{}", self.stem, month_starts.number())
+            }
+            Span::Calendar(period) => [&self.stem, ":", period.as_str()].concat(),
+            Span::Concurrent => self.open_reservations(),
+        }
     }
 
     /// The id's override.
@@ -36,5 +56,40 @@ impl LimiterKeys {
 
     pub fn block(&self) -> String {
         [&self.stem, ":b"].concat()
+    }
+
+    pub fn open_reservations(&self) -> String {
+        [&self.stem, ":r"].concat()
+    }
+
+    pub fn claims(&self) -> String {
+        [&self.stem, ":c"].concat()
+    }
+
+    /// The record of one reservation, which all of the id's policies share.
+    pub(super) fn reservation(&self, namespace: &str, name: Digest) -> String {
+        let (_, tag_and_brace) = self.stem.split_once('{').expect("a stem has a tag");
+        format!("{namespace}:res:{{{tag_and_brace}:{}", name.hex())
+    }
+}
+
+/// What the name of an override's key says.
+pub struct OverrideKey<'a> {
+    pub policy: &'a str,
+    /// The id, or `#` and its hash.
+    pub id: String,
+    pub is_hashed: bool,
+}
+
+impl<'a> OverrideKey<'a> {
+    /// Matches the overrides of `policy`, or of every policy.
+    pub(super) fn pattern(namespace: &str, policy: Option<&str>) -> String {
+        format!("{namespace}:rl:{}:{{*}}:o", policy.unwrap_or("*"))
+    }
+
+    pub(super) fn parse(namespace: &str, key: &'a str) -> Option<Self> {
+        let name = key.strip_prefix(namespace)?.strip_prefix(":rl:")?.strip_suffix("}:o")?;
+        let (policy, tag) = name.split_once(":{")?;
+        Some(Self { policy, id: unescape(tag)?.into_owned(), is_hashed: tag.starts_with('#') })
     }
 }

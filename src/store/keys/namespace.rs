@@ -4,11 +4,12 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use super::audiences::PartitionKeys;
-use super::limits::LimiterKeys;
+use super::limits::{LimiterKeys, OverrideKey};
 use super::owner::Owner;
 use super::records::LayoutKeys;
 use crate::domain::audiences::Partition;
-use crate::domain::policy::Limiter;
+use crate::domain::digest::Digest;
+use crate::domain::limits::{Limiter, Policy, StoredId};
 use crate::redis::ScratchKeys;
 
 /// The keys of one namespace.
@@ -58,6 +59,33 @@ impl Keys {
 
     pub fn limiter(&self, limiter: &Limiter) -> LimiterKeys {
         LimiterKeys::new(&self.namespace, limiter)
+    }
+
+    pub fn stored_limiter(&self, policy: &Policy, id: &StoredId) -> LimiterKeys {
+        LimiterKeys::of_stored(&self.namespace, policy, id)
+    }
+
+    pub fn reservation(&self, limiter: &LimiterKeys, name: Digest) -> String {
+        limiter.reservation(&self.namespace, name)
+    }
+
+    pub fn overrides_pattern(&self, policy: Option<&str>) -> String {
+        OverrideKey::pattern(&self.namespace, policy)
+    }
+
+    /// `None` unless `key` is an override's.
+    pub fn parse_override<'a>(&self, key: &'a str) -> Option<OverrideKey<'a>> {
+        OverrideKey::parse(&self.namespace, key)
+    }
+
+    /// Hashes have a list of their own, so that turning `hash_ids` on shows no earlier id.
+    pub fn throttled(&self, policy: &Policy) -> String {
+        let kind = if policy.hash_ids { "hashes" } else { "ids" };
+        format!("{}:throttled:{}:{kind}", self.namespace, policy.name)
+    }
+
+    pub fn reservation_tally(&self, policy: &str) -> String {
+        format!("{}:reserved:{policy}", self.namespace)
     }
 
     pub fn partition(&self, partition: Partition) -> PartitionKeys {

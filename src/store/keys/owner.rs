@@ -10,6 +10,8 @@ pub enum Owner<'a> {
     Audiences {
         kind: &'static str,
     },
+    /// The records of reservations, which policies share.
+    Reservations,
     Registry,
     /// Such as a key of another namespace whose name starts like this one's.
     Unknown,
@@ -23,6 +25,11 @@ impl<'a> Owner<'a> {
             ["layouts"] => Self::Registry,
             ["rl", name, _, "o"] => Self::Policy { name, kind: "overrides" },
             ["rl", name, _, "b"] => Self::Policy { name, kind: "blocks" },
+            ["rl", name, _, "r" | "c"] => Self::Policy { name, kind: "reservations" },
+            ["throttled", name, _] | ["reserved", name] => {
+                Self::Policy { name, kind: "bookkeeping" }
+            }
+            ["res", _, _] => Self::Reservations,
             ["rl", name, _, _] => Self::Policy { name, kind: "windows" },
             ["aud", _, "offsets" | "actors" | "all", ..] => Self::Audiences { kind: "actors" },
             ["aud", _, "e", ..] => Self::Audiences { kind: "marks" },

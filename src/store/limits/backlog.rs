@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::sync::SemaphorePermit;
 use tokio::time::Instant;
 
-use crate::domain::policy::Hit;
+use crate::domain::limits::Hit;
 use crate::redis::{CallError, Cause, Redis, Workload};
 use crate::store::error::StoreError;
 use crate::store::keys::Keys;

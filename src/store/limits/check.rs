@@ -1,48 +1,41 @@
 //! Several hits that are all charged, or none.
 //!
 //! Within a slot, one script call decides. Across slots, a first pass only finds refusals, and a
-//! second charges. If the second meets a refusal after all, what it charged is refunded.
+//! second charges. If the second meets a refusal after all, what it charged is taken back.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use futures_util::future::join_all;
 use tokio::time::Instant;
 
 use super::backlog;
-use super::protocol::calls::{self, Pass};
+use super::protocol::calls::{self, Action, Check, NewReservation, Pass};
 use super::protocol::replies::{self, CheckedHit};
-use crate::domain::policy::{Evaluation, Hit, Verdict};
-use crate::redis::{Access, Redis, Slot, Workload};
+use super::slot_groups::{SlotGroup, group_by_slot};
+use crate::domain::limits::{Evaluation, Hit, Verdict};
+use crate::redis::Access;
+use crate::store::context::Context;
 use crate::store::error::{Result, StoreError};
-use crate::store::keys::Keys;
+use crate::store::today::call_on_its_day;
 
-pub struct Checker {
-    redis: Arc<Redis>,
-    keys: Keys,
+/// One request's hits on their way.
+pub struct Checker<'a> {
+    pub context: &'a Context,
+    /// It is opened if the hits are charged.
+    pub reservation: Option<NewReservation>,
 }
 
-/// The hits of one slot, which share a script call.
-#[derive(Default)]
-struct SlotGroup<'a> {
-    hits: Vec<&'a Hit>,
-    /// Where each hit stands in the request.
-    positions: Vec<usize>,
-}
-
-impl Checker {
-    pub fn new(redis: Arc<Redis>, keys: Keys) -> Self {
-        Self { redis, keys }
-    }
-
+impl Checker<'_> {
     pub async fn check(&self, hits: &[Hit], deadline: Instant) -> Vec<Result<Evaluation>> {
+        let Context { redis, keys, .. } = self.context;
         // Checks share no call, so Redis's work for them grows with every window.
         let windows = hits.iter().map(|hit| hit.limiter.policy.windows.len()).sum();
-        let _admission = match backlog::admit(&self.redis, hits, windows, deadline).await {
+        let _admission = match backlog::admit(redis, hits, windows, deadline).await {
             Ok(admission) => admission,
             Err(error) => return vec![Err(error.into()); hits.len()],
         };
-        let groups = self.group_by_slot(hits);
+        let checks: Vec<_> = hits.iter().map(|hit| Check::new(keys, hit)).collect();
+        let groups = group_by_slot(redis, &checks);
         if groups.len() == 1 {
             return evaluations(hits, self.run_pass(&groups, Pass::Charge, deadline).await);
         }
@@ -58,21 +51,9 @@ impl Checker {
         }
         let mut results = self.run_pass(&groups, Pass::Charge, pass_deadline).await;
         if !all_allowed(hits, &results) {
-            let charges = hits.iter().zip(results);
-            results = join_all(charges.map(|(hit, result)| self.undo(hit, result, deadline))).await;
+            self.undo(hits, &groups, &mut results, deadline).await;
         }
         evaluations(hits, results)
-    }
-
-    fn group_by_slot<'a>(&self, hits: &'a [Hit]) -> Vec<SlotGroup<'a>> {
-        let mut groups = BTreeMap::<Slot, SlotGroup>::new();
-        for (position, hit) in hits.iter().enumerate() {
-            let slot = self.redis.slot(self.keys.limiter(&hit.limiter).stem());
-            let group = groups.entry(slot).or_default();
-            group.hits.push(hit);
-            group.positions.push(position);
-        }
-        groups.into_values().collect()
     }
 
     /// Calls the script once for each group. The results are in the order of the request.
@@ -82,58 +63,93 @@ impl Checker {
         pass: Pass,
         deadline: Instant,
     ) -> Vec<Result<CheckedHit>> {
-        let call_for = |group: &SlotGroup| {
-            calls::check(&self.redis, &self.keys, &group.hits, pass).workload(Workload::Checks)
-        };
-        let calls = groups.iter().map(call_for).collect();
-        let group_replies = self.redis.run(Access::Write, calls, deadline).await;
-
+        let calls = groups.iter().map(|group| self.run_group(&group.checks, pass, deadline));
         let mut results = BTreeMap::new();
-        for (group, reply) in groups.iter().zip(group_replies) {
-            let reply = reply.map_err(StoreError::from);
-            match reply.and_then(|reply| replies::check(&group.hits, reply)) {
-                Ok(checked_hits) => {
-                    for (&position, checked) in group.positions.iter().zip(checked_hits) {
-                        results.insert(position, Ok(checked));
-                    }
-                }
+        for (group, checked_hits) in groups.iter().zip(join_all(calls).await) {
+            let positions = group.positions.iter();
+            match checked_hits {
+                Ok(checked_hits) => results.extend(positions.zip(checked_hits.into_iter().map(Ok))),
                 Err(error) => {
-                    for &position in &group.positions {
-                        results.insert(position, Err(error.clone()));
-                    }
+                    results.extend(positions.map(|position| (position, Err(error.clone()))))
                 }
             }
         }
         results.into_values().collect()
     }
 
-    /// Refunds a hit if it was charged, and corrects its result to match.
-    async fn undo(
+    async fn run_group(
         &self,
-        hit: &Hit,
-        result: Result<CheckedHit>,
+        checks: &[&Check],
+        pass: Pass,
         deadline: Instant,
-    ) -> Result<CheckedHit> {
-        let mut checked = result?;
-        if checked.report.charged == 0 {
-            return Ok(checked);
-        }
-        if let Err(error) = self.refund(hit, &checked.buckets, deadline).await {
-            // The charge may stand, so the reply can no longer say that nothing was written.
-            return Err(error.into_outcome_unknown());
-        }
-        for usage in &mut checked.report.evaluation.windows {
-            usage.used -= hit.cost as u32;
-        }
-        Ok(checked)
+    ) -> Result<Vec<CheckedHit>> {
+        let prepare = |now| calls::check(self.context, checks, pass, self.reservation, now);
+        let (reply, now) = call_on_its_day(self.context, Access::Write, prepare, deadline).await?;
+        replies::check(checks, reply, now)
     }
 
-    async fn refund(&self, hit: &Hit, buckets: &[u64], deadline: Instant) -> Result<()> {
-        let call =
-            calls::refund(&self.redis, &self.keys, hit, Some(buckets)).workload(Workload::Checks);
-        let reply = self.redis.call(Access::Write, call, deadline).await?;
-        replies::state(&hit.limiter.policy, reply)?;
-        Ok(())
+    /// Takes back what was charged, and corrects the results to match.
+    async fn undo(
+        &self,
+        hits: &[Hit],
+        groups: &[SlotGroup<'_>],
+        results: &mut [Result<CheckedHit>],
+        deadline: Instant,
+    ) {
+        let undoing = groups.iter().map(|group| self.undo_group(group, results, deadline));
+        for (group, undone) in groups.iter().zip(join_all(undoing).await) {
+            for &position in &group.positions {
+                match (&mut results[position], &undone) {
+                    (Ok(checked), Ok(())) if checked.report.charged > 0 => {
+                        for usage in &mut checked.report.evaluation.windows {
+                            usage.used -= usage.span.share_of(hits[position].cost);
+                        }
+                    }
+                    // The charge may stand, so the reply can no longer say that nothing was written.
+                    (result, Err(error)) => *result = Err(error.clone().into_outcome_unknown()),
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    async fn undo_group(
+        &self,
+        group: &SlotGroup<'_>,
+        results: &[Result<CheckedHit>],
+        deadline: Instant,
+    ) -> Result<()> {
+        let mut charged = Vec::new();
+        for (check, &position) in group.checks.iter().zip(&group.positions) {
+            if let Ok(checked) = &results[position]
+                && checked.report.charged > 0
+            {
+                charged.push((check, &checked.buckets));
+            }
+        }
+        if let Some(reservation) = self.reservation.filter(|_| !charged.is_empty()) {
+            return self.cancel(reservation, &group.checks, deadline).await;
+        }
+        let refunds =
+            charged.into_iter().map(|(check, buckets)| self.refund(check, buckets, deadline));
+        join_all(refunds).await.into_iter().collect()
+    }
+
+    async fn cancel(
+        &self,
+        NewReservation { name, .. }: NewReservation,
+        checks: &[&Check],
+        deadline: Instant,
+    ) -> Result<()> {
+        let prepare = |now| calls::settle(self.context, name, checks, Action::Cancel, None, now);
+        let (reply, _) = call_on_its_day(self.context, Access::Write, prepare, deadline).await?;
+        replies::standing(reply).map(drop)
+    }
+
+    async fn refund(&self, check: &Check, buckets: &[u64], deadline: Instant) -> Result<()> {
+        let prepare = |now| calls::refund(self.context, check, Some(buckets), now);
+        let (reply, now) = call_on_its_day(self.context, Access::Write, prepare, deadline).await?;
+        replies::state(&check.target, reply, now).map(drop)
     }
 }
 

@@ -1,37 +1,48 @@
 //! Every operation on rate limits.
 
+use std::collections::BTreeSet;
 use std::slice;
 use std::sync::Arc;
 
-use redis::Value;
+use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::backlog;
 use super::check::Checker;
-use super::hit::{HitBatch, PendingHit};
-use super::overrides;
-use super::protocol::{calls, replies};
+use super::hit::{HitAnswer, HitBatch, PendingHit};
+use super::overrides::Overrides;
+use super::protocol::calls::{self, Check, NewReservation};
+use super::protocol::replies;
+use super::reservations::Reservations;
 use super::state::LimiterState;
-use crate::domain::policy::{Evaluation, Hit, Limiter};
-use crate::redis::{Access, Batcher, Call, Redis, Workload, parse};
+use super::tally::Tally;
+use super::target::Target;
+use super::throttled::Throttled;
+use crate::domain::codec::Unreadable;
+use crate::domain::limits::{BillingDate, Evaluation, Hit, Limiter};
+use crate::redis::{Access, Batcher, Call, Workload};
 use crate::store::context::Context;
 use crate::store::error::{Result, StoreError};
-use crate::store::keys::Keys;
+use crate::store::today::call_on_its_day;
 
 pub struct Limits {
-    redis: Arc<Redis>,
-    keys: Keys,
+    pub reservations: Reservations,
+    pub overrides: Overrides,
+    pub throttled: Arc<Throttled>,
+    pub tally: Arc<Tally>,
+    context: Context,
     hits: Batcher<HitBatch>,
-    checker: Checker,
 }
 
 impl Limits {
-    pub(in crate::store) fn new(Context { redis, keys, .. }: &Context) -> Self {
+    pub(in crate::store) fn new(context: &Context) -> Self {
         Self {
-            redis: Arc::clone(redis),
-            keys: keys.clone(),
-            hits: Batcher::new(Arc::clone(redis), HitBatch),
-            checker: Checker::new(Arc::clone(redis), keys.clone()),
+            reservations: Reservations { context: context.clone() },
+            overrides: Overrides { context: context.clone() },
+            throttled: Throttled::start(context),
+            tally: Tally::start(context),
+            context: context.clone(),
+            hits: Batcher::new(Arc::clone(&context.redis), HitBatch),
         }
     }
 
@@ -39,97 +50,110 @@ impl Limits {
     pub async fn hit(&self, hit: &Hit, deadline: Instant) -> Result<Evaluation> {
         let start = Instant::now();
         let result = self.submit(hit, deadline).await;
+        let Context { redis, keys, .. } = &self.context;
         let hits = slice::from_ref(hit);
-        result.map_err(|error| {
-            backlog::attribute_timeout(&self.redis, &self.keys, hits, start, error)
-        })
+        result.map_err(|error| backlog::attribute_timeout(redis, keys, hits, start, error))
     }
 
-    /// Charges all of `hits`, or none. Each evaluation says whether its own hit fits. No limiter may
-    /// appear twice.
-    pub async fn check(&self, hits: &[Hit], deadline: Instant) -> Vec<Result<Evaluation>> {
+    /// Charges all of `hits` and opens any `reservation`, or does nothing. Each evaluation says
+    /// whether its own hit fits. No limiter may appear twice.
+    pub async fn check(
+        &self,
+        hits: &[Hit],
+        reservation: Option<NewReservation>,
+        deadline: Instant,
+    ) -> Vec<Result<Evaluation>> {
+        if hits.is_empty() {
+            return Vec::new();
+        }
         let start = Instant::now();
-        let results = self.checker.check(hits, deadline).await;
+        let results = Checker { context: &self.context, reservation }.check(hits, deadline).await;
         // The hits that failed share one error.
         let Some(Err(error)) = results.iter().find(|result| result.is_err()).cloned() else {
             return results;
         };
-        let error = backlog::attribute_timeout(&self.redis, &self.keys, hits, start, error);
+        let Context { redis, keys, .. } = &self.context;
+        let error = backlog::attribute_timeout(redis, keys, hits, start, error);
         results.into_iter().map(|result| result.map_err(|_| error.clone())).collect()
     }
 
     pub async fn read(&self, limiter: &Limiter, deadline: Instant) -> Result<LimiterState> {
-        let call = calls::read(&self.redis, &self.keys, limiter);
-        let reply = self.send(Access::Read, call, deadline).await?;
-        replies::state(&limiter.policy, reply).map_err(StoreError::into_not_applied)
+        let target = Target::new(&self.context.keys, limiter);
+        let prepare = |now| calls::read(&self.context, &target, now);
+        let state = self.run(Access::Read, &target, prepare, deadline).await;
+        state.map_err(StoreError::into_not_applied)
+    }
+
+    /// What a limiter that has no keys would show.
+    pub fn unused(&self, limiter: &Limiter) -> LimiterState {
+        LimiterState::unused(&Target::new(&self.context.keys, limiter), self.context.clock.now())
+    }
+
+    /// Charges the hit whether or not it fits.
+    pub async fn charge(&self, hit: &Hit, deadline: Instant) -> Result<LimiterState> {
+        let check = Check::new(&self.context.keys, hit);
+        let prepare = |now| calls::charge(&self.context, &check, now);
+        self.run(Access::Write, &check.target, prepare, deadline).await
     }
 
     /// Takes back the newest hits, up to the hit's cost.
     pub async fn refund(&self, hit: &Hit, deadline: Instant) -> Result<LimiterState> {
-        let call = calls::refund(&self.redis, &self.keys, hit, None);
-        let reply = self.send(Access::Write, call, deadline).await?;
-        replies::state(&hit.limiter.policy, reply)
+        let check = Check::new(&self.context.keys, hit);
+        let prepare = |now| calls::refund(&self.context, &check, None, now);
+        self.run(Access::Write, &check.target, prepare, deadline).await
     }
 
-    /// Forgets the hits and any block, and leaves an override in place.
-    pub async fn reset(&self, limiter: &Limiter, deadline: Instant) -> Result<()> {
-        let keys = self.keys.limiter(limiter);
-        let mut call = self.redis.command("UNLINK", &keys.block());
-        for window in &limiter.policy.windows {
-            call = call.arg(keys.window(window.seconds));
-        }
-        self.send(Access::Write, call, deadline).await?;
-        Ok(())
-    }
-
-    /// The limits in force, one for each window, if the id has an override.
-    pub async fn limits(&self, limiter: &Limiter, deadline: Instant) -> Result<Option<Vec<u32>>> {
-        let call = self.redis.command("GET", &self.keys.limiter(limiter).limits());
-        let reply = self.send(Access::Read, call, deadline).await?;
-        match parse::<Option<String>>(reply)? {
-            Some(text) => Ok(Some(overrides::decode(&limiter.policy, &text)?)),
-            None => Ok(None),
-        }
-    }
-
-    /// Overrides the policy's limits for one id. `limits` has one for each window.
-    pub async fn set_limits(
+    /// Forgets the hits, the open reservations and any block, and leaves an override in place. Of
+    /// the months, it forgets those that begin on `dates`.
+    pub async fn reset(
         &self,
         limiter: &Limiter,
-        limits: &[u32],
-        ttl_seconds: Option<u32>,
+        dates: &[BillingDate],
         deadline: Instant,
     ) -> Result<()> {
-        let key = self.keys.limiter(limiter).limits();
-        let text = overrides::encode(&limiter.policy, limits);
-        let mut call = self.redis.command("SET", &key).arg(text);
-        if let Some(ttl_seconds) = ttl_seconds {
-            call = call.arg("EX").arg(ttl_seconds);
+        let redis = &self.context.redis;
+        let keys = self.context.keys.limiter(limiter);
+        let mut names = BTreeSet::from([keys.open_reservations(), keys.claims()]);
+        for window in &limiter.policy.windows {
+            names.extend(dates.iter().map(|&date| keys.window(window.span, date)));
         }
-        self.send(Access::Write, call, deadline).await?;
+        let call = redis.command("UNLINK", &keys.block()).arg(names).workload(Workload::Checks);
+        let _admission = redis.admit(Workload::Checks, 1)?;
+        redis.call(Access::Write, call, deadline).await?;
         Ok(())
     }
 
-    /// Removes the id's override.
-    pub async fn clear_limits(&self, limiter: &Limiter, deadline: Instant) -> Result<()> {
-        let call = self.redis.command("UNLINK", &self.keys.limiter(limiter).limits());
-        self.send(Access::Write, call, deadline).await?;
-        Ok(())
+    /// Sends the notes for operators that are still waiting, as a process ends.
+    pub async fn flush(&self, deadline: Instant) {
+        tokio::join!(self.throttled.send(deadline), self.tally.send(deadline));
     }
 
     async fn submit(&self, hit: &Hit, deadline: Instant) -> Result<Evaluation> {
-        let _admission = backlog::admit(&self.redis, slice::from_ref(hit), 1, deadline).await?;
-        let pending = PendingHit::new(&self.redis, &self.keys, hit);
-        match self.hits.submit(pending, deadline).await {
-            Ok((_, evaluation)) => Ok(evaluation?),
-            // A cost of 0 writes nothing, so it is safe to repeat whatever became of the call.
-            Err(error) if hit.cost == 0 => Err(error.into_not_applied().into()),
-            Err(error) => Err(error.into()),
+        let redis = &self.context.redis;
+        let _admission = backlog::admit(redis, slice::from_ref(hit), 1, deadline).await?;
+        let mut now = self.context.clock.now();
+        loop {
+            match self.hits.submit(PendingHit::new(&self.context, hit, now), deadline).await {
+                Ok((_, HitAnswer::Decided(evaluation))) => return Ok(evaluation),
+                Ok((_, HitAnswer::Unreadable)) => return Err(Unreadable::Malformed.into()),
+                Ok((_, HitAnswer::WrongDay { now: redis_time })) => now = redis_time,
+                // A cost of 0 writes nothing, so it is safe to repeat whatever became of the call.
+                Err(error) if hit.cost == 0 => return Err(error.into_not_applied().into()),
+                Err(error) => return Err(error.into()),
+            }
         }
     }
 
-    async fn send(&self, access: Access, call: Call, deadline: Instant) -> Result<Value> {
-        let _admission = self.redis.admit(Workload::Checks, 1)?;
-        Ok(self.redis.call(access, call.workload(Workload::Checks), deadline).await?)
+    /// Runs a script that replies with the limiter's state.
+    async fn run(
+        &self,
+        access: Access,
+        target: &Target,
+        prepare: impl Fn(Timestamp) -> Call,
+        deadline: Instant,
+    ) -> Result<LimiterState> {
+        let _admission = self.context.redis.admit(Workload::Checks, 1)?;
+        let (reply, now) = call_on_its_day(&self.context, access, prepare, deadline).await?;
+        replies::state(target, reply, now)
     }
 }

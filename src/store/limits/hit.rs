@@ -5,32 +5,48 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use redis::Value;
 
 use super::protocol::calls::HitCall;
 use super::protocol::replies::{self, RunReply};
-use crate::domain::codec::Unreadable;
-use crate::domain::policy::{Evaluation, Hit, Policy};
-use crate::redis::{BatchScript, Call, Redis, Slot, Workload};
-use crate::store::keys::{Keys, LimiterKeys};
+use super::target::Target;
+use crate::domain::calendar::Day;
+use crate::domain::limits::{Evaluation, Hit, Plan, Policy};
+use crate::redis::{BatchScript, Call, Slot, Workload};
+use crate::store::context::Context;
+use crate::store::today;
 
 /// A hit that waits for its call.
 pub struct PendingHit {
     slot: Slot,
-    keys: LimiterKeys,
-    policy: Arc<Policy>,
+    target: Target,
     cost: u64,
+    /// When it was prepared, and the day that this was if the policy has periods.
+    now: Timestamp,
+    today: Option<Day>,
+}
+
+pub enum HitAnswer {
+    Decided(Evaluation),
+    /// One of the limiter's keys holds something that tallybit did not write.
+    Unreadable,
+    /// Nothing was written, because for Redis it is another day.
+    WrongDay {
+        now: Timestamp,
+    },
 }
 
 impl PendingHit {
-    pub fn new(redis: &Redis, keys: &Keys, hit: &Hit) -> Self {
-        let keys = keys.limiter(&hit.limiter);
-        let slot = redis.slot(keys.stem());
-        Self { slot, keys, policy: Arc::clone(&hit.limiter.policy), cost: hit.cost }
+    pub fn new(context: &Context, hit: &Hit, now: Timestamp) -> Self {
+        let target = Target::new(&context.keys, &hit.limiter);
+        let slot = context.redis.slot(target.keys.stem());
+        Self { slot, cost: hit.cost, now, today: target.today(now), target }
     }
 
-    fn sort_key(&self) -> impl Ord {
-        (self.slot, Arc::as_ptr(&self.policy), &self.keys, self.cost)
+    /// What the hits of one call have in common.
+    fn call_key(&self) -> (Slot, *const Policy, Plan, Option<Day>) {
+        (self.slot, Arc::as_ptr(&self.target.policy), self.target.plan, self.today)
     }
 }
 
@@ -38,7 +54,7 @@ pub struct HitBatch;
 
 impl BatchScript for HitBatch {
     type Operation = PendingHit;
-    type Answer = Result<Evaluation, Unreadable>;
+    type Answer = HitAnswer;
 
     const WORKLOAD: Workload = Workload::Checks;
 
@@ -47,39 +63,47 @@ impl BatchScript for HitBatch {
     }
 
     fn order(first: &PendingHit, second: &PendingHit) -> Ordering {
-        first.sort_key().cmp(&second.sort_key())
+        let by_call = first.call_key().cmp(&second.call_key());
+        by_call
+            .then_with(|| (&first.target.keys, first.cost).cmp(&(&second.target.keys, second.cost)))
     }
 
     fn can_share(first: &PendingHit, second: &PendingHit) -> bool {
-        first.slot == second.slot && Arc::ptr_eq(&first.policy, &second.policy)
+        first.call_key() == second.call_key()
     }
 
     fn weight(hit: &PendingHit) -> usize {
-        hit.policy.windows.len()
+        hit.target.policy.windows.len()
     }
 
     fn call(&self, hits: &[PendingHit]) -> Call {
-        let mut call = HitCall::new(&hits[0].policy, hits.len());
-        for limiter_hits in hits.chunk_by(|first, second| first.keys == second.keys) {
-            call.add_limiter(&limiter_hits[0].keys);
+        let first = &hits[0];
+        let mut call = HitCall::new(&first.target, hits.len());
+        for limiter_hits in hits.chunk_by(is_same_limiter) {
+            call.add_limiter(&limiter_hits[0].target);
             for run in runs(limiter_hits) {
                 call.add_run(run[0].cost, run.len());
             }
         }
-        call.finish(hits[0].slot)
+        call.finish(first.slot, first.now)
     }
 
-    fn answers(&self, hits: &[PendingHit], reply: Value) -> Option<Vec<Self::Answer>> {
+    fn answers(&self, hits: &[PendingHit], reply: Value) -> Option<Vec<HitAnswer>> {
+        if let Some(now) = today::read_wrong_day(&reply) {
+            return Some(hits.iter().map(|_| HitAnswer::WrongDay { now }).collect());
+        }
         let run_replies = reply.into_sequence().ok()?;
         let mut answers = Vec::with_capacity(hits.len());
         for (run, reply) in runs(hits).zip(run_replies) {
-            let PendingHit { policy, cost, .. } = &run[0];
+            let PendingHit { target, cost, now, .. } = &run[0];
             let hit_count = run.len() as u32;
-            let reply = replies::run(policy, hit_count, reply)?;
+            let reply = replies::run(target, hit_count, reply, *now)?;
             for index in 0..hit_count {
                 answers.push(match &reply {
-                    RunReply::Decided(report) => Ok(report.evaluation_of(index, *cost)),
-                    RunReply::Unreadable => Err(Unreadable::Malformed),
+                    RunReply::Decided(report) => {
+                        HitAnswer::Decided(report.evaluation_of(index, *cost))
+                    }
+                    RunReply::Unreadable => HitAnswer::Unreadable,
                 });
             }
         }
@@ -87,7 +111,11 @@ impl BatchScript for HitBatch {
     }
 }
 
+fn is_same_limiter(first: &PendingHit, second: &PendingHit) -> bool {
+    first.target.keys == second.target.keys
+}
+
 /// Splits the sorted hits of one call into runs.
 fn runs(hits: &[PendingHit]) -> impl Iterator<Item = &[PendingHit]> {
-    hits.chunk_by(|first, second| first.keys == second.keys && first.cost == second.cost)
+    hits.chunk_by(|first, second| is_same_limiter(first, second) && first.cost == second.cost)
 }

@@ -8,7 +8,7 @@ use super::loads::{
     Load, PACKED_LIKE, READ, WEBDIS_ONE, WEBDIS_TWO,
 };
 use super::wrk::Figures;
-use crate::verdict;
+use crate::{median, verdict};
 
 /// Each round's figures, by the name of the load.
 pub type Rounds = BTreeMap<&'static str, Vec<Figures>>;
@@ -85,10 +85,4 @@ pub fn save_chart(rounds: &Rounds) {
 
 fn ratio(measure: Measure, rounds: &[Figures], others: &[Figures]) -> f64 {
     median(rounds.iter().zip(others).map(|(round, other)| measure(round) / measure(other)))
-}
-
-fn median(values: impl Iterator<Item = f64>) -> f64 {
-    let mut values: Vec<_> = values.collect();
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }

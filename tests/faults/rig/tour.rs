@@ -7,11 +7,14 @@ use crate::support::{Client, PACKED, Project, Service, day, layout, policy, unti
 const IDS: [&str; 6] = ["1", "2", "3", "200", "4000", "50000"];
 const DAILY: &str = "daily = { zone = \"UTC\", keep_days = 3 }";
 const MASK: &str = "layout = \"users/rights\"\nversion = 1\nflags = [\"read\", \"write\"]";
+const METERED: &str =
+    "[policies.metered]\nwindows = [{ limit = 50, period = \"month\" }]\nconcurrent = 1";
 
 /// Gives `project` its files, and returns the service that it ran on them.
 pub fn tour(project: Project) -> Service {
     let fields = ["views u8 sat ranked = true", "likes u8 fail"];
-    let project = project.config(&policy("default", &[(5, 3600), (9, 86_400)], "")).layouts(&[
+    let config = policy("default", &[(5, 3600), (9, 86_400)], "") + METERED;
+    let project = project.config(&config).layouts(&[
         layout("posts/stats", 1, &format!("{DAILY}\nttl_seconds = 3600"), &fields),
         layout("pages/stats", 1, &format!("{DAILY}\nids = \"dense\""), &fields),
         layout("clips/stats", 1, &format!("{DAILY}\n{PACKED}"), &fields),
@@ -32,6 +35,7 @@ pub fn tour(project: Project) -> Service {
         across_records(&service, kind);
     }
     across_ids(&service);
+    metering(&service);
     audiences(&service);
     commands(&project, &service);
     transfer(&project, &service);
@@ -118,6 +122,22 @@ fn across_ids(client: &Client) {
         let fields = column(&client.get("/capped").ok()["capped"], "/field");
         fields.iter().filter(|field| *field == "views").count() == 3 * IDS.len()
     });
+}
+
+fn metering(client: &Client) {
+    let checks = IDS.map(|id| json!({ "id": id, "policy": "metered", "cost": 10 }));
+    let held = client.reserve(&checks, 60).held();
+    client.reserve(&checks, 60).problem(429, "rate_limited");
+    client.renew(&held, 600).ok();
+    client.post("/ratelimit/1/refund?policy=metered&cost=4").ok();
+    client.settle(&held, &[3; IDS.len()]).ok();
+    let charged = client.post("/ratelimit/200/charge?policy=metered&cost=99").ok();
+    assert_eq!(column(&charged["windows"], "/used"), [102]);
+
+    let throttled = client.get("/_/throttled?policy=metered").ok();
+    assert_eq!(column(&throttled["throttled"], "/policy"), ["metered"; IDS.len()]);
+    client.send("PUT", "/ratelimit/2/override?policy=metered", json!({ "limits": [7, 2] })).ok();
+    assert_eq!(column(&client.get("/_/overrides").ok()["overrides"], "/limits"), [json!([7, 2])]);
 }
 
 fn audiences(client: &Client) {

@@ -1,75 +1,30 @@
-//! The keys and arguments of each script.
+//! The keys and arguments of each script. `now` picks the periods, and the script confirms its day.
 
+use std::time::Duration;
+
+use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::domain::policy::{Hit, Limiter, Policy};
-use crate::redis::{Call, Redis, Script, Slot};
-use crate::store::keys::{Keys, LimiterKeys};
-use crate::store::scripts::{LIMIT_CHECK, LIMIT_HIT, LIMIT_READ, LIMIT_REFUND};
+use super::arguments::{PolicyArgument, ScriptKeys};
+use crate::domain::bounds::USAGE_MAX;
+use crate::domain::digest::Digest;
+use crate::domain::limits::{Hit, Span, Window};
+use crate::redis::{Call, Script, Slot, Workload};
+use crate::store::context::Context;
+use crate::store::keys::Keys;
+use crate::store::limits::target::Target;
+use crate::store::scripts::{
+    LIMIT_CHARGE, LIMIT_CHECK, LIMIT_HIT, LIMIT_READ, LIMIT_REFUND, LIMIT_SETTLE,
+};
 
-/// No limit reaches 2^32, so every greater cost is decided alike. Sending no more than this keeps
-/// Lua's arithmetic exact.
-const COST_MAX: u64 = 1 << 32;
-
-#[derive(Serialize)]
-struct PolicyArgument {
-    seconds: Vec<u32>,
-    limits: Vec<u32>,
-    block_ms: Option<u64>,
-    shadow: bool,
-    key_count: usize,
-}
-
-impl PolicyArgument {
-    fn new(policy: &Policy) -> Self {
-        Self {
-            seconds: policy.windows.iter().map(|window| window.seconds).collect(),
-            limits: policy.windows.iter().map(|window| window.limit).collect(),
-            block_ms: policy.block_seconds.map(|seconds| u64::from(seconds) * 1_000),
-            shadow: policy.shadow,
-            key_count: key_count(policy),
-        }
-    }
-}
-
-/// How many keys a limiter has.
-fn key_count(policy: &Policy) -> usize {
-    policy.windows.len() + 1 + usize::from(policy.block_seconds.is_some())
-}
-
-/// The keys of a call, in the order that `lua/limits/snapshot.lua` describes.
-#[derive(Default)]
-struct ScriptKeys {
-    names: Vec<String>,
-    override_positions: Vec<usize>,
-}
-
-impl ScriptKeys {
-    fn of(keys: &Keys, limiter: &Limiter) -> Self {
-        let mut script_keys = Self::default();
-        script_keys.add(&keys.limiter(limiter), &limiter.policy);
-        script_keys
-    }
-
-    fn add(&mut self, keys: &LimiterKeys, policy: &Policy) {
-        for window in &policy.windows {
-            self.names.push(keys.window(window.seconds));
-        }
-        self.override_positions.push(self.names.len());
-        self.names.push(keys.limits());
-        if policy.block_seconds.is_some() {
-            self.names.push(keys.block());
-        }
-    }
-
-    fn call(self, redis: &Redis, script: &'static Script) -> Call {
-        redis.script(script, &self.names).optional_keys(self.override_positions)
-    }
-}
+/// No limit reaches this, so every greater cost is decided alike. Sending no more keeps Lua's
+/// arithmetic exact.
+const COST_MAX: u64 = USAGE_MAX + 1;
 
 /// Builds a call of `hit.lua`.
 pub struct HitCall<'a> {
-    policy: &'a Policy,
+    /// It has the policy and the plan of them all.
+    first: &'a Target,
     keys: ScriptKeys,
     /// Of the limiter that was added last, from 1.
     first_key: usize,
@@ -78,18 +33,14 @@ pub struct HitCall<'a> {
 }
 
 impl<'a> HitCall<'a> {
-    /// Starts an empty call, with room for `capacity` limiters.
-    pub fn new(policy: &'a Policy, capacity: usize) -> Self {
-        let keys = ScriptKeys {
-            names: Vec::with_capacity(capacity * key_count(policy)),
-            override_positions: Vec::with_capacity(capacity),
-        };
-        Self { policy, keys, first_key: 1, runs: Vec::with_capacity(3 * capacity) }
+    /// Starts an empty call, with room for `capacity` limiters like `first`.
+    pub fn new(first: &'a Target, capacity: usize) -> Self {
+        let keys = ScriptKeys::with_room_for(first, capacity);
+        Self { first, keys, first_key: 1, runs: Vec::with_capacity(3 * capacity) }
     }
 
-    pub fn add_limiter(&mut self, keys: &LimiterKeys) {
-        self.first_key = self.keys.names.len() + 1;
-        self.keys.add(keys, self.policy);
+    pub fn add_limiter(&mut self, target: &Target) {
+        self.first_key = self.keys.add_limiter(target);
     }
 
     /// Adds a run of equal hits to the limiter that was added last.
@@ -97,17 +48,35 @@ impl<'a> HitCall<'a> {
         self.runs.extend([self.first_key as u64, cost.min(COST_MAX), hit_count as u64]);
     }
 
-    pub fn finish(self, slot: Slot) -> Call {
-        let can_block = self.policy.block_seconds.is_some();
-        let only_window = match self.policy.windows.as_slice() {
-            [window] => Some((u64::from(window.seconds) * 1_000, window.limit, can_block)),
+    pub fn finish(self, slot: Slot, now: Timestamp) -> Call {
+        let Target { policy, plan, .. } = self.first;
+        let only_window = match plan.windows(policy).next() {
+            Some(Window { limit, span: Span::Sliding { seconds } })
+                if policy.windows.len() == 1 =>
+            {
+                Some((u64::from(seconds) * 1_000, limit, policy.block_seconds.is_some()))
+            }
             _ => None,
         };
-        Call::script(slot, &LIMIT_HIT, &self.keys.names)
-            .optional_keys(self.keys.override_positions)
-            .packed(&PolicyArgument::new(self.policy))
-            .unrolled(&only_window)
-            .unrolled(&self.runs)
+        let policy = PolicyArgument::new(self.first, now);
+        let call = self.keys.call(slot, &LIMIT_HIT).packed(&policy);
+        let call = call.unrolled(&only_window).unrolled(&self.runs);
+        match policy.today {
+            Some(today) => call.unrolled(&today.bounds()),
+            None => call,
+        }
+    }
+}
+
+/// A limiter and a cost, among the others of a request.
+pub struct Check {
+    pub target: Target,
+    pub cost: u64,
+}
+
+impl Check {
+    pub fn new(keys: &Keys, hit: &Hit) -> Self {
+        Self { target: Target::new(keys, &hit.limiter), cost: hit.cost }
     }
 }
 
@@ -118,36 +87,99 @@ pub enum Pass {
     Charge,
 }
 
-#[derive(Serialize)]
-struct CheckArguments {
-    checks: Vec<CheckArgument>,
-    charge: bool,
+#[derive(Clone, Copy)]
+pub struct NewReservation {
+    pub name: Digest,
+    pub ttl: Duration,
 }
 
 #[derive(Serialize)]
-struct CheckArgument {
+struct CheckArgument<'a> {
     policy: PolicyArgument,
+    name: &'a str,
     cost: u64,
 }
 
-/// A call of `check.lua`, for hits of one slot.
-pub fn check(redis: &Redis, keys: &Keys, hits: &[&Hit], pass: Pass) -> Call {
-    let mut script_keys = ScriptKeys::default();
-    let mut checks = Vec::new();
-    for hit in hits {
-        let policy = &hit.limiter.policy;
-        script_keys.add(&keys.limiter(&hit.limiter), policy);
-        let cost = hit.cost.min(COST_MAX);
-        checks.push(CheckArgument { policy: PolicyArgument::new(policy), cost });
-    }
-    let arguments = CheckArguments { checks, charge: pass == Pass::Charge };
-    script_keys.call(redis, &LIMIT_CHECK).packed(&arguments)
+#[derive(Serialize)]
+struct CheckArguments<'a> {
+    checks: Vec<CheckArgument<'a>>,
+    charge: bool,
+    reservation: Option<ReservationArgument>,
+}
+
+#[derive(Serialize)]
+struct ReservationArgument {
+    name: String,
+    ttl_ms: u64,
+}
+
+/// A call of `check.lua`, for checks of one slot.
+pub fn check(
+    context: &Context,
+    checks: &[&Check],
+    pass: Pass,
+    reservation: Option<NewReservation>,
+    now: Timestamp,
+) -> Call {
+    let keys = keys_of_checks(context, checks, reservation.map(|reservation| reservation.name));
+    let arguments = CheckArguments {
+        checks: check_arguments(checks, now),
+        charge: pass == Pass::Charge,
+        reservation: reservation.map(|NewReservation { name, ttl }| ReservationArgument {
+            name: name.hex(),
+            ttl_ms: ttl.as_millis() as u64,
+        }),
+    };
+    call(context, &checks[0].target, keys, &LIMIT_CHECK).packed(&arguments)
+}
+
+/// What a call of `settle.lua` does to a reservation that is open.
+#[derive(Clone, Copy, Serialize)]
+#[serde(tag = "action", rename_all = "lowercase")]
+pub enum Action {
+    Settle,
+    Renew { ttl_ms: u64 },
+    Cancel,
+}
+
+#[derive(Serialize)]
+struct SettleArguments<'a> {
+    name: String,
+    #[serde(flatten)]
+    action: Action,
+    adopt_until: Option<i64>,
+    checks: Vec<CheckArgument<'a>>,
+}
+
+/// A call of `settle.lua`, for checks of one slot with their final costs.
+pub fn settle(
+    context: &Context,
+    name: Digest,
+    checks: &[&Check],
+    action: Action,
+    adopt_until: Option<Timestamp>,
+    now: Timestamp,
+) -> Call {
+    let keys = keys_of_checks(context, checks, Some(name));
+    let arguments = SettleArguments {
+        name: name.hex(),
+        action,
+        adopt_until: adopt_until.map(Timestamp::as_millisecond),
+        checks: check_arguments(checks, now),
+    };
+    call(context, &checks[0].target, keys, &LIMIT_SETTLE).packed(&arguments)
 }
 
 /// A call of `read.lua`.
-pub fn read(redis: &Redis, keys: &Keys, limiter: &Limiter) -> Call {
-    let policy = PolicyArgument::new(&limiter.policy);
-    ScriptKeys::of(keys, limiter).call(redis, &LIMIT_READ).packed(&policy)
+pub fn read(context: &Context, target: &Target, now: Timestamp) -> Call {
+    call(context, target, ScriptKeys::of(target), &LIMIT_READ)
+        .packed(&PolicyArgument::new(target, now))
+}
+
+/// A call of `charge.lua`.
+pub fn charge(context: &Context, check: &Check, now: Timestamp) -> Call {
+    let keys = ScriptKeys::of(&check.target);
+    call(context, &check.target, keys, &LIMIT_CHARGE).packed(&CheckArgument::new(check, now))
 }
 
 #[derive(Serialize)]
@@ -158,11 +190,43 @@ struct RefundArguments<'a> {
 }
 
 /// A call of `refund.lua`. It takes from `buckets`, one for each window, or else the newest hits.
-pub fn refund(redis: &Redis, keys: &Keys, hit: &Hit, buckets: Option<&[u64]>) -> Call {
+pub fn refund(context: &Context, check: &Check, buckets: Option<&[u64]>, now: Timestamp) -> Call {
+    let Check { target, cost } = check;
+    let mut keys = ScriptKeys::of(target);
+    keys.add_optional(target.keys.open_reservations());
+    keys.add_optional(target.keys.claims());
     let arguments = RefundArguments {
-        policy: PolicyArgument::new(&hit.limiter.policy),
-        cost: hit.cost.min(COST_MAX),
+        policy: PolicyArgument::new(target, now),
+        cost: COST_MAX.min(*cost),
         buckets: buckets.unwrap_or_default(),
     };
-    ScriptKeys::of(keys, &hit.limiter).call(redis, &LIMIT_REFUND).packed(&arguments)
+    call(context, target, keys, &LIMIT_REFUND).packed(&arguments)
+}
+
+impl<'a> CheckArgument<'a> {
+    fn new(Check { target, cost }: &'a Check, now: Timestamp) -> Self {
+        let policy = PolicyArgument::new(target, now);
+        Self { policy, name: &target.policy.name, cost: COST_MAX.min(*cost) }
+    }
+}
+
+fn check_arguments<'a>(checks: &[&'a Check], now: Timestamp) -> Vec<CheckArgument<'a>> {
+    checks.iter().map(|check| CheckArgument::new(check, now)).collect()
+}
+
+fn keys_of_checks(context: &Context, checks: &[&Check], reservation: Option<Digest>) -> ScriptKeys {
+    let mut keys = ScriptKeys::default();
+    for Check { target, .. } in checks {
+        keys.add_limiter(target);
+        if let Some(name) = reservation {
+            keys.add(target.keys.open_reservations());
+            keys.add(target.keys.claims());
+            keys.add(context.keys.reservation(&target.keys, name));
+        }
+    }
+    keys
+}
+
+fn call(context: &Context, target: &Target, keys: ScriptKeys, script: &'static Script) -> Call {
+    keys.call(context.redis.slot(target.keys.stem()), script).workload(Workload::Checks)
 }

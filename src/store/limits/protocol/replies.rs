@@ -2,13 +2,16 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use redis::Value;
 
+use super::calls::Check;
 use crate::domain::codec::Unreadable;
-use crate::domain::policy::{Evaluation, Hit, Policy, Usage, Verdict, Window};
+use crate::domain::limits::{Evaluation, Span, Usage, Verdict};
 use crate::redis::{Cause, parse};
 use crate::store::error::{Result, StoreError};
 use crate::store::limits::state::{LimiterState, WindowState};
+use crate::store::limits::target::Target;
 
 /// What a script did with a run of equal hits.
 pub struct RunReport {
@@ -26,7 +29,7 @@ impl RunReport {
             let charged_later = self.charged - index - 1;
             evaluation.verdict = Verdict::Admitted;
             for usage in &mut evaluation.windows {
-                usage.used -= charged_later * cost as u32;
+                usage.used -= u64::from(charged_later) * cost;
             }
         }
         evaluation
@@ -40,11 +43,11 @@ pub enum RunReply {
 }
 
 /// Reads the reply of `hit.lua` for one run. Returns `None` if it has an unexpected form.
-pub fn run(policy: &Policy, hit_count: u32, reply: Value) -> Option<RunReply> {
+pub fn run(target: &Target, hit_count: u32, reply: Value, now: Timestamp) -> Option<RunReply> {
     match reply {
-        Value::Int(number) => Some(RunReply::Decided(decode_fast_hit(policy, hit_count, number))),
+        Value::Int(number) => decode_fast_hit(target, hit_count, number).map(RunReply::Decided),
         _ if is_unreadable(&reply) => Some(RunReply::Unreadable),
-        _ => decode_report(policy, &reply).map(RunReply::Decided),
+        _ => decode_report(target, &reply, now).map(RunReply::Decided),
     }
 }
 
@@ -54,20 +57,44 @@ pub struct CheckedHit {
     pub buckets: Vec<u64>,
 }
 
-/// Reads the reply of `check.lua`, which has an entry for each of `hits`.
-pub fn check(hits: &[&Hit], reply: Value) -> Result<Vec<CheckedHit>> {
-    if is_unreadable(&reply) {
-        return Err(Unreadable::Malformed.into());
-    }
-    decode_checked(hits, reply).ok_or(StoreError::outcome_unknown(Cause::UnexpectedReply))
+/// Reads the reply of `check.lua`, which has an entry for each of `checks`.
+pub fn check(checks: &[&Check], reply: Value, now: Timestamp) -> Result<Vec<CheckedHit>> {
+    read(reply, |reply| decode_checked(checks, reply, now))
 }
 
-/// Reads the reply of `read.lua` or `refund.lua`.
-pub fn state(policy: &Policy, reply: Value) -> Result<LimiterState> {
+/// Reads the reply of `read.lua`, `charge.lua` or `refund.lua`.
+pub fn state(target: &Target, reply: Value, now: Timestamp) -> Result<LimiterState> {
+    read(reply, |reply| decode_state(target, reply, now))
+}
+
+/// What `settle.lua` found of a reservation.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Standing {
+    /// It was open, and so has been settled, cancelled or renewed.
+    Open {
+        expires: Timestamp,
+    },
+    Settled,
+    /// Its time is over, or it never was.
+    Unknown,
+}
+
+pub fn standing(reply: Value) -> Result<Standing> {
+    read(reply, |reply| match reply.as_sequence()? {
+        [Value::BulkString(word), Value::Int(expires)] if word == b"done" => {
+            Some(Standing::Open { expires: Timestamp::from_millisecond(*expires).ok()? })
+        }
+        [Value::BulkString(word)] if word == b"settled" => Some(Standing::Settled),
+        [Value::BulkString(word)] if word == b"unknown" => Some(Standing::Unknown),
+        _ => None,
+    })
+}
+
+fn read<T>(reply: Value, decode: impl FnOnce(Value) -> Option<T>) -> Result<T> {
     if is_unreadable(&reply) {
         return Err(Unreadable::Malformed.into());
     }
-    decode_state(policy, reply).ok_or(StoreError::outcome_unknown(Cause::UnexpectedReply))
+    decode(reply).ok_or(StoreError::outcome_unknown(Cause::UnexpectedReply))
 }
 
 fn is_unreadable(reply: &Value) -> bool {
@@ -75,32 +102,40 @@ fn is_unreadable(reply: &Value) -> bool {
 }
 
 /// Decodes the integer that says that a whole run was admitted to a policy's only window. Its
-/// encoder is `encode_reply` in `lua/limits/fast_hit.lua`.
-fn decode_fast_hit(policy: &Policy, hit_count: u32, number: i64) -> RunReport {
-    let Window { limit, seconds } = policy.windows[0];
-    let used = (number >> 32) as u32;
-    let frees_in = milliseconds(number & 0xFFFF_FFFF);
-    let windows = vec![Usage { seconds, limit, used, frees_in }];
-    RunReport { charged: hit_count, evaluation: Evaluation { verdict: Verdict::Admitted, windows } }
+/// encoder is the last line of `lua/limits/fast_hit.lua`.
+fn decode_fast_hit(target: &Target, hit_count: u32, number: i64) -> Option<RunReport> {
+    let window = target.plan.windows(&target.policy).next()?;
+    let Span::Sliding { seconds } = window.span else { return None };
+    let windows = vec![Usage {
+        span: window.span,
+        seconds: Some(seconds),
+        limit: window.limit,
+        used: (number >> 32) as u64,
+        frees_in: milliseconds(number & 0xFFFF_FFFF),
+    }];
+    let evaluation = Evaluation { verdict: Verdict::Admitted, windows };
+    Some(RunReport { charged: hit_count, evaluation })
 }
 
 /// Decodes what `limiter.report` in `lua/limits/limiter.lua` gives.
-fn decode_report(policy: &Policy, reply: &Value) -> Option<RunReport> {
+fn decode_report(target: &Target, reply: &Value, now: Timestamp) -> Option<RunReport> {
     let [
         Value::BulkString(word),
         Value::Int(charged),
         Value::Int(wait_ms),
-        Value::Int(slowest_seconds),
+        Value::Int(slowest_number),
         usages @ ..,
     ] = reply.as_sequence()?
     else {
         return None;
     };
+    let policy = &target.policy;
     let retry_after = milliseconds(*wait_ms);
     let verdict = match word.as_slice() {
         b"admitted" => Verdict::Admitted,
         b"deferred" => {
-            Verdict::Deferred { retry_after, slowest_window_seconds: *slowest_seconds as u32 }
+            let slowest = policy.windows.get(usize::try_from(slowest_number - 1).ok()?)?.span;
+            Verdict::Deferred { retry_after, slowest }
         }
         b"blocked" => Verdict::Blocked { retry_after },
         b"never" => Verdict::NeverFits,
@@ -109,47 +144,47 @@ fn decode_report(policy: &Policy, reply: &Value) -> Option<RunReport> {
     let mut usages = usages.chunks(3);
     let mut windows = Vec::with_capacity(policy.windows.len());
     for window in &policy.windows {
-        windows.push(decode_usage(window, usages.next()?)?);
+        let &[Value::Int(limit), Value::Int(used), Value::Int(frees_in_ms)] = usages.next()? else {
+            return None;
+        };
+        windows.push(Usage {
+            span: window.span,
+            seconds: target.seconds(window.span, now),
+            limit: limit as u64,
+            used: used as u64,
+            frees_in: milliseconds(frees_in_ms),
+        });
     }
     Some(RunReport { charged: *charged as u32, evaluation: Evaluation { verdict, windows } })
 }
 
-fn decode_usage(window: &Window, numbers: &[Value]) -> Option<Usage> {
-    let &[Value::Int(limit), Value::Int(used), Value::Int(frees_in_ms)] = numbers else {
-        return None;
-    };
-    Some(Usage {
-        seconds: window.seconds,
-        limit: limit as u32,
-        used: used as u32,
-        frees_in: milliseconds(frees_in_ms),
-    })
-}
-
-fn decode_checked(hits: &[&Hit], reply: Value) -> Option<Vec<CheckedHit>> {
+fn decode_checked(checks: &[&Check], reply: Value, now: Timestamp) -> Option<Vec<CheckedHit>> {
     let (word, entries): (String, Vec<Value>) = parse(reply).ok()?;
-    if word != "checked" || entries.len() != hits.len() {
+    if word != "checked" || entries.len() != checks.len() {
         return None;
     }
-    let mut checked_hits = Vec::with_capacity(hits.len());
-    for (hit, entry) in hits.iter().zip(entries) {
+    let mut checked_hits = Vec::with_capacity(checks.len());
+    for (check, entry) in checks.iter().zip(entries) {
         let (report, buckets): (Value, Vec<u64>) = parse(entry).ok()?;
-        let report = decode_report(&hit.limiter.policy, &report)?;
+        let report = decode_report(&check.target, &report, now)?;
         checked_hits.push(CheckedHit { report, buckets });
     }
     Some(checked_hits)
 }
 
 /// Decodes what `limiter.describe` in `lua/limits/limiter.lua` gives.
-fn decode_state(policy: &Policy, reply: Value) -> Option<LimiterState> {
+fn decode_state(target: &Target, reply: Value, now: Timestamp) -> Option<LimiterState> {
     let (word, blocked_ms, entries): (String, u64, Vec<Value>) = parse(reply).ok()?;
     if word != "state" {
         return None;
     }
     let mut windows = Vec::with_capacity(entries.len());
-    for (window, entry) in policy.windows.iter().zip(entries) {
-        let (limit, used, buckets) = parse(entry).ok()?;
-        windows.push(WindowState { seconds: window.seconds, limit, used, buckets });
+    for (window, entry) in target.policy.windows.iter().zip(entries) {
+        let span = window.span;
+        let (limit, used, buckets, ends_ms): (_, _, _, i64) = parse(entry).ok()?;
+        let resets_at = Timestamp::from_millisecond(ends_ms).ok().filter(|_| ends_ms != 0);
+        let seconds = target.seconds(span, now);
+        windows.push(WindowState { span, seconds, limit, used, buckets, resets_at });
     }
     Some(LimiterState { blocked_ms, windows })
 }

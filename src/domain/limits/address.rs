@@ -2,7 +2,9 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use super::id::Id;
+use ipnet::IpNet;
+
+use crate::domain::id::Id;
 
 /// How many leading bits the addresses of one network share. Each is at least 1.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -19,7 +21,17 @@ impl AddressPrefixes {
     ///
     /// A network of one address has no `/prefix`, so it has the keys of that address as plain text.
     pub fn network_of(self, id: &Id) -> Option<Id> {
-        let text = match parse(id.as_str())?.to_canonical() {
+        Some(self.network_id(address_of(id)?))
+    }
+
+    /// Whether `id` is a range of addresses other than one of these networks, as they are spelled.
+    pub fn is_other_range(self, id: &Id) -> bool {
+        let range = id.as_str().parse::<IpNet>();
+        range.is_ok_and(|range| self.network_id(range.addr().to_canonical()) != *id)
+    }
+
+    fn network_id(self, address: IpAddr) -> Id {
+        let text = match address {
             IpAddr::V4(address) if self.ipv4 == Ipv4Addr::BITS => address.to_string(),
             IpAddr::V6(address) if self.ipv6 == Ipv6Addr::BITS => address.to_string(),
             IpAddr::V4(address) => {
@@ -31,13 +43,16 @@ impl AddressPrefixes {
                 format!("{}/{}", address & mask, self.ipv6)
             }
         };
-        Some(Id::new(text).expect("a network is a valid id"))
+        Id::new(text).expect("a network is a valid id")
     }
 }
 
-/// The whole text is tried first, because the last group of an IPv6 address can look like a port.
-fn parse(text: &str) -> Option<IpAddr> {
-    parse_host(text).or_else(|| parse_host(without_port(text)?))
+/// The address that `id` spells, if any. Mapped IPv4 is IPv4.
+pub(super) fn address_of(id: &Id) -> Option<IpAddr> {
+    let text = id.as_str();
+    // The whole text comes first, because the last group of an IPv6 address can look like a port.
+    let address = parse_host(text).or_else(|| parse_host(without_port(text)?))?;
+    Some(address.to_canonical())
 }
 
 fn without_port(text: &str) -> Option<&str> {

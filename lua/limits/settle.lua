@@ -1,0 +1,82 @@
+#!lua flags=allow-oom
+-- Settles, cancels or renews the part of one reservation that is in one slot. It frees slots and
+-- records work that is done, so it runs on a full Redis.
+--
+-- KEYS   for each check: its limiter, as snapshot.lua describes, then its book and its record, for
+--        claims.lua and reservation.lua
+-- ARGV   one MessagePack map:
+--        name         the reservation's
+--        action       "settle" | "renew" | "cancel", which leaves no trace of it
+--        ttl_ms       to renew
+--        adopt_until  for reservation.lua, if it was given without Redis's answer
+--        checks       a map of policy, name and final cost for each
+-- Reply  {"done", when it expires} | {"settled"}  it was settled before; nothing changes
+--        | {"unknown"} | {"unreadable"} | {"wrong_day", Unix milliseconds}  nothing is written
+
+local claims = require("limits/claims")
+local limiter = require("limits/limiter")
+local reservation = require("limits/reservation")
+local snapshot = require("limits/snapshot")(KEYS)
+
+local BOOK_KEYS = 2
+
+local call = cmsgpack.unpack(ARGV[1])
+local checks = call.checks
+
+-- One script writes all the records of a slot, so they are all open or all settled.
+local records = {}
+local next_key = 1
+for _, check in ipairs(checks) do
+  local book_position = next_key + check.policy.key_count
+  local record_position = book_position + BOOK_KEYS
+  local record_key = KEYS[record_position]
+  check.record = records[record_key]
+    or reservation.load(snapshot, record_position, call.adopt_until)
+  if not check.record then
+    return { "unknown" }
+  elseif not check.record.charged then
+    return { "settled" }
+  end
+  records[record_key] = check.record
+
+  local refusal
+  check.state, refusal = limiter.open(check.policy, snapshot, next_key)
+  check.book = claims.book(snapshot, book_position)
+  if refusal or not check.book then
+    return refusal or { "unreadable" }
+  end
+  next_key = record_position + 1
+end
+
+local function close(check)
+  local charged = reservation.charge_of(check.record, check.name)
+  if not charged then
+    return
+  end
+  local cost = call.action == "cancel" and 0 or check.cost
+  claims.close(check.book, call.name, check.state.windows, charged - cost)
+  if cost > charged then
+    limiter.charge(check.state, cost - charged)
+  end
+end
+
+local renewed_until = call.action == "renew" and snapshot.now + call.ttl_ms
+for _, check in ipairs(checks) do
+  if renewed_until then
+    claims.renew(check.book, call.name, renewed_until)
+  else
+    close(check)
+  end
+end
+
+for key, record in pairs(records) do
+  if call.action == "cancel" then
+    redis.call("UNLINK", key)
+  elseif renewed_until then
+    record.expires = renewed_until
+    reservation.save(key, record, call.adopt_until)
+  else
+    reservation.save(key, { expires = record.expires }, call.adopt_until)
+  end
+end
+return { "done", checks[1].record.expires }
