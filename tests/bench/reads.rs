@@ -106,7 +106,7 @@ fn measure(placement: &str, records: u32) -> Vec<Figure> {
     slow_log::stop(&site.redis);
 
     let ratios = (0..ROUNDS).map(|_| site.load(&RANKED).rate / site.load(&UNRANKED).rate);
-    note("Ranked to unranked increments", median(ratios.collect()), Some(Target::AtLeast(0.9)));
+    note("Ranked to unranked increments", median(ratios), Some(Target::AtLeast(0.9)));
     let one_caller = |load| site.load(&Load { connections: 1, ..load }).p99_ms;
     note("p99 of one caller's increments, ms", one_caller(RANKED), None);
     let flooded = site.under_flood(&top_of_week, || [RANKED, HIT].map(one_caller));

@@ -86,8 +86,8 @@ impl<'a> From<&'a Policy> for PolicyReply<'a> {
             hash_ids: policy.hash_ids,
             fold_case: policy.fold_case,
             addresses: policy.addresses.map(|prefixes| PolicyAddresses {
-                ipv4_prefix: prefixes.ipv4.into(),
-                ipv6_prefix: prefixes.ipv6.into(),
+                ipv4_prefix: prefixes.ipv4,
+                ipv6_prefix: prefixes.ipv6,
             }),
             exempt: exempt_ranges.chain(exempt_ids).collect(),
             gate: policy.gate.as_ref().map(Into::into),
