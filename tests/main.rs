@@ -4,6 +4,7 @@ mod api;
 mod audiences;
 mod commands;
 mod deploy;
+mod envoy;
 mod faults;
 mod manual;
 mod metering;

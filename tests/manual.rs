@@ -73,6 +73,16 @@ fn the_llm_api_and_the_login_print_what_they_show() {
     run_examples("docs/metering.md", &project.serve());
 }
 
+#[test]
+fn the_question_in_envoys_json_prints_what_it_shows() {
+    let redis = Redis::start();
+    let rules = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/gateways/envoy/rules");
+    run_examples(
+        "docs/envoy.md",
+        &Project::new(&redis.url()).flags(&["--envoy-rules", rules]).serve(),
+    );
+}
+
 /// The code blocks of a runbook's section, in order, without the indentation of their list.
 fn runbook_blocks(alert: &str) -> Vec<String> {
     let page = page("docs/runbooks.md").replace("\n   ", "\n");

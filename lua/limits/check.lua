@@ -1,12 +1,14 @@
 #!lua
 -- Decides several hits on different limiters, and charges all of them or none. A shadow policy that
--- would refuse its hit does not stop the others.
+-- would refuse its hit does not stop the others, and neither does an alternative, unless no
+-- alternative fits.
 --
 -- KEYS   each check's limiter, as snapshot.lua describes. With a reservation, its book and then
 --        its record follow each, for claims.lua and reservation.lua
 -- ARGV   one MessagePack map:
 --        checks       a map of policy, name and cost for each; a cost of 0 asks about 1
 --        charge       false for a first pass, which only finds refusals
+--        is_whole     whether these are all the checks of their request
 --        reservation  {name, ttl_ms}, to open one if the hits are charged
 -- Reply  {"checked", {{`limiter.report`, the bucket now filling in each window} for each check}}
 --        | {"unreadable"}  a key holds something that tallybit did not write; nothing is written
@@ -22,6 +24,8 @@ local checks = call.checks
 local may_charge = call.charge
 local wanted = call.reservation
 local claims = wanted and require("limits/claims")
+
+local has_alternative, alternative_fits
 
 local next_key = 1
 for _, check in ipairs(checks) do
@@ -40,9 +44,16 @@ for _, check in ipairs(checks) do
     check.record_key = KEYS[next_key - 1]
   end
   check.fits = limiter.room_for(check.state, math.max(check.cost, 1), 1) == 1
-  if not check.fits and not check.policy.shadow then
+  local passes = check.fits or check.policy.shadow
+  if check.policy.is_alternative then
+    has_alternative = true
+    alternative_fits = alternative_fits or passes
+  elseif not passes then
     may_charge = false
   end
+end
+if call.is_whole and has_alternative and not alternative_fits then
+  may_charge = false
 end
 
 local function charge_all()

@@ -228,11 +228,12 @@ end
 
 -- The reply that shows all of a limiter:
 --
---   {"state", blocked_ms, {{limit, used, the hits in each bucket, when a period ends or 0}...}}
+--   {"state", blocked_ms, {{limit, used, frees_in_ms, the buckets, when a period ends or 0}...}}
 function limiter.describe(state)
   local windows = {}
   for index, window in ipairs(state.windows) do
-    windows[index] = { window.limit, window.used, window.kind.buckets(window), window.ends or 0 }
+    local buckets = window.kind.buckets(window)
+    windows[index] = { window.limit, window.used, frees_in_ms(window), buckets, window.ends or 0 }
   end
   local blocked_ms = math.max(state.blocked_until - state.snapshot.now, 0)
   return { "state", blocked_ms, windows }

@@ -14,7 +14,7 @@
 --   spans, limits  lists with an entry for each window. A span is a sliding window's seconds,
 --                  a map for period.lua, or "concurrent"
 --   today          if it has periods: the day that they were worked out for
---   block_ms, shadow, key_count
+--   block_ms, shadow, is_alternative, key_count
 
 local clock = require("lib/clock")
 

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use super::shared::Shared;
+use crate::config::envoy::EnvoyRules;
 use crate::config::rules::Config;
 use crate::domain::cells::Part;
 use crate::domain::layout::Layout;
@@ -13,11 +14,15 @@ use crate::store::records::placement;
 pub fn run(shared: &Shared) -> anyhow::Result<()> {
     let layouts = shared.layouts()?;
     let config = shared.config()?;
+    let envoy = shared.envoy_files().map(|files| files.parse(&files.read()?)).transpose()?;
     let out = &mut io::stdout().lock();
     for files in &layouts {
         print_layout(out, &shared.namespace, files.lineage.latest())?;
     }
     print_config(out, &config)?;
+    if let Some(rules) = envoy {
+        print_envoy_rules(out, &rules)?;
+    }
     Ok(())
 }
 
@@ -128,6 +133,22 @@ fn print_policy(out: &mut impl Write, policy: &Policy) -> io::Result<()> {
     // They may be secrets, so they are only counted.
     if !policy.exempt.ids.is_empty() {
         writeln!(out, "  exempt ids: {}", policy.exempt.ids.len())?;
+    }
+    Ok(())
+}
+
+fn print_envoy_rules(out: &mut impl Write, rules: &EnvoyRules) -> io::Result<()> {
+    for domain in &rules.domains {
+        writeln!(out, "Envoy domain {}", domain.name.escape_debug())?;
+        for rule in &domain.rules {
+            let limit = rule.limit.map_or("unlimited".to_owned(), |limit| limit.to_string());
+            let shadow = if rule.shadow_mode { ", shadow mode" } else { "" };
+            let quota = if rule.quota_mode { ", quota mode" } else { "" };
+            writeln!(out, "  {}: {limit}{shadow}{quota}", rule.path.escape_debug())?;
+        }
+    }
+    for warning in &rules.warnings {
+        eprintln!("warning: {warning}");
     }
     Ok(())
 }

@@ -14,9 +14,10 @@ use tokio::runtime::{Builder, Runtime};
 use super::private_redis::{self, DataDir};
 use super::shared::{OpenStore, Shared};
 use super::signals::interruption;
+use crate::config::envoy::{EnvoyFiles, Listing};
 use crate::config::rules::{self, Config};
 use crate::redis;
-use crate::server::{self, ConnectionLimits, ServerOptions};
+use crate::server::{self, ConfigFile, ConnectionLimits, EnvoyDirectory, Listeners, ServerOptions};
 use crate::{http, telemetry};
 
 /// The default of 128 drops connections when a proxy opens its whole pool at once.
@@ -30,6 +31,12 @@ pub struct Serve {
     /// The address to serve on
     #[arg(long, default_value = "127.0.0.1:8080", value_name = "HOST:PORT")]
     listen: String,
+    /// The address on which to answer Envoy, over gRPC. It needs --envoy-rules
+    #[arg(long, value_name = "HOST:PORT")]
+    grpc_listen: Option<String>,
+    /// Store and list only a hash of each of Envoy's descriptors, for values that are secrets
+    #[arg(long)]
+    envoy_hash_descriptors: bool,
     /// Wait this long for a request's body, and answer within this time of its end
     #[arg(long, default_value_t = 1_000, value_name = "MS", value_parser = value_parser!(u32).range(1..))]
     timeout_ms: u32,
@@ -65,18 +72,26 @@ pub struct Serve {
 impl Serve {
     pub fn run(self, shared: &Shared) -> anyhow::Result<()> {
         let options = self.server_options(shared)?;
-        let address = self.address()?;
-        self.check_exposure(address, shared, &options.config)?;
+        let address = resolve("--listen", &self.listen)?;
+        let grpc_address =
+            self.grpc_listen.as_deref().map(|text| resolve("--grpc-listen", text)).transpose()?;
+        ensure!(
+            grpc_address.is_none() || options.envoy.is_some(),
+            "--grpc-listen needs --envoy-rules DIR"
+        );
+        for address in grpc_address.into_iter().chain([address]) {
+            self.check_exposure(address, shared, &options.config)?;
+        }
         let _serve_lock = lock_data_dir(shared)?;
         let metrics = telemetry::start_metrics()?;
 
         self.runtime()?.block_on(async {
             let shutdown = interruption()?;
-            let listener =
-                listen(address).with_context(|| format!("cannot listen on {address}"))?;
+            let listeners =
+                Listeners { http: listen(address)?, grpc: grpc_address.map(listen).transpose()? };
             let OpenStore { store, private_redis } =
                 shared.open(self.redis_options(shared)).await?;
-            let served = server::run(listener, store, metrics, options, shutdown).await;
+            let served = server::run(listeners, store, metrics, options, shutdown).await;
             let left = private_redis::leave(private_redis).await;
             served.and(left)
         })
@@ -87,7 +102,8 @@ impl Serve {
         Ok(ServerOptions {
             layouts: shared.layouts()?,
             config: Config::parse(&source)?,
-            config_file: shared.config.clone().map(|path| (path, source)),
+            config_file: shared.config.clone().map(|path| (ConfigFile(path), source)),
+            envoy: shared.envoy_files().map(|files| self.envoy_directory(files)).transpose()?,
             allow_eviction: self.allow_eviction,
             settings: http::Settings {
                 timeout: milliseconds(self.timeout_ms),
@@ -111,9 +127,11 @@ impl Serve {
         }
     }
 
-    fn address(&self) -> anyhow::Result<SocketAddr> {
-        let mut addresses = self.listen.to_socket_addrs().unwrap_or_default();
-        addresses.next().with_context(|| format!("--listen {} is not a host and port", self.listen))
+    fn envoy_directory(&self, files: EnvoyFiles) -> anyhow::Result<(EnvoyDirectory, Listing)> {
+        let listing = files.read()?;
+        // A bad file is reported before anything is started.
+        files.parse(&listing)?;
+        Ok((EnvoyDirectory { files, hash_descriptors: self.envoy_hash_descriptors }, listing))
     }
 
     /// Beyond loopback, this refuses the two defaults that are safe only on one's own machine.
@@ -172,7 +190,16 @@ fn lock_data_dir(shared: &Shared) -> anyhow::Result<Option<File>> {
     directory.lock_for_serving().map(Some)
 }
 
-fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+fn resolve(flag: &str, text: &str) -> anyhow::Result<SocketAddr> {
+    let mut addresses = text.to_socket_addrs().unwrap_or_default();
+    addresses.next().with_context(|| format!("{flag} {text} is not a host and port"))
+}
+
+fn listen(address: SocketAddr) -> anyhow::Result<TcpListener> {
+    bind(address).with_context(|| format!("cannot listen on {address}"))
+}
+
+fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = match address {
         SocketAddr::V4(_) => TcpSocket::new_v4()?,
         SocketAddr::V6(_) => TcpSocket::new_v6()?,

@@ -11,6 +11,7 @@ use tokio::runtime::Builder;
 use super::private_redis::{self, DataDir, PrivateRedis};
 use super::signals::run_with_cleanup;
 use crate::clock::Clock;
+use crate::config::envoy::EnvoyFiles;
 use crate::config::layouts;
 use crate::config::rules::{self, Config};
 use crate::domain::bounds::RANKING_CANDIDATES_MAX;
@@ -34,6 +35,12 @@ pub struct Shared {
     /// The file of policies and tokens [default: the built-in one]
     #[arg(long, global = true, value_name = "FILE")]
     pub config: Option<PathBuf>,
+    /// A directory of envoyproxy/ratelimit's rule files
+    #[arg(long, global = true, value_name = "DIR")]
+    envoy_rules: Option<PathBuf>,
+    /// Let several of those files add to one domain
+    #[arg(long, global = true)]
+    envoy_merge_domains: bool,
     /// The prefix of every key
     #[arg(long, global = true, default_value = "tb")]
     pub namespace: Keys,
@@ -89,6 +96,11 @@ impl Shared {
     pub fn config(&self) -> anyhow::Result<Config> {
         let source = rules::source(self.config.as_deref())?;
         Config::parse(&source)
+    }
+
+    pub fn envoy_files(&self) -> Option<EnvoyFiles> {
+        let directory = self.envoy_rules.clone()?;
+        Some(EnvoyFiles { directory, merge_domains: self.envoy_merge_domains })
     }
 
     pub fn data_dir(&self) -> &Path {

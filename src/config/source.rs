@@ -1,4 +1,4 @@
-//! The text of one TOML file, and errors that point into it.
+//! The text of one file, and errors that point into it.
 
 use std::fmt::Display;
 use std::ops::Range;
@@ -42,6 +42,10 @@ impl Source {
     pub(super) fn error(&self, span: Range<usize>, cause: impl Display) -> anyhow::Error {
         let bytes_before = self.text.bytes().take(span.start);
         let line = 1 + bytes_before.filter(|&byte| byte == b'\n').count();
+        self.error_on_line(line as u64, cause)
+    }
+
+    pub(super) fn error_on_line(&self, line: u64, cause: impl Display) -> anyhow::Error {
         anyhow!("{}:{line}: {cause}", self.name)
     }
 

@@ -42,6 +42,9 @@ pub const WINDOWS_MAX: usize = 8;
 /// This is the longest calendar month.
 pub const WINDOW_SECONDS_MAX: u32 = 31 * 86_400;
 
+/// They can all go in one script call, during which Redis serves nobody else.
+pub const DESCRIPTORS_MAX: usize = 256;
+
 /// A script counts in doubles, which hold every integer up to this one.
 pub const USAGE_MAX: u64 = (1 << 53) - 1;
 

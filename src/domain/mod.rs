@@ -13,6 +13,7 @@
 //! | `periods` | Cuts a range of days into weeks or months |
 //! | `memory` | Estimates what Redis takes for a key |
 //! | `limits` | Rate-limit policies, and the answer to a hit |
+//! | `envoy` | Envoy's requests, and the rules that match them |
 //! | `audiences` | Who did what on which day |
 //! | `access` | Tokens, and what each may do |
 //! | `calendar` | Days in a time zone |
@@ -31,6 +32,7 @@ mod compatibility;
 pub mod definition;
 pub mod digest;
 pub mod entry;
+pub mod envoy;
 pub mod evolution;
 pub mod field;
 pub mod id;

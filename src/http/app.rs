@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use metrics_exporter_prometheus::PrometheusHandle;
-use tokio::sync::Semaphore;
 
 use super::document_cache::DocumentCache;
 use crate::service::{ReplyBudget, Service};
@@ -22,8 +21,6 @@ pub struct App {
     pub service: Arc<Service>,
     pub metrics: PrometheusHandle,
     pub timeout: Duration,
-    /// A permit for each byte of request bodies that may be held at once.
-    pub body_budget: Semaphore,
     /// For the replies that grow with the number of layouts.
     pub report_budget: ReplyBudget,
     pub openapi: DocumentCache,

@@ -7,8 +7,8 @@
 //! | `routes` | The table of every route |
 //! | `router` | What happens to every request: a deadline, a token, a body, a handler, metrics |
 //! | `routing` | Finds a request's route in the table |
-//! | `records`, `masks`, `limits`, `audiences`, `operations`, `docs` | The handlers |
-//! | `request`, `auth`, `body`, `wire` | Read what a caller sends |
+//! | `records`, `masks`, `limits`, `envoy`, `audiences`, `operations`, `docs` | The handlers |
+//! | `request`, `auth`, `wire` | Read what a caller sends |
 //! | `response`, `reply_body`, `problem` | Write replies and errors |
 //! | `render`, `document_cache` | Keep large replies off the threads that serve requests |
 //! | `route_doc`, `openapi` | Describe one route, and assemble the OpenAPI document |
@@ -17,9 +17,9 @@
 mod app;
 mod audiences;
 mod auth;
-mod body;
 mod docs;
 mod document_cache;
+mod envoy;
 mod limits;
 mod masks;
 pub mod openapi;

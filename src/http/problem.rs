@@ -2,13 +2,14 @@
 
 use std::fmt::Display;
 
-use http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
+use http::header::{CONNECTION, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderName, HeaderValue, StatusCode};
 use serde::Serialize;
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
 use super::response::{Response, json_as};
+use crate::inbound::body::BodyError;
 use crate::service::ServiceError;
 
 pub const MEDIA_TYPE: &str = "application/problem+json";
@@ -192,6 +193,19 @@ impl From<ServiceError> for Problem {
             ServiceError::Overloaded(cause) => Code::Overloaded.because(cause),
             ServiceError::StoreUnavailable(cause) => Code::StoreUnavailable.because(cause),
             ServiceError::OutcomeUnknown(cause) => Code::OutcomeUnknown.because(cause),
+        }
+    }
+}
+
+impl From<BodyError> for Problem {
+    fn from(error: BodyError) -> Self {
+        match error {
+            BodyError::TooLarge => Code::TooLarge.because(error),
+            BodyError::NoRoom => Code::Overloaded.because(error),
+            BodyError::Late => Code::RequestTimeout
+                .because(error)
+                .header(CONNECTION, HeaderValue::from_static("close")),
+            BodyError::Broken(_) => Self::invalid(error),
         }
     }
 }

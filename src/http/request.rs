@@ -8,11 +8,11 @@ use serde::Deserialize;
 use tokio::time::Instant;
 
 use super::app::App;
-use super::body::ReceivedBody;
 use super::problem::Problem;
 use super::routing::template::Template;
 use super::wire::{self, Nothing};
 use crate::domain::id::Id;
+use crate::inbound::body::ReceivedBody;
 use crate::service::{Caller, Service};
 
 pub const IDEMPOTENCY_KEY_HEADER: &str = "idempotency-key";
@@ -65,7 +65,7 @@ impl Request {
     /// The query and the body. Both are always parsed, so that neither is silently ignored.
     pub fn input<'a, Q: Deserialize<'a>, B: Deserialize<'a>>(&'a self) -> Result<(Q, B), Problem> {
         let query = wire::from_query(self.head.uri.query().unwrap_or_default())?;
-        let body = wire::from_json(self.body.bytes())?;
+        let body = wire::from_json(self.body.as_ref())?;
         Ok((query, body))
     }
 

@@ -22,6 +22,8 @@ pub struct RouteDoc {
     pub success: ReplyDoc,
     /// The 429, for a route that decides rate limits. Its schema is of the problem's further members.
     pub denial: Option<ReplyDoc>,
+    /// Whether that 429 is no problem document, and its schema is of the whole.
+    pub denial_is_plain: bool,
     /// Whether a day that the request names can be outside retention.
     pub names_days: bool,
     /// Whether the route only reads, though its method is not `GET`.
@@ -100,6 +102,11 @@ impl RouteDoc {
     pub fn denial<R: ToSchema>(mut self, description: &'static str) -> Self {
         let content = ReplyContent::Json(register::<R>(&mut self.schemas));
         Self { denial: Some(ReplyDoc { description, content }), ..self }
+    }
+
+    /// A 429 with `R` alone.
+    pub fn plain_denial<R: ToSchema>(self, description: &'static str) -> Self {
+        Self { denial_is_plain: true, ..self.denial::<R>(description) }
     }
 
     pub fn names_days(self) -> Self {

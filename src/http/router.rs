@@ -13,13 +13,11 @@ use http::request::Parts;
 use http::{HeaderValue, Method};
 use hyper::body::Incoming;
 use metrics_exporter_prometheus::PrometheusHandle;
-use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tracing::{Instrument, Span};
 
 use super::app::App;
 use super::auth::{self, Permission};
-use super::body::{self, ReceivedBody};
 use super::document_cache::DocumentCache;
 use super::openapi;
 use super::problem::{Code, Problem, Reply};
@@ -27,6 +25,7 @@ use super::request::Request;
 use super::response::Response;
 use super::routing::dispatch::Destination;
 use super::routing::route::Caching;
+use crate::inbound::body::{self, ReceivedBody};
 use crate::service::{ReplyBudget, Service, deadline_after};
 
 #[derive(Clone)]
@@ -40,7 +39,6 @@ impl Router {
             service,
             metrics,
             timeout,
-            body_budget: Semaphore::new(body::BUDGET_BYTES),
             report_budget: ReplyBudget::new(),
             openapi: DocumentCache::new(|layouts| openapi::document(layouts)),
         };
@@ -113,7 +111,7 @@ async fn handle(
         body::discard(body, body_deadline);
         ReceivedBody::default()
     } else {
-        body::receive(body, &app.body_budget, body_deadline).await?
+        body::receive(body, body_deadline).await?
     };
     // Redis's time starts only now. Otherwise a caller could send a body late, and so make a healthy
     // Redis seem to time out.

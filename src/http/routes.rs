@@ -6,7 +6,6 @@
 //! cached unless its line ends in `=> Static`.
 
 use super::audiences::{list as audience_list, marks, queries, retention};
-use super::docs;
 use super::limits::{check, gate, hit, overrides, oversight, policies, reservations, windows};
 use super::masks::{flags, list as mask_list, mask};
 use super::operations::{capped, health, layouts};
@@ -14,6 +13,7 @@ use super::records::{
     actors, batch_get, batch_history, batch_update, field, history, list, record, top,
 };
 use super::routing::route::{FixedTable, LayoutTable, fixed_routes, layout_routes};
+use super::{docs, envoy};
 
 /// The routes that do not depend on which layouts are registered.
 pub static FIXED: [&FixedTable; 5] = [&RATE_LIMITS, &RESERVATIONS, &AUDIENCES, &OPERATIONS, &DOCS];
@@ -63,6 +63,7 @@ pub static RATE_LIMITS: FixedTable = fixed_routes! {
     GET    "/ratelimit/{id}/override" Read  "override_get"     overrides::get,   overrides::get_doc;
     PUT    "/ratelimit/{id}/override" Admin "override_set"     overrides::set,   overrides::set_doc;
     DELETE "/ratelimit/{id}/override" Admin "override_clear"   overrides::clear, overrides::clear_doc;
+    POST   "/json"                    Limit "envoy_json"       envoy::decide,    envoy::decide_doc;
     ANY    "/gate/{policy}/**"        Proxy "gate"             gate::gate,       gate::gate_doc;
 };
 

@@ -1,22 +1,29 @@
-//! Accepts HTTP connections, within bounds.
+//! Accepts HTTP and gRPC connections, within bounds.
 
 use std::convert::Infallible;
+use std::future::pending;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use hyper::server::conn::http1;
-use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper::server::conn::{http1, http2};
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::sleep;
 
 use super::socket::Socket;
+use crate::grpc::GrpcRouter;
 use crate::http::Router;
 
 /// Room for the cookies that a proxy passes to the gate. It also caps each connection's buffer.
 const HEADER_BYTES_MAX: usize = 64 << 10;
+/// Envoy opens another connection when it has this many calls under way on one.
+const CALLS_PER_CONNECTION_MAX: u32 = 1_024;
 /// Accepting fails at once while the process is out of files, so the loop must not spin.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
@@ -29,16 +36,16 @@ pub struct ConnectionLimits {
 }
 
 pub struct Connections {
-    router: Router,
     http: http1::Builder,
-    write_timeout: Duration,
+    grpc: http2::Builder<TokioExecutor>,
+    header_timeout: Duration,
     /// A permit for each connection that may be open.
     permits: Arc<Semaphore>,
     open: GracefulShutdown,
 }
 
 impl Connections {
-    pub fn new(router: Router, limits: ConnectionLimits) -> Self {
+    pub fn new(limits: ConnectionLimits) -> Self {
         raise_file_limit();
 
         let mut http = http1::Builder::new();
@@ -50,31 +57,30 @@ impl Connections {
         http.half_close(true);
         // Replies are small: copying one beside its headers is cheaper than a vectored write.
         http.writev(false);
+
+        // Envoy keeps a connection for as long as it runs, so an idle one is pinged and not closed.
+        let mut grpc = http2::Builder::new(TokioExecutor::new());
+        grpc.timer(TokioTimer::new());
+        grpc.keep_alive_interval(limits.header_timeout).keep_alive_timeout(limits.header_timeout);
+        grpc.max_concurrent_streams(CALLS_PER_CONNECTION_MAX);
+        grpc.auto_date_header(false);
+        // Envoy cancels each call that outlasts its timeout, and in a stall that is all of them.
+        grpc.max_pending_accept_reset_streams(CALLS_PER_CONNECTION_MAX as usize);
+
         let permits = Arc::new(Semaphore::new(limits.connections));
         Self {
-            router,
             http,
-            write_timeout: limits.header_timeout,
+            grpc,
+            header_timeout: limits.header_timeout,
             permits,
             open: GracefulShutdown::new(),
         }
     }
 
-    /// Callers beyond the cap wait in the listener's backlog.
-    pub async fn accept(&self, listener: TcpListener) -> Infallible {
+    pub async fn serve_http(&self, listener: TcpListener, router: Router) -> Infallible {
         loop {
-            let permit = Arc::clone(&self.permits).acquire_owned().await;
-            let stream = match listener.accept().await {
-                Ok((stream, _)) => stream,
-                Err(error) => {
-                    tracing::warn!(%error, "cannot accept a connection");
-                    sleep(ACCEPT_PAUSE).await;
-                    continue;
-                }
-            };
-            let socket = Socket::new(stream, self.write_timeout);
-            let connection = self.http.serve_connection(TokioIo::new(socket), self.router.clone());
-            let connection = self.open.watch(connection);
+            let (socket, permit) = self.accept(&listener).await;
+            let connection = self.open.watch(self.http.serve_connection(socket, router.clone()));
             tokio::spawn(async move {
                 let _ = connection.await;
                 drop(permit);
@@ -82,9 +88,56 @@ impl Connections {
         }
     }
 
+    pub async fn serve_grpc(&self, listener: TcpListener, router: GrpcRouter) -> Infallible {
+        loop {
+            let (socket, permit) = self.accept(&listener).await;
+            let is_used = Arc::new(AtomicBool::new(false));
+            let unused = until_left_unused(Arc::clone(&is_used), self.header_timeout);
+            let router = router.clone();
+            let service = service_fn(move |request| {
+                is_used.store(true, Relaxed);
+                router.call(request)
+            });
+            let connection = self.open.watch(self.grpc.serve_connection(socket, service));
+            tokio::spawn(async move {
+                tokio::select! {
+                    _ = connection => {}
+                    () = unused => {}
+                }
+                drop(permit);
+            });
+        }
+    }
+
+    /// Callers beyond the cap wait: the first here, and the rest in the listener's backlog. Taking
+    /// the permit first would let an idle listener keep it from the other.
+    async fn accept(&self, listener: &TcpListener) -> (TokioIo<Socket>, OwnedSemaphorePermit) {
+        loop {
+            match listener.accept().await {
+                Ok((stream, _)) => {
+                    let permit = Arc::clone(&self.permits).acquire_owned().await;
+                    let socket = Socket::new(stream, self.header_timeout);
+                    return (TokioIo::new(socket), permit.expect("the semaphore is never closed"));
+                }
+                Err(error) => {
+                    tracing::warn!(%error, "cannot accept a connection");
+                    sleep(ACCEPT_PAUSE).await;
+                }
+            }
+        }
+    }
+
     /// Closes idle connections, and waits for the others to finish their requests.
     pub async fn drain(self) {
         self.open.shutdown().await;
+    }
+}
+
+/// Pings begin only after the handshake, so a caller who never speaks needs a timeout of its own.
+async fn until_left_unused(is_used: Arc<AtomicBool>, timeout: Duration) {
+    sleep(timeout).await;
+    if is_used.load(Relaxed) {
+        pending().await
     }
 }
 

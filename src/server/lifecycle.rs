@@ -1,7 +1,6 @@
 //! A server's life, from the first contact with Redis to the end of the drain.
 
 use std::future::pending;
-use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,10 +12,13 @@ use tokio::time::{Instant, timeout};
 
 use super::background::{self, Eviction};
 use super::connections::{ConnectionLimits, Connections};
-use super::{reload, startup};
+use super::reload::{self, ConfigFile, EnvoyDirectory, Reloadable};
+use super::startup;
 use crate::config::Source;
+use crate::config::envoy::Listing;
 use crate::config::rules::Config;
 use crate::domain::lineage::LayoutFiles;
+use crate::grpc::GrpcRouter;
 use crate::http::{Router, Settings};
 use crate::redis::start_probing;
 use crate::service::{Rules, Service, ServiceSettings};
@@ -31,24 +33,35 @@ pub struct ServerOptions {
     pub layouts: Vec<LayoutFiles>,
     pub config: Config,
     /// The file that `config` came from, and what it said.
-    pub config_file: Option<(PathBuf, Source)>,
+    pub config_file: Option<(ConfigFile, Source)>,
+    pub envoy: Option<(EnvoyDirectory, Listing)>,
     pub allow_eviction: bool,
     pub settings: Settings,
     pub limits: ConnectionLimits,
 }
 
+pub struct Listeners {
+    pub http: TcpListener,
+    pub grpc: Option<TcpListener>,
+}
+
 /// Serves until `shutdown`, or until Redis turns out to be unfit for these files and flags.
 pub async fn run(
-    listener: TcpListener,
+    listeners: Listeners,
     store: Store,
     metrics: PrometheusHandle,
     options: ServerOptions,
     shutdown: impl Future<Output = ()>,
 ) -> anyhow::Result<()> {
-    let ServerOptions { layouts, config, config_file, allow_eviction, settings, limits } = options;
+    let ServerOptions { layouts, config, config_file, envoy, allow_eviction, settings, limits } =
+        options;
     let store = Arc::new(store);
     let service = Arc::new(new_service(Arc::clone(&store), config, settings));
-    reload::start(Arc::clone(&service), config_file)?;
+    if let Some((directory, listing)) = &envoy {
+        directory.apply(&service, listing)?;
+    }
+    reload::start(&service, config_file)?;
+    reload::start(&service, envoy)?;
     start_probing(Arc::clone(&store.redis), settings.timeout)?;
     tokio::spawn(background::sweep_metrics(metrics.clone()));
 
@@ -64,13 +77,21 @@ pub async fn run(
         pending().await
     };
 
-    tracing::info!(address = %listener.local_addr()?, "listening");
+    let grpc_address = listeners.grpc.as_ref().map(TcpListener::local_addr).transpose()?;
+    tracing::info!(address = %listeners.http.local_addr()?, grpc_address = grpc_address.map(display), "listening");
     let router = Router::new(Arc::clone(&service), metrics, settings.timeout);
-    let connections = Connections::new(router, limits);
+    let connections = Connections::new(limits);
+    let serving_grpc = async {
+        let Some(listener) = listeners.grpc else { return pending().await };
+        connections
+            .serve_grpc(listener, GrpcRouter::new(Arc::clone(&service), settings.timeout))
+            .await
+    };
     let result = tokio::select! {
         () = shutdown => Ok(()),
         failure = startup_failure => failure,
-        never = connections.accept(listener) => match never {},
+        never = connections.serve_http(listeners.http, router) => match never {},
+        never = serving_grpc => match never {},
     };
 
     tracing::info!("draining");

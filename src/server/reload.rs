@@ -1,80 +1,148 @@
-//! Reads the config file again, on SIGHUP and when its text changes.
+//! Reads the config file and Envoy's rules again, on SIGHUP and when their text changes.
 //!
 //! Comparing the text notices every way of changing a file, a swapped symlink included.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use anyhow::{bail, ensure};
+use anyhow::{anyhow, ensure};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 use crate::config::Source;
+use crate::config::envoy::{EnvoyFiles, EnvoyRules, Listing};
 use crate::config::rules::Config;
+use crate::domain::envoy::policy_name;
+use crate::service::envoy::Rulebook;
 use crate::service::{Rules, Service};
 use crate::telemetry;
 
 const POLL: Duration = Duration::from_millis(400);
 
-/// What the file says, or why it cannot be read.
-type Contents = Result<Source, String>;
+/// Files that are read again while serving. Both methods may block.
+pub trait Reloadable: Send + Sync + 'static {
+    type Text: Clone + PartialEq + Send;
 
-pub fn start(service: Arc<Service>, file: Option<(PathBuf, Source)>) -> std::io::Result<()> {
-    telemetry::set_config_valid(true);
+    /// How the log begins a sentence about them.
+    const SUBJECT: &str;
+
+    fn read(&self) -> anyhow::Result<Self::Text>;
+
+    /// Returns the names of the policies that are now in force.
+    fn apply(&self, service: &Service, text: &Self::Text) -> anyhow::Result<String>;
+}
+
+pub struct ConfigFile(pub PathBuf);
+
+pub struct EnvoyDirectory {
+    pub files: EnvoyFiles,
+    pub hash_descriptors: bool,
+}
+
+/// `text` is what the files said when the rules in force were made.
+pub fn start<R: Reloadable>(
+    service: &Arc<Service>,
+    files: Option<(R, R::Text)>,
+) -> std::io::Result<()> {
+    note_validity(R::SUBJECT, true);
     // Listening even without a file keeps SIGHUP from ending the process.
     let hangups = signal(SignalKind::hangup())?;
-    if let Some((path, source)) = file {
-        tokio::spawn(watch(service, path, source, hangups));
+    if let Some((files, text)) = files {
+        tokio::spawn(watch(Arc::clone(service), Arc::new(files), text, hangups));
     }
     Ok(())
 }
 
-async fn watch(service: Arc<Service>, path: PathBuf, source: Source, mut hangups: Signal) {
-    let mut last_tried: Contents = Ok(source);
+async fn watch<R: Reloadable>(
+    service: Arc<Service>,
+    files: Arc<R>,
+    text: R::Text,
+    mut hangups: Signal,
+) {
+    let mut last_tried = Ok(text);
     let mut last_read = last_tried.clone();
     loop {
         let signalled = timeout(POLL, hangups.recv()).await.is_ok();
-        let Some(contents) = read(path.clone()).await else { return };
+        let reader = Arc::clone(&files);
+        let reading = spawn_blocking(move || reader.read().map_err(|error| format!("{error:#}")));
+        // It fails only if the runtime is shutting down.
+        let Ok(contents) = reading.await else { return };
         // A file that is still being written can look valid, so a change has to hold for two polls.
         let has_changed = contents != last_tried && contents == last_read;
         if signalled || has_changed {
-            reload(&service, &contents);
             last_tried = contents.clone();
+            let (service, files, contents) =
+                (Arc::clone(&service), Arc::clone(&files), contents.clone());
+            let _ = spawn_blocking(move || reload(&service, &*files, contents)).await;
         }
         last_read = contents;
     }
 }
 
-/// Returns `None` if the runtime is shutting down.
-async fn read(path: PathBuf) -> Option<Contents> {
-    let source = spawn_blocking(move || Source::read(&path)).await.ok()?;
-    Some(source.map_err(|error| format!("{error:#}")))
-}
-
-fn reload(service: &Service, contents: &Contents) {
-    let applied = apply(service, contents);
-    telemetry::set_config_valid(applied.is_ok());
+fn reload<R: Reloadable>(service: &Service, files: &R, contents: Result<R::Text, String>) {
+    let applied =
+        contents.map_err(|cause| anyhow!(cause)).and_then(|text| files.apply(service, &text));
+    note_validity(R::SUBJECT, applied.is_ok());
     match applied {
-        Ok(policies) => tracing::info!(policies, "the config file is reloaded"),
-        Err(cause) => tracing::error!(%cause, "the config file is refused, and the old one stays"),
+        Ok(policies) => tracing::info!(policies, "{} is reloaded", R::SUBJECT),
+        Err(cause) => tracing::error!(%cause, "{} is refused, and the old one stays", R::SUBJECT),
     }
 }
 
-/// Returns the names of the policies that are now in force.
-fn apply(service: &Service, contents: &Contents) -> anyhow::Result<String> {
-    let source = match contents {
-        Ok(source) => source,
-        Err(cause) => bail!("{cause}"),
-    };
-    let config = Config::parse(source)?;
-    ensure!(
-        !config.tokens.is_empty() || !service.has_tokens(),
-        "{} removes the last token, which would open the service to all; that takes a restart",
-        source.name
-    );
-    let names: Vec<_> = config.policies.iter().map(|policy| policy.name.clone()).collect();
-    service.replace_rules(Rules::new(config.policies, config.tokens, config.audiences));
-    Ok(names.join(", "))
+/// One gauge stands for all the files.
+fn note_validity(subject: &'static str, is_valid: bool) {
+    static REFUSED: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
+
+    let mut refused = REFUSED.lock().unwrap_or_else(PoisonError::into_inner);
+    if is_valid {
+        refused.remove(subject);
+    } else {
+        refused.insert(subject);
+    }
+    telemetry::set_config_valid(refused.is_empty());
+}
+
+impl Reloadable for ConfigFile {
+    type Text = Source;
+
+    const SUBJECT: &str = "the config file";
+
+    fn read(&self) -> anyhow::Result<Source> {
+        Source::read(&self.0)
+    }
+
+    fn apply(&self, service: &Service, source: &Source) -> anyhow::Result<String> {
+        let config = Config::parse(source)?;
+        ensure!(
+            !config.tokens.is_empty() || !service.has_tokens(),
+            "{} removes the last token, which would open the service to all; that takes a restart",
+            source.name
+        );
+        let names: Vec<_> = config.policies.iter().map(|policy| policy.name.clone()).collect();
+        service.replace_rules(Rules::new(config.policies, config.tokens, config.audiences));
+        Ok(names.join(", "))
+    }
+}
+
+impl Reloadable for EnvoyDirectory {
+    type Text = Listing;
+
+    const SUBJECT: &str = "the directory of Envoy's rules";
+
+    fn read(&self) -> anyhow::Result<Listing> {
+        self.files.read()
+    }
+
+    fn apply(&self, service: &Service, listing: &Listing) -> anyhow::Result<String> {
+        let EnvoyRules { domains, warnings } = self.files.parse(listing)?;
+        for warning in warnings {
+            tracing::warn!("{warning}");
+        }
+        let names: Vec<_> = domains.iter().map(|domain| policy_name(&domain.name)).collect();
+        service.envoy.replace_rules(Rulebook::new(domains, self.hash_descriptors));
+        Ok(names.join(", "))
+    }
 }

@@ -9,6 +9,7 @@ use arc_swap::ArcSwap;
 
 use super::access::{Caller, Requirement};
 use super::audiences::AudienceService;
+use super::envoy::EnvoyService;
 use super::error::{Result, ServiceError};
 use super::layouts::LayoutService;
 use super::limits::LimitService;
@@ -31,6 +32,7 @@ pub struct Service {
     pub reports: ReportService,
     pub masks: MaskService,
     pub limits: LimitService,
+    pub envoy: Arc<EnvoyService>,
     pub audiences: AudienceService,
     store: Arc<Store>,
     rules: ArcSwap<Rules>,
@@ -40,12 +42,18 @@ pub struct Service {
 impl Service {
     pub fn new(store: Arc<Store>, rules: Rules, settings: ServiceSettings) -> Self {
         let records = RecordService::new(Arc::clone(&store), settings.idempotency_seconds);
+        let envoy = Arc::new(EnvoyService::new(Arc::clone(&store)));
         Self {
             layouts: LayoutService::new(Arc::clone(&store)),
             masks: MaskService::new(records.clone()),
             records,
             reports: ReportService::new(Arc::clone(&store), settings.query_timeout),
-            limits: LimitService::new(Arc::clone(&store), settings.query_timeout),
+            limits: LimitService::new(
+                Arc::clone(&store),
+                Arc::clone(&envoy),
+                settings.query_timeout,
+            ),
+            envoy,
             audiences: AudienceService::new(Arc::clone(&store), settings.query_timeout),
             store,
             rules: ArcSwap::from_pointee(rules),
@@ -68,11 +76,15 @@ impl Service {
 
     /// Succeeds from the first reading of the layouts until the drain begins.
     pub fn check_ready(&self) -> Result<()> {
-        if self.draining.load(Relaxed) {
+        if self.is_draining() {
             return Err(ServiceError::Overloaded("this instance is shutting down".into()));
         }
         self.store.registry.catalog()?;
         Ok(())
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.draining.load(Relaxed)
     }
 
     pub fn begin_draining(&self) {

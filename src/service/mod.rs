@@ -15,6 +15,7 @@
 //! | `reports` | Reading across records: top lists, histories of many, and listings |
 //! | `masks` | Changing and checking flags |
 //! | `limits` | Rate-limit decisions, reservations, and what operators see and change |
+//! | `envoy` | Decisions on Envoy's descriptors |
 //! | `audiences` | Marks, and queries about them |
 //! | `audit` | The log of who changed what |
 //! | `seal` | Cursors and reservations as text |
@@ -28,6 +29,7 @@ pub mod audiences;
 mod audit;
 mod budget;
 mod deadline;
+pub mod envoy;
 mod error;
 mod facade;
 pub mod layouts;

@@ -11,6 +11,7 @@ pub const UNREADABLE: &str = "tallybit_unreadable_records_total";
 pub const DECISIONS: &str = "tallybit_ratelimit_decisions_total";
 pub const RESERVATIONS: &str = "tallybit_reservations_total";
 pub const OPEN_RESERVATIONS: &str = "tallybit_reservations_open";
+pub const ENVOY_DECISIONS: &str = "tallybit_envoy_decisions_total";
 pub const REQUESTS: &str = "tallybit_http_requests_total";
 pub const REDIS_FAILURES: &str = "tallybit_redis_failures_total";
 pub const FIELD_INFO: &str = "tallybit_field_info";
@@ -28,6 +29,7 @@ pub const REDIS_SECONDS: &str = "tallybit_redis_round_trip_seconds";
 pub const BATCH_SIZE: &str = "tallybit_redis_batch_size";
 
 pub const DECISIONS_HELP: &str = "Rate-limit hits, by decision";
+pub const ENVOY_DECISIONS_HELP: &str = "Envoy's descriptors, by their rule and their own decision";
 pub const RESERVATIONS_HELP: &str =
     "Reservations that were opened, were settled, or expired unsettled";
 pub const OPEN_RESERVATIONS_HELP: &str = "Reservations that are open, from all instances";
@@ -47,7 +49,10 @@ const GAUGES: [(&str, &str); 10] = [
     (FIELD_INFO, "1 for each field, with whether its cap should alert"),
     (FIELD_BOUND, "The ends of each field's range"),
     (LAYOUT_VERSION, "The latest version of each layout that this instance knows"),
-    (CONFIG_VALID, "0 while the config file is refused and an older one is in force"),
+    (
+        CONFIG_VALID,
+        "0 while the config file or Envoy's rules are refused, and older ones are in force",
+    ),
     (REDIS_UP, "1 if every primary answered the last check"),
     (REDIS_EVICTING, "1 if a primary has an eviction policy, and NaN if a policy cannot be read"),
     (REDIS_MEMORY, "used_memory over maxmemory on the fullest primary, 0 without a limit"),

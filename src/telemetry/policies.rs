@@ -1,17 +1,15 @@
 //! The series of rate-limit decisions and reservations, which last only as long as their policy.
-//!
-//! The Prometheus recorder cannot remove one series, so these are kept and rendered here.
 
-use std::collections::BTreeMap;
-use std::fmt::Write;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use super::names::{
     DECISIONS, DECISIONS_HELP, OPEN_RESERVATIONS, OPEN_RESERVATIONS_HELP, RESERVATIONS,
     RESERVATIONS_HELP,
 };
+use super::removable::{Metric, Removable};
+
+static POLICIES: Removable<PolicyMeters> = Removable::new();
 
 #[derive(Default)]
 pub struct PolicyMeters {
@@ -27,18 +25,10 @@ pub struct PolicyMeters {
 }
 
 impl PolicyMeters {
-    /// While anything holds a policy's counters, this returns the same ones, so a reload keeps them.
     pub fn new(policy: &str) -> Arc<Self> {
-        let mut policies = policies_in_use();
-        if let Some(meters) = policies.get(policy).and_then(Weak::upgrade) {
-            return meters;
-        }
-        let meters = Arc::default();
-        policies.insert(policy.to_owned(), Arc::downgrade(&meters));
-        meters
+        POLICIES.get(&[("policy", policy)])
     }
 
-    /// Each series of a metric, with the labels that it has beside the policy.
     fn decisions(&self) -> Vec<(&'static str, &AtomicU64)> {
         vec![
             (r#",decision="allowed""#, &self.allowed),
@@ -62,34 +52,27 @@ impl PolicyMeters {
     }
 }
 
-/// Appends the series in Prometheus's text format. A policy's name needs no escaping.
 pub fn render_policies(text: &mut String) {
-    render(text, DECISIONS, "counter", DECISIONS_HELP, PolicyMeters::decisions);
-    render(text, RESERVATIONS, "counter", RESERVATIONS_HELP, PolicyMeters::reservations);
-    render(text, OPEN_RESERVATIONS, "gauge", OPEN_RESERVATIONS_HELP, PolicyMeters::open);
-}
-
-fn render(
-    text: &mut String,
-    name: &str,
-    kind: &str,
-    help: &str,
-    series_of: fn(&PolicyMeters) -> Vec<(&'static str, &AtomicU64)>,
-) {
-    let _ = writeln!(text, "# HELP {name} {help}\n# TYPE {name} {kind}");
-    for (policy, meters) in policies_in_use().iter() {
-        let Some(meters) = meters.upgrade() else { continue };
-        for (labels, value) in series_of(&meters) {
-            let _ =
-                writeln!(text, r#"{name}{{policy="{policy}"{labels}}} {}"#, value.load(Relaxed));
-        }
+    for metric in [
+        Metric {
+            name: DECISIONS,
+            kind: "counter",
+            help: DECISIONS_HELP,
+            series: PolicyMeters::decisions,
+        },
+        Metric {
+            name: RESERVATIONS,
+            kind: "counter",
+            help: RESERVATIONS_HELP,
+            series: PolicyMeters::reservations,
+        },
+        Metric {
+            name: OPEN_RESERVATIONS,
+            kind: "gauge",
+            help: OPEN_RESERVATIONS_HELP,
+            series: PolicyMeters::open,
+        },
+    ] {
+        POLICIES.render(text, metric);
     }
-}
-
-fn policies_in_use() -> MutexGuard<'static, BTreeMap<String, Weak<PolicyMeters>>> {
-    static POLICIES: Mutex<BTreeMap<String, Weak<PolicyMeters>>> = Mutex::new(BTreeMap::new());
-
-    let mut policies = POLICIES.lock().unwrap_or_else(PoisonError::into_inner);
-    policies.retain(|_, meters| meters.strong_count() > 0);
-    policies
 }

@@ -18,7 +18,7 @@ fn scope_of(method: &str, path: &str) -> Option<&'static str> {
         (_, "/ratelimit" | "/ratelimit/{id}" | "/ratelimit/{id}/refund" | "/gate/{policy}") => {
             "limit"
         }
-        (_, "/ratelimit/{id}/charge") => "limit",
+        (_, "/ratelimit/{id}/charge" | "/json") => "limit",
         _ if path.starts_with("/_/reservations") => "limit",
         _ if method == "GET" || is_query => "read",
         ("DELETE", "/posts/{id}/stats" | "/games/{id}/heroes" | "/pages/{id}/traffic")

@@ -4,6 +4,8 @@
 
 local requests, turn = {}, 0
 
+local THREE_CHECKS = '{"checks":[{"id":ID},{"id":ID,"policy":"second"},{"id":ID,"policy":"third"}]}'
+
 local function batch(first, size, ids)
   local updates = {}
   for offset = 1, size do
@@ -17,7 +19,11 @@ function init(arguments)
   for index = 1, ids / (size or 1) do
     -- A prime stride, so that requests in flight together do not name neighbours.
     local id = 1000000 + index * 7919 % ids
-    requests[index] = wrk.format(method, (path:gsub("ID", id)), nil, size and batch(index, size, ids))
+    local body = size and batch(index, size, ids)
+    if path == "/ratelimit" then
+      body = THREE_CHECKS:gsub("ID", id)
+    end
+    requests[index] = wrk.format(method, (path:gsub("ID", id)), nil, body)
   end
 end
 

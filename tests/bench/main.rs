@@ -3,6 +3,7 @@
 //! Arguments name the sections to run; with none, all of them run.
 
 mod audiences;
+mod envoy;
 mod memory;
 mod metering;
 mod reads;
@@ -17,12 +18,13 @@ use std::time::Instant;
 
 use support::Redis;
 
-const SECTIONS: [(&str, fn()); 6] = [
+const SECTIONS: [(&str, fn()); 7] = [
     ("speed", speed::run),
     ("memory", memory::run),
     ("transfer", transfer::run),
     ("reads", reads::run),
     ("metering", metering::run),
+    ("envoy", envoy::run),
     ("audiences", audiences::run),
 ];
 

@@ -22,6 +22,7 @@ fn answer(mut stream: &TcpStream) -> io::Result<()> {
     let opening = match head.split(' ').nth(1) {
         // nginx follows this with an internal redirect. The other gateways pass it on.
         Some("/moved") => "200 OK\r\nX-Accel-Redirect: /new-place",
+        Some("/chat") => "200 OK\r\nX-Tokens-Used: 30000",
         Some("/private") => "403 Forbidden",
         _ => "200 OK",
     };

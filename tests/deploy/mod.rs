@@ -1,7 +1,7 @@
 //! The files in `deploy/`, run by the programs that they are for.
 
 mod alerts;
-mod application;
+pub mod application;
 mod dashboard;
 mod gateways;
 mod nginx;
@@ -16,7 +16,7 @@ fn in_checkout(path: &str) -> PathBuf {
 
 /// A file of the checkout, with a test's own addresses and values in place of the shipped ones.
 #[track_caller]
-fn shipped(path: &str, replacements: &[(&str, &str)]) -> String {
+pub fn shipped(path: &str, replacements: &[(&str, &str)]) -> String {
     let mut text = std::fs::read_to_string(in_checkout(path)).unwrap();
     for (old, new) in replacements {
         assert!(text.contains(old), "{old:?} is not in {path}");

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod files;
+pub mod grpc;
 mod process;
 mod redis;
 mod reservations;

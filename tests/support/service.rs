@@ -98,6 +98,12 @@ impl Service {
         Self { process, client: Client::new(&address), log }
     }
 
+    pub fn grpc_address(&self) -> String {
+        let log = self.log();
+        let mut lines = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        lines.find_map(|line| Some(line["grpc_address"].as_str()?.to_owned())).unwrap()
+    }
+
     pub fn wait_until_ready(&self) {
         until("the service is ready", || self.get("/readyz").status == 200);
     }

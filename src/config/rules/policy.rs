@@ -79,6 +79,7 @@ fn policy(name: &str, section: &Spanned<PolicyEntry>) -> Result<Policy, InvalidS
         tiers: Vec::new(),
         block_seconds: entry.block_seconds.as_ref().map(block_seconds).transpose()?,
         shadow: entry.shadow,
+        is_alternative: false,
         fail_open: entry.on_store_failure == OnStoreFailure::Allow,
         hash_ids: entry.hash_ids,
         fold_case: entry.fold_case,

@@ -5,6 +5,7 @@ use toml::Spanned;
 
 use crate::config::source::{InvalidSetting, Source};
 use crate::domain::access::{self, Scope, Token};
+use crate::domain::envoy::POLICY_PREFIX;
 use crate::domain::id::check_name;
 use crate::domain::limits::Policy;
 
@@ -81,7 +82,9 @@ fn check_policies_exist(
     policies: &[Policy],
 ) -> Result<(), InvalidSetting> {
     for name in names.get_ref() {
-        if !policies.iter().any(|policy| policy.name == *name) {
+        // Envoy's domains are in other files, which are reloaded by themselves.
+        let is_of_envoy = name.starts_with(POLICY_PREFIX);
+        if !is_of_envoy && !policies.iter().any(|policy| policy.name == *name) {
             return Err(InvalidSetting::at(names, format!("there is no policy `{name}`")));
         }
     }

@@ -21,5 +21,5 @@ pub use self::evaluation::{Evaluation, Usage, Verdict};
 pub use self::exemptions::Exemptions;
 pub use self::limiter::{Hit, Limiter, Plan, StoredId};
 pub use self::period::{BillingDate, Period};
-pub use self::policy::{Gate, Policy, Tier};
+pub use self::policy::{Gate, Policy, Tier, is_refused};
 pub use self::window::{Span, Window};

@@ -15,6 +15,9 @@ pub enum Period {
     /// Monday to Sunday.
     Week,
     Month,
+    /// Only Envoy's rules have it.
+    #[serde(skip)]
+    Year,
 }
 
 /// The date, 1 to 31, on which an id's month begins. A shorter month uses its last day.
@@ -56,6 +59,7 @@ impl Period {
             Self::Day => "day",
             Self::Week => "week",
             Self::Month => "month",
+            Self::Year => "year",
         }
     }
 
@@ -68,6 +72,7 @@ impl Period {
                 let monday = today - date.weekday().to_monday_zero_offset().unsigned_abs().into();
                 monday..monday + 7
             }
+            Self::Year => date.first_of_year().into()..Day::from(date.last_of_year()) + 1,
             Self::Month => {
                 let months_back = i8::from(today < month_starts.in_month(date, 0));
                 month_starts.in_month(date, -months_back)

@@ -5,7 +5,7 @@ use super::exemptions::Exemptions;
 use super::window::{Span, Window};
 use crate::domain::calendar::Zone;
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Policy {
     pub name: String,
     /// There is at least one. If the policy is `concurrent`, its slots come last.
@@ -17,6 +17,8 @@ pub struct Policy {
     pub block_seconds: Option<u32>,
     /// Whether hits are decided and counted, but never refused.
     pub shadow: bool,
+    /// Whether its refusal counts only if every alternative of the request refuses too.
+    pub is_alternative: bool,
     /// Whether hits are admitted when Redis cannot decide them.
     pub fail_open: bool,
     /// Whether keys hold a hash of the id, and not the id itself.
@@ -85,6 +87,20 @@ impl Policy {
         };
         self.windows.iter().zip(limits).map(check).collect()
     }
+}
+
+/// Whether a request is refused, given each hit's policy and whether that hit is over its limit.
+pub fn is_refused<'a>(hits: impl Iterator<Item = (&'a Policy, bool)>) -> bool {
+    let mut all_alternatives_refuse = None;
+    for (policy, is_over) in hits {
+        let refuses = is_over && !policy.shadow;
+        if policy.is_alternative {
+            *all_alternatives_refuse.get_or_insert(true) &= refuses;
+        } else if refuses {
+            return true;
+        }
+    }
+    all_alternatives_refuse.unwrap_or(false)
 }
 
 impl Gate {

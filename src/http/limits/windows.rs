@@ -129,7 +129,7 @@ fn render(limiter: &PermittedLimiter, state: LimiterState) -> Response {
         exempt: limiter.is_exempt().then_some(true),
         blocked_ms: (state.blocked_ms > 0).then_some(state.blocked_ms),
     };
-    for WindowState { span, seconds, limit, used, buckets, resets_at } in state.windows {
+    for WindowState { span, seconds, limit, used, buckets, resets_at, .. } in state.windows {
         let remaining = limit.saturating_sub(used);
         let Some(seconds) = seconds else {
             reply.concurrent = Some(Slots { limit, used, remaining });

@@ -8,7 +8,6 @@ use serde_json::{Map, Value, json};
 use super::operation::DocumentedRoute;
 use super::responses;
 use crate::domain::layout::Layout;
-use crate::http::auth::TOKEN_HEADER;
 use crate::http::problem::ProblemDocument;
 use crate::http::records::refusals::ConflictMembers;
 use crate::http::records::values::{FieldValue, Number, Sum};
@@ -16,6 +15,7 @@ use crate::http::route_doc::{Schemas, register};
 use crate::http::routes::{AUDIENCES, MASKS, OPERATIONS, RATE_LIMITS, RECORDS, RESERVATIONS};
 use crate::http::routing::route::{LayoutFeature, Route};
 use crate::http::wire::Int;
+use crate::inbound::token::TOKEN_HEADER;
 
 /// The order in which the OpenAPI specification lists the methods of a path.
 const METHOD_ORDER: [&str; 5] = ["get", "put", "post", "delete", "patch"];

@@ -97,7 +97,12 @@ impl DocumentedRoute<'_> {
         }
         by_status.insert(status.to_string(), success);
         if let Some(denial) = &self.doc.denial {
-            by_status.insert(Code::RateLimited.status().to_string(), responses::denial(denial));
+            let response = if self.doc.denial_is_plain {
+                responses::success(denial).1
+            } else {
+                responses::denial(denial)
+            };
+            by_status.insert(Code::RateLimited.status().to_string(), response);
         }
         for code in self.problems() {
             by_status.insert(code.status().to_string(), responses::problem_reference(code));

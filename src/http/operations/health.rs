@@ -63,6 +63,7 @@ pub async fn metrics(request: Request) -> Reply {
     let render = |recorder: &PrometheusHandle| {
         let mut text = recorder.render();
         telemetry::render_policies(&mut text);
+        telemetry::render_envoy_rules(&mut text);
         LAST_BYTES.store(text.len(), Relaxed);
         content(HeaderValue::from_static(METRICS_MEDIA_TYPE), text)
     };

@@ -14,6 +14,7 @@ use super::reservations::ReservationService;
 use crate::domain::limits::{BillingDate, Hit};
 use crate::service::access::Caller;
 use crate::service::audit::AuditEntry;
+use crate::service::envoy::EnvoyService;
 use crate::service::error::Result;
 use crate::store::Store;
 use crate::store::limits::LimiterState;
@@ -26,11 +27,15 @@ pub struct LimitService {
 }
 
 impl LimitService {
-    pub(in crate::service) fn new(store: Arc<Store>, query_timeout: Duration) -> Self {
+    pub(in crate::service) fn new(
+        store: Arc<Store>,
+        envoy: Arc<EnvoyService>,
+        query_timeout: Duration,
+    ) -> Self {
         Self {
             reservations: ReservationService::new(Arc::clone(&store)),
             overrides: OverrideService { store: Arc::clone(&store) },
-            oversight: Oversight::new(Arc::clone(&store), query_timeout),
+            oversight: Oversight::new(Arc::clone(&store), envoy, query_timeout),
             store,
         }
     }

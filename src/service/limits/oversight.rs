@@ -9,6 +9,7 @@ use super::permitted::PermittedPolicy;
 use crate::domain::limits::Policy;
 use crate::service::access::Caller;
 use crate::service::deadline::query_pace;
+use crate::service::envoy::EnvoyService;
 use crate::service::error::{Result, ServiceError};
 use crate::service::reports::Page;
 use crate::service::seal::Seal;
@@ -18,13 +19,18 @@ use crate::store::query_queue::QueryQueue;
 
 pub struct Oversight {
     store: Arc<Store>,
+    envoy: Arc<EnvoyService>,
     query_timeout: Duration,
     scans: QueryQueue,
 }
 
 impl Oversight {
-    pub(super) fn new(store: Arc<Store>, query_timeout: Duration) -> Self {
-        Self { store, query_timeout, scans: QueryQueue::new() }
+    pub(super) fn new(
+        store: Arc<Store>,
+        envoy: Arc<EnvoyService>,
+        query_timeout: Duration,
+    ) -> Self {
+        Self { store, envoy, query_timeout, scans: QueryQueue::new() }
     }
 
     /// The named policy, or else all that the caller may use, by name.
@@ -36,14 +42,21 @@ impl Oversight {
         Ok(all.filter(|policy| caller.authorize_policy(&policy.name).is_ok()).cloned().collect())
     }
 
-    /// The ids that were refused last, newest first.
+    /// The ids and Envoy's descriptors that were refused last, newest first.
     pub async fn throttled(
         &self,
         caller: &Caller,
         policy: Option<&str>,
         deadline: Instant,
     ) -> Result<Vec<Refusal>> {
-        let policies = self.policies(caller, policy)?;
+        let mut policies = self.envoy.policies();
+        policies.retain(|domain| {
+            policy.is_none_or(|name| name == domain.name)
+                && caller.authorize_policy(&domain.name).is_ok()
+        });
+        if policy.is_none() || policies.is_empty() {
+            policies.extend(self.policies(caller, policy)?);
+        }
         Ok(self.store.limits.throttled.latest(&policies, deadline).await?)
     }
 

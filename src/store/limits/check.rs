@@ -12,7 +12,7 @@ use super::backlog;
 use super::protocol::calls::{self, Action, Check, NewReservation, Pass};
 use super::protocol::replies::{self, CheckedHit};
 use super::slot_groups::{SlotGroup, group_by_slot};
-use crate::domain::limits::{Evaluation, Hit, Verdict};
+use crate::domain::limits::{Evaluation, Hit, Verdict, is_refused};
 use crate::redis::Access;
 use crate::store::context::Context;
 use crate::store::error::{Result, StoreError};
@@ -37,7 +37,7 @@ impl Checker<'_> {
         let checks: Vec<_> = hits.iter().map(|hit| Check::new(keys, hit)).collect();
         let groups = group_by_slot(redis, &checks);
         if groups.len() == 1 {
-            return evaluations(hits, self.run_pass(&groups, Pass::Charge, deadline).await);
+            return evaluations(hits, self.run_pass(&groups, Pass::Whole, deadline).await);
         }
 
         // The last third of the time is kept for refunds.
@@ -158,12 +158,10 @@ fn all_allowed(hits: &[Hit], results: &[Result<CheckedHit>]) -> bool {
     results.iter().all(Result::is_ok) && !any_refused(hits, results)
 }
 
-/// A shadow policy refuses nothing.
 fn any_refused(hits: &[Hit], results: &[Result<CheckedHit>]) -> bool {
-    hits.iter().zip(results).any(|(hit, result)| {
-        let Ok(checked) = result else { return false };
-        !hit.limiter.policy.shadow && checked.report.evaluation.verdict != Verdict::Admitted
-    })
+    let is_over = |checked: &CheckedHit| checked.report.evaluation.verdict != Verdict::Admitted;
+    let policies = hits.iter().map(|hit| hit.limiter.policy.as_ref());
+    is_refused(policies.zip(results.iter().map(|result| result.as_ref().is_ok_and(is_over))))
 }
 
 /// One slot's failure leaves every hit uncharged, so they all fail with it. But a refusal holds
@@ -172,12 +170,12 @@ fn evaluations(hits: &[Hit], results: Vec<Result<CheckedHit>>) -> Vec<Result<Eva
     // If any slot may have been charged, the request must not be reported as safe to repeat.
     let errors = results.iter().filter_map(|result| result.as_ref().err());
     let failure = errors.max_by_key(|error| error.is_outcome_unknown()).cloned();
-    let is_refused = any_refused(hits, &results);
+    let has_refusal = any_refused(hits, &results);
 
     let mut evaluations = Vec::with_capacity(results.len());
     for result in results {
         evaluations.push(match (result, &failure) {
-            (Ok(checked), _) if is_refused => Ok(checked.report.evaluation),
+            (Ok(checked), _) if has_refusal => Ok(checked.report.evaluation),
             (_, Some(error)) => Err(error.clone()),
             (result, None) => result.map(|checked| checked.report.evaluation),
         });

@@ -1,5 +1,7 @@
 //! What reading a limiter shows.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 
 use super::target::Target;
@@ -22,6 +24,8 @@ pub struct WindowState {
     /// The limit of the policy or the tier, or the id's override.
     pub limit: u64,
     pub used: u64,
+    /// Until there is more room than now.
+    pub frees_in: Duration,
     /// For a sliding window: the hits in each bucket, oldest first.
     pub buckets: Vec<u64>,
     /// For a period: when the next begins.
@@ -37,7 +41,15 @@ impl LimiterState {
                 Span::Concurrent => (Vec::new(), None),
             };
             let seconds = target.seconds(span, now);
-            WindowState { span, seconds, limit, used: 0, buckets, resets_at }
+            WindowState {
+                span,
+                seconds,
+                limit,
+                used: 0,
+                frees_in: Duration::ZERO,
+                buckets,
+                resets_at,
+            }
         });
         Self { blocked_ms: 0, windows: windows.collect() }
     }

@@ -64,7 +64,7 @@ fn command(load: &Load, address: &str) -> Command {
 }
 
 /// User and system time. `/proc` counts both in hundredths of a second.
-fn cpu_seconds(process: &Process) -> f64 {
+pub fn cpu_seconds(process: &Process) -> f64 {
     let stat = std::fs::read_to_string(format!("/proc/{}/stat", process.id())).unwrap();
     stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap() / 100.).sum()
 }

@@ -7,12 +7,14 @@ use super::resolve::{Crate, Uses};
 pub type Violations = BTreeSet<String>;
 
 /// A room is a top-level module. It may use those that come after it.
-const ROOMS: [&str; 12] = [
+const ROOMS: [&str; 14] = [
     "lib",
     "cli",
     "server",
     "config",
     "http",
+    "grpc",
+    "inbound",
     "service",
     "jobs",
     "store",
@@ -36,7 +38,10 @@ fn may_use(room: &str, dependency: &str) -> bool {
     // A family such as `hyper` and `hyper_util` shares one rule.
     match dependency.split('_').next().unwrap() {
         "redis" | "deadpool" => matches!(room, "store" | "redis"),
-        "hyper" | "axum" | "utoipa" => matches!(room, "cli" | "server" | "http"),
+        "hyper" | "axum" | "utoipa" => {
+            matches!(room, "cli" | "server" | "http" | "grpc" | "inbound")
+        }
+        "tonic" | "prost" => room == "grpc",
         "clap" | "indicatif" => room != "jobs",
         _ => true,
     }

@@ -16,6 +16,8 @@ pub struct PolicyArgument {
     pub today: Option<DaySpan>,
     block_ms: Option<u64>,
     shadow: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    is_alternative: bool,
     key_count: usize,
 }
 
@@ -37,6 +39,7 @@ impl PolicyArgument {
             today: target.today(now).map(|today| DaySpan::new(&policy.zone, today)),
             block_ms: policy.block_seconds.map(|seconds| u64::from(seconds) * 1_000),
             shadow: policy.shadow,
+            is_alternative: policy.is_alternative,
             key_count: key_count(target),
         }
     }

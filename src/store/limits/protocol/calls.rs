@@ -83,6 +83,8 @@ impl Check {
 /// What a call of `check.lua` does if every hit fits.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Pass {
+    /// It has all the checks of its request, and charges them.
+    Whole,
     FindRefusals,
     Charge,
 }
@@ -104,6 +106,7 @@ struct CheckArgument<'a> {
 struct CheckArguments<'a> {
     checks: Vec<CheckArgument<'a>>,
     charge: bool,
+    is_whole: bool,
     reservation: Option<ReservationArgument>,
 }
 
@@ -124,7 +127,8 @@ pub fn check(
     let keys = keys_of_checks(context, checks, reservation.map(|reservation| reservation.name));
     let arguments = CheckArguments {
         checks: check_arguments(checks, now),
-        charge: pass == Pass::Charge,
+        charge: pass != Pass::FindRefusals,
+        is_whole: pass == Pass::Whole,
         reservation: reservation.map(|NewReservation { name, ttl }| ReservationArgument {
             name: name.hex(),
             ttl_ms: ttl.as_millis() as u64,

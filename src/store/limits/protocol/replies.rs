@@ -181,10 +181,11 @@ fn decode_state(target: &Target, reply: Value, now: Timestamp) -> Option<Limiter
     let mut windows = Vec::with_capacity(entries.len());
     for (window, entry) in target.policy.windows.iter().zip(entries) {
         let span = window.span;
-        let (limit, used, buckets, ends_ms): (_, _, _, i64) = parse(entry).ok()?;
+        let (limit, used, frees_in_ms, buckets, ends_ms): (_, _, _, _, i64) = parse(entry).ok()?;
         let resets_at = Timestamp::from_millisecond(ends_ms).ok().filter(|_| ends_ms != 0);
         let seconds = target.seconds(span, now);
-        windows.push(WindowState { span, seconds, limit, used, buckets, resets_at });
+        let frees_in = milliseconds(frees_in_ms);
+        windows.push(WindowState { span, seconds, limit, used, frees_in, buckets, resets_at });
     }
     Some(LimiterState { blocked_ms, windows })
 }

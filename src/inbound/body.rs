@@ -1,21 +1,30 @@
 //! Reads a request's body, within bounds of size, time and memory.
 
-use http::HeaderValue;
-use http::header::CONNECTION;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout_at};
 
-use super::problem::{Code, Problem};
 use crate::domain::bounds::BODY_BYTES_MAX;
 
-/// How many bytes of bodies all requests together may hold.
-pub const BUDGET_BYTES: usize = 32 * BODY_BYTES_MAX;
+/// A permit for each byte of bodies that all requests together may hold.
+static BUDGET: Semaphore = Semaphore::const_new(32 * BODY_BYTES_MAX);
 
 /// A body up to this size is outside the budget, so that batches cannot shut out a list of checks.
 /// The number of connections bounds its memory.
 const SMALL_BODY_BYTES_MAX: usize = 8 << 10;
+
+#[derive(Debug, thiserror::Error)]
+pub enum BodyError {
+    #[error("a body has at most {BODY_BYTES_MAX} bytes")]
+    TooLarge,
+    #[error("too many large requests are in progress")]
+    NoRoom,
+    #[error("the body did not arrive in time")]
+    Late,
+    #[error("the body is broken: {0}")]
+    Broken(#[from] hyper::Error),
+}
 
 #[derive(Default)]
 pub struct ReceivedBody {
@@ -24,28 +33,30 @@ pub struct ReceivedBody {
     permit: Option<SemaphorePermit<'static>>,
 }
 
-impl ReceivedBody {
-    pub fn bytes(&self) -> &[u8] {
+impl AsRef<[u8]> for ReceivedBody {
+    fn as_ref(&self) -> &[u8] {
         &self.bytes
     }
+}
 
-    fn append(&mut self, data: &[u8], budget: &'static Semaphore) -> Result<(), Problem> {
+impl ReceivedBody {
+    fn append(&mut self, data: &[u8]) -> Result<(), BodyError> {
         let length = self.bytes.len() + data.len();
         if length > BODY_BYTES_MAX {
-            return Err(too_large());
+            return Err(BodyError::TooLarge);
         }
         if length > SMALL_BODY_BYTES_MAX {
-            self.reserve(length, budget)?;
+            self.reserve(length)?;
         }
         self.bytes.extend_from_slice(data);
         Ok(())
     }
 
     /// Grows the body's part of the budget to `length` bytes.
-    fn reserve(&mut self, length: usize, budget: &'static Semaphore) -> Result<(), Problem> {
+    fn reserve(&mut self, length: usize) -> Result<(), BodyError> {
         let reserved = self.permit.as_ref().map_or(0, SemaphorePermit::num_permits);
-        let Ok(permit) = budget.try_acquire_many((length - reserved) as u32) else {
-            return Err(Code::Overloaded.because("too many large requests are in progress"));
+        let Ok(permit) = BUDGET.try_acquire_many((length - reserved) as u32) else {
+            return Err(BodyError::NoRoom);
         };
         match &mut self.permit {
             Some(held) => held.merge(permit),
@@ -55,17 +66,12 @@ impl ReceivedBody {
     }
 }
 
-pub async fn receive(
-    mut body: Incoming,
-    budget: &'static Semaphore,
-    deadline: Instant,
-) -> Result<ReceivedBody, Problem> {
+pub async fn receive(mut body: Incoming, deadline: Instant) -> Result<ReceivedBody, BodyError> {
     if body.is_end_stream() {
         return Ok(ReceivedBody::default());
     }
-    let Ok(received) = timeout_at(deadline, collect(&mut body, budget)).await else {
-        let problem = Code::RequestTimeout.because("the body did not arrive in time");
-        return Err(problem.header(CONNECTION, HeaderValue::from_static("close")));
+    let Ok(received) = timeout_at(deadline, collect(&mut body)).await else {
+        return Err(BodyError::Late);
     };
     if received.is_err() {
         discard(body, deadline);
@@ -83,21 +89,15 @@ pub fn discard(mut body: Incoming, deadline: Instant) {
     tokio::spawn(timeout_at(deadline, read_to_end));
 }
 
-async fn collect(body: &mut Incoming, budget: &'static Semaphore) -> Result<ReceivedBody, Problem> {
+async fn collect(body: &mut Incoming) -> Result<ReceivedBody, BodyError> {
     if body.size_hint().lower() > BODY_BYTES_MAX as u64 {
-        return Err(too_large());
+        return Err(BodyError::TooLarge);
     }
     let mut received = ReceivedBody::default();
     while let Some(frame) = body.frame().await {
-        let frame =
-            frame.map_err(|error| Problem::invalid(format!("the body is broken: {error}")))?;
-        if let Some(data) = frame.data_ref() {
-            received.append(data, budget)?;
+        if let Some(data) = frame?.data_ref() {
+            received.append(data)?;
         }
     }
     Ok(received)
-}
-
-fn too_large() -> Problem {
-    Code::TooLarge.because(format!("a body has at most {BODY_BYTES_MAX} bytes"))
 }

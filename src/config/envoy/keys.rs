@@ -1,0 +1,142 @@
+//! Checks a file's keys, and the types of its values.
+//!
+//! The Go service takes any of its keys at any depth, and passes over one that is misplaced. Such a
+//! file has to load here too, so that is only a warning.
+
+use std::fmt;
+
+use serde::Deserialize;
+use serde::de::{Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use serde_saphyr::Spanned;
+
+use super::yaml::{self, line_of};
+use crate::config::source::Source;
+
+const TOP: &[&str] = &["domain", "descriptors"];
+const DESCRIPTOR: &[&str] = &[
+    "key",
+    "value",
+    "rate_limit",
+    "descriptors",
+    "shadow_mode",
+    "quota_mode",
+    "share_threshold",
+    "metadata",
+    "detailed_metric",
+    "value_to_metric",
+];
+const RATE_LIMIT: &[&str] = &["unit", "requests_per_unit", "unlimited", "name", "replaces"];
+const REPLACED: &[&str] = &["name"];
+
+enum Shape {
+    Map(Vec<(Spanned<String>, Shape)>),
+    List(Vec<Shape>),
+    Fraction,
+    OtherScalar,
+}
+
+/// Returns the warnings.
+pub fn check(source: &Source) -> anyhow::Result<Vec<String>> {
+    let mut warnings = Vec::new();
+    check_map(source, &yaml::parse(source)?, TOP, &mut warnings)?;
+    Ok(warnings)
+}
+
+fn check_map(
+    source: &Source,
+    map: &Shape,
+    expected: &[&str],
+    warnings: &mut Vec<String>,
+) -> anyhow::Result<()> {
+    let Shape::Map(members) = map else { return Ok(()) };
+    for (key, value) in members {
+        let name = key.value.as_str();
+        let here = |cause: String| source.error_on_line(line_of(key), cause);
+        if ![TOP, DESCRIPTOR, RATE_LIMIT].iter().any(|keys| keys.contains(&name)) {
+            return Err(here(format!(
+                "unknown key {name:?}; here there may be {}",
+                expected.join(", ")
+            )));
+        }
+        if !expected.contains(&name) {
+            warnings.push(
+                here(format!("`{name}` has no effect here: check its indentation")).to_string(),
+            );
+        }
+        let expected_below = match name {
+            "metadata" => continue,
+            "rate_limit" => RATE_LIMIT,
+            "replaces" => REPLACED,
+            _ => DESCRIPTOR,
+        };
+        match value {
+            Shape::Fraction => {
+                return Err(here(format!(
+                    "`{name}` is a number with a fraction or an exponent: write a whole one, or quote it"
+                )));
+            }
+            Shape::List(items) if !items.iter().all(|item| matches!(item, Shape::Map(_))) => {
+                return Err(here(format!("`{name}` is a list of something other than maps")));
+            }
+            Shape::List(items) => {
+                items
+                    .iter()
+                    .try_for_each(|item| check_map(source, item, expected_below, warnings))?;
+            }
+            _ => check_map(source, value, expected_below, warnings)?,
+        }
+    }
+    Ok(())
+}
+
+impl<'de> Deserialize<'de> for Shape {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(ShapeVisitor)
+    }
+}
+
+struct ShapeVisitor;
+
+impl<'de> Visitor<'de> for ShapeVisitor {
+    type Value = Shape;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("any value")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Shape, A::Error> {
+        std::iter::from_fn(|| map.next_entry().transpose())
+            .collect::<Result<_, _>>()
+            .map(Shape::Map)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Shape, A::Error> {
+        std::iter::from_fn(|| list.next_element().transpose())
+            .collect::<Result<_, _>>()
+            .map(Shape::List)
+    }
+
+    fn visit_f64<E: Error>(self, _: f64) -> Result<Shape, E> {
+        Ok(Shape::Fraction)
+    }
+
+    fn visit_str<E: Error>(self, _: &str) -> Result<Shape, E> {
+        Ok(Shape::OtherScalar)
+    }
+
+    fn visit_bool<E: Error>(self, _: bool) -> Result<Shape, E> {
+        Ok(Shape::OtherScalar)
+    }
+
+    fn visit_i64<E: Error>(self, _: i64) -> Result<Shape, E> {
+        Ok(Shape::OtherScalar)
+    }
+
+    fn visit_u64<E: Error>(self, _: u64) -> Result<Shape, E> {
+        Ok(Shape::OtherScalar)
+    }
+
+    fn visit_unit<E: Error>(self) -> Result<Shape, E> {
+        Ok(Shape::OtherScalar)
+    }
+}
