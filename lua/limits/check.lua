@@ -42,6 +42,10 @@ for _, check in ipairs(checks) do
     end
     next_key = next_key + RESERVATION_KEYS
     check.record_key = KEYS[next_key - 1]
+    -- This call was given up on, and the reservation has been settled without it.
+    if snapshot.values[next_key - 1] then
+      may_charge = false
+    end
   end
   check.fits = limiter.room_for(check.state, math.max(check.cost, 1), 1) == 1
   local passes = check.fits or check.policy.shadow

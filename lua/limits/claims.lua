@@ -3,7 +3,8 @@
 -- A book has two keys, which expire with the last of its reservations:
 --
 --   open    a Sorted Set of their names, scored by the Unix milliseconds when each expires
---   claims  a Hash from name to a MessagePack map: for each window's name, {bucket, hits}
+--   claims  a Hash from name to a MessagePack map: for the end of each window's key, such as
+--           "60" or "month15", {the bucket, the hits, how many the bucket had before them}
 
 local decimal = require("lib/decimal")
 
@@ -45,10 +46,14 @@ local function prune(book)
   end
 end
 
--- A claim that cannot be read gives nothing back.
+-- Returns nil for a claim that a reset has removed, or that cannot be read.
 local function decode(packed)
   local is_valid, claim = pcall(cmsgpack.unpack, packed or "")
-  return is_valid and type(claim) == "table" and claim or {}
+  return is_valid and type(claim) == "table" and claim or nil
+end
+
+local function name_of(window)
+  return window.key:match("[^:]+$")
 end
 
 -- Opens a reservation whose `cost` has just been charged to `windows`.
@@ -61,7 +66,8 @@ function claims.open(book, name, expires, windows, cost)
     if window.takes_one then
       window.used = window.used + 1
     else
-      claim[window.name] = { window.bucket, cost }
+      local earlier = window.kind.hits_in(window, window.bucket) - cost
+      claim[name_of(window)] = { window.bucket, cost, earlier }
     end
   end
   redis.call("ZADD", book.open_key, decimal(expires), name)
@@ -75,15 +81,18 @@ function claims.renew(book, name, expires)
   set_expiry(book)
 end
 
--- Closes a reservation, and gives back up to `hits` of what is left of its own charge.
-function claims.close(book, name, windows, hits)
-  if hits > 0 then
-    local claim = decode(redis.call("HGET", book.claims_key, name))
-    for _, window in ipairs(windows) do
-      local part = claim[window.name]
-      if part and part[2] > 0 then
-        window.kind.refund(window, math.min(hits, part[2]), part[1])
-      end
+-- Closes a reservation that was charged `reserved`, and has each window count `cost` for it. Only
+-- what is left of its own charge is given back.
+function claims.close(book, name, windows, reserved, cost)
+  local claim = decode(redis.call("HGET", book.claims_key, name))
+  for _, window in ipairs(windows) do
+    local part = claim and claim[name_of(window)]
+    -- A window that a reload has added was not charged.
+    local charged = claim and not part and 0 or reserved
+    if cost > charged then
+      window.kind.charge(window, cost - charged)
+    elseif part and part[2] > 0 and cost < charged then
+      window.kind.refund(window, math.min(charged - cost, part[2]), part[1])
     end
   end
   redis.call("ZREM", book.open_key, name)
@@ -91,33 +100,29 @@ function claims.close(book, name, windows, hits)
   set_expiry(book)
 end
 
--- After a refund, cuts the claims on each bucket down to the hits that it still has. Otherwise a
--- reservation could give back hits that others are charged there later.
-function claims.cut_to_fit(book, windows)
-  local unclaimed = {}
-  for _, window in ipairs(windows) do
-    unclaimed[window] = {}
+-- A refund takes a bucket's newest hits, so it has taken those of a claim that lay above what is
+-- left. Returns whether it took any.
+local function cut_part(part, window, taken_from)
+  local bucket, hits, earlier = part[1], part[2], part[3]
+  local taken = taken_from[bucket] or 0
+  if taken == 0 then
+    return false
   end
+  local above_the_rest = earlier + hits - window.kind.hits_in(window, bucket)
+  part[2] = hits - math.max(math.min(above_the_rest, taken, hits), 0)
+  return part[2] < hits
+end
 
-  local function cut(claim, window)
-    local part = claim[window.name]
-    if not part then
-      return false
-    end
-    local bucket, hits = part[1], part[2]
-    local available = unclaimed[window][bucket] or window.kind.hits_in(window, bucket)
-    part[2] = math.min(hits, available)
-    unclaimed[window][bucket] = available - part[2]
-    return part[2] < hits
-  end
-
-  -- A refund takes the newest hits, so the reservations that expire first keep theirs.
+-- Takes out of the claims what a refund has taken, so that it is not given back twice. `taken` has,
+-- for each window, the hits by bucket.
+function claims.cut(book, windows, taken)
   local first = "(" .. decimal(book.now)
   for _, name in ipairs(redis.call("ZRANGE", book.open_key, first, "+inf", "BYSCORE")) do
-    local claim = decode(redis.call("HGET", book.claims_key, name))
+    local claim = decode(redis.call("HGET", book.claims_key, name)) or {}
     local is_cut = false
-    for _, window in ipairs(windows) do
-      is_cut = cut(claim, window) or is_cut
+    for index, window in ipairs(windows) do
+      local part = claim[name_of(window)]
+      is_cut = part and cut_part(part, window, taken[index]) or is_cut
     end
     if is_cut then
       redis.call("HSET", book.claims_key, name, cmsgpack.pack(claim))

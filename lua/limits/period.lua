@@ -31,10 +31,11 @@ function period.load(window, key, value)
   end
   if tonumber(ends) > window.now then
     window.used = tonumber(used)
+    -- After a change of zone, these hits keep the name by which reservations know them.
+    window.bucket = tonumber(starts)
   end
   -- A clock that steps back must not free any room.
   if tonumber(starts) > window.now then
-    window.bucket = tonumber(starts)
     window.ends = tonumber(ends)
   end
   return true
@@ -59,13 +60,15 @@ function period.hits_in(window, bucket)
   return bucket == window.bucket and window.used or 0
 end
 
--- Takes back up to `cost` hits, unless `only_bucket` names another period.
+-- Takes back up to `cost` hits, unless `only_bucket` names another period. Returns how many it
+-- took, by bucket.
 function period.refund(window, cost, only_bucket)
   local taken = math.min(cost, period.hits_in(window, only_bucket or window.bucket))
   if taken > 0 then
     window.used = window.used - taken
     save(window)
   end
+  return { [window.bucket] = taken }
 end
 
 -- All of its hits leave together.

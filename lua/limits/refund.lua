@@ -23,10 +23,11 @@ if refusal then
 end
 local book = KEYS[#KEYS] ~= KEYS[1] and claims.book(snapshot, policy.key_count + 1)
 
+local taken = {}
 for index, window in ipairs(state.windows) do
-  window.kind.refund(window, cost, buckets[index])
+  taken[index] = window.kind.refund(window, cost, buckets[index])
 end
 if book and not book.is_empty then
-  claims.cut_to_fit(book, state.windows)
+  claims.cut(book, state.windows, taken)
 end
 return limiter.describe(state)

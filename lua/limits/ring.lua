@@ -194,12 +194,16 @@ function ring.charge(window, cost)
   save_counts(window, counts)
 end
 
--- Takes back up to `cost` hits: from `only_bucket` if it is given, or else newest first.
+-- Takes back up to `cost` hits: from `only_bucket` if it is given, or else newest first. Returns
+-- how many it took, by bucket.
 function ring.refund(window, cost, only_bucket)
   local counts = decode_cells(window.value, window.first_cell, window.width)
+  local taken_from = {}
   for index = #counts, 1, -1 do
-    if not only_bucket or only_bucket == window.oldest + index - 1 then
+    local bucket = window.oldest + index - 1
+    if not only_bucket or only_bucket == bucket then
       local taken = math.min(cost, counts[index])
+      taken_from[bucket] = taken
       counts[index] = counts[index] - taken
       window.used = window.used - taken
       cost = cost - taken
@@ -220,6 +224,7 @@ function ring.refund(window, cost, only_bucket)
     window.value = ""
     call("UNLINK", window.key)
   end
+  return taken_from
 end
 
 function ring.hits_in(window, bucket)

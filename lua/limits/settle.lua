@@ -54,10 +54,7 @@ local function close(check)
     return
   end
   local cost = call.action == "cancel" and 0 or check.cost
-  claims.close(check.book, call.name, check.state.windows, charged - cost)
-  if cost > charged then
-    limiter.charge(check.state, cost - charged)
-  end
+  claims.close(check.book, call.name, check.state.windows, charged, cost)
 end
 
 local renewed_until = call.action == "renew" and snapshot.now + call.ttl_ms

@@ -21,7 +21,9 @@ end
 
 -- A cost takes no slot, and gives none back.
 function slots.charge() end
-function slots.refund() end
+function slots.refund()
+  return {}
+end
 
 -- The milliseconds until `count` reservations have expired, or 0 if fewer are open.
 function slots.wait_ms(window, count)

@@ -63,6 +63,9 @@ pub async fn rank(
             }
         }
     }
+    if unreadable > 0 {
+        rebuild.allow_for_unknown_values().await?;
+    }
     rebuild.finish().await?;
     Ok(layout.has_ranked_fields().then(|| Ranked { read: progress.done(), unreadable }))
 }

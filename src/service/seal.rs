@@ -10,11 +10,16 @@ use serde::de::DeserializeOwned;
 
 use super::error::{Result, ServiceError};
 use crate::domain::digest::Digest;
+use crate::store::Store;
 
-/// Names what the value is for.
-pub struct Seal(pub String);
+pub struct Seal(String);
 
 impl Seal {
+    /// `purpose` names what the value is for.
+    pub fn new(store: &Store, purpose: &str) -> Self {
+        Self(format!("{purpose} in {}", store.namespace()))
+    }
+
     pub fn write(&self, value: &impl Serialize) -> String {
         let value = rmp_serde::to_vec(value).expect("the value is plain data");
         URL_SAFE_NO_PAD.encode([&self.checksum(&value)[..], &value].concat())

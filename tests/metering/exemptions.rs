@@ -59,7 +59,9 @@ fn an_override_that_would_match_nothing_says_so() {
         site.send("PUT", &format!("/ratelimit/{id}/override"), json!({ "limits": [9] }))
     };
     let site = login();
-    set(&site, "192.0.0.0%2F16").problem(400, "invalid_request").naming("would match nothing");
+    for range in ["192.0.0.0%2F16", "192.0.2.0%2F33"] {
+        set(&site, range).problem(400, "invalid_request").naming("would match nothing");
+    }
     assert_eq!(site.keys(), [""; 0]);
     assert_eq!(set(&site, "192.0.2.0%2F24").ok().get("warning"), None);
     site.get("/ratelimit/192.0.2.7").has(json!({ "limit": 9 }));

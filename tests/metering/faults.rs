@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{Site, check, used};
-use crate::faults::rig::{Proxy, serve_hastily};
+use crate::faults::rig::{HeldHits, Proxy, serve_hastily};
 use crate::support::{Project, Redis, eventually, policy};
 
 const FAIL_OPEN: &str = "on_store_failure = \"allow\"\nconcurrent = 5";
@@ -52,4 +52,28 @@ fn a_full_redis_refuses_a_reservation_and_still_takes_a_settle() {
     site.reserve(&checks, 600).problem(503, "store_unavailable");
     site.settle(&held, &[40, 1]).ok();
     assert_eq!((used(&site, "default"), used(&site, "streams")), (vec![40], vec![0]));
+}
+
+#[test]
+fn a_reserve_that_reaches_redis_after_its_settle_changes_nothing() {
+    let site = Site::with(&policy("default", &[(100, 3600)], FAIL_OPEN));
+    let slow_way = HeldHits::start(&site.redis);
+    let project = Project::new(&slow_way.url()).config(&policy(
+        "default",
+        &[(100, 3600)],
+        "shadow = true\nconcurrent = 5",
+    ));
+    let app = serve_hastily(&project, &[]);
+    app.settle(&app.reserve(&[check("default", 0)], 600).held(), &[0]).ok();
+
+    let closed = slow_way.gate.lock();
+    let held = app.reserve(&[check("default", 40)], 600).has(json!({ "degraded": true })).held();
+    site.settle(&held, &[10]).ok();
+    site.redis.run(&["CONFIG", "RESETSTAT"]);
+    drop(closed);
+    crate::support::until("the reserve has arrived", || {
+        site.redis.get::<String>(&["INFO", "commandstats"]).contains("cmdstat_hlen")
+    });
+    assert_eq!(used(&site, "default"), [10, 0]);
+    site.settle(&held, &[10]).has(json!({ "repeated": true }));
 }

@@ -44,6 +44,21 @@ fn each_billing_date_has_its_own_month_and_shares_the_other_windows() {
 }
 
 #[test]
+fn a_change_of_zone_keeps_the_hits_and_what_a_reservation_may_give_back() {
+    let config = |zone| {
+        format!(
+            "[policies.default]\nwindows = [{{ limit = 900, period = \"month\" }}]\nzone = {zone:?}"
+        )
+    };
+    let site = Site::with(&config("UTC"));
+    let held = site.reserve(&[super::check("default", 400)], 600).held();
+    site.project.write("tallybit.toml", config("America/New_York"));
+    let reloaded = site.project.serve();
+    reloaded.settle(&held, &[10]).ok();
+    assert_eq!(used(&reloaded, "default"), [10]);
+}
+
+#[test]
 fn a_tier_keeps_the_hits_so_far_and_an_override_wins() {
     let site = Site::with(CHAT);
     site.get("/ratelimit/k?policy=tokens&cost=1000").ok();

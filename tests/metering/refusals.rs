@@ -16,6 +16,7 @@ fn a_bad_request_is_refused_by_cause_and_stores_nothing() {
         ("GET", "/ratelimit/k?policy=tokens&month_starts=32", "1 to 31"),
         ("POST", "/ratelimit/k/charge?cost=-1", "`cost` is 0 to"),
         ("POST", "/ratelimit/k/charge?cost=9007199254740992", "`cost` is 0 to"),
+        ("POST", "/ratelimit/k/charge?policy=streams", "no window to charge"),
         ("GET", "/_/overrides?cursor=abc", "`cursor`"),
     ] {
         site.call(method, path).problem(400, "invalid_request").naming(cause);

@@ -73,6 +73,26 @@ fn what_a_refund_or_a_reset_took_is_not_given_back_again() {
 }
 
 #[test]
+fn a_refund_takes_from_a_reservation_only_if_its_hits_are_the_newest() {
+    let site = Site::with(CHAT);
+    let hit = |cost| site.get(&format!("/ratelimit/k?policy=tokens&cost={cost}")).ok();
+    let refund = |query| site.post(&format!("/ratelimit/k/refund?policy=tokens&{query}")).ok();
+    hit(500);
+    let newest = site.reserve(&[check("tokens", 400)], 600).held();
+    refund("cost=300");
+    site.settle(&newest, &[0]).ok();
+    assert_eq!(used(&site, "tokens"), [500, 500]);
+
+    let older = site.reserve(&[check("tokens", 400)], 600).held();
+    hit(50);
+    refund("cost=50");
+    // This one takes from the hour, and from the month of another billing date.
+    refund("cost=1&month_starts=15");
+    site.settle(&older, &[0]).ok();
+    assert_eq!(used(&site, "tokens"), [500, 500]);
+}
+
+#[test]
 fn instances_together_open_no_more_slots_than_the_limit() {
     let site = Site::with(CHAT);
     let other = site.project.serve();
@@ -147,7 +167,7 @@ fn a_reservation_outlasts_a_reload_that_changes_or_removes_its_policies() {
     until("the file is read", || site.get("/ratelimit/k/window?policy=streams").status == 400);
     site.get("/ratelimit/k?policy=tokens&cost=30").ok();
     site.settle(&held, &[100, 1]).ok();
-    assert_eq!(used(&site, "tokens"), [30, 130]);
+    assert_eq!(used(&site, "tokens"), [130, 130]);
 }
 
 #[test]

@@ -80,6 +80,23 @@ fn a_damaged_candidate_is_left_out_and_makes_the_list_incomplete_if_it_could_be_
 }
 
 #[test]
+fn after_migrate_has_met_a_damaged_record_no_list_is_complete_until_it_has_read_it() {
+    let (app, redis, project) = start("", &[RANKED]);
+    update(&app, [adding("large", 900, 0), adding("small", 1, 0)]);
+    drop(app);
+    redis.run(&["DEL", "tb:t/r:top:0.0"]);
+    redis.run(&["RENAME", "tb:t/r:{large}", "backup"]);
+    redis.run(&["SET", "tb:t/r:{large}", "junk"]);
+    project.run(&["migrate"]).fails_with(&["cannot be read"]);
+
+    redis.run(&["RENAME", "backup", "tb:t/r:{large}"]);
+    let app = project.serve();
+    assert_eq!(top(&app, ""), "small=1 ?");
+    project.run(&["migrate"]).ok();
+    assert_eq!(top(&app, ""), "large=900 small=1");
+}
+
+#[test]
 fn a_list_of_another_type_fails_its_queries_and_no_write() {
     let (app, redis, project) = start("", &[RANKED]);
     redis.run(&["SET", "tb:t/r:top:0.0", "junk"]);
@@ -88,8 +105,6 @@ fn a_list_of_another_type_fails_its_queries_and_no_write() {
     app.get("/t/r:top?field=n").problem(503, "store_unavailable");
     assert_eq!(top(&app, &days(0, 0)), "a=1");
 
-    project.run(&["migrate"]).fails_with(&["the rankings of t/r"]);
-    redis.run(&["DEL", "tb:t/r:top:0.0"]);
     project.run(&["migrate"]).ok();
     assert_eq!(top(&app, ""), "a=1");
 }

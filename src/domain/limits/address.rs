@@ -24,10 +24,10 @@ impl AddressPrefixes {
         Some(self.network_id(address_of(id)?))
     }
 
-    /// Whether `id` is a range of addresses other than one of these networks, as they are spelled.
-    pub fn is_other_range(self, id: &Id) -> bool {
+    /// Whether `id` is one of these networks, as they are spelled.
+    pub fn is_network(self, id: &Id) -> bool {
         let range = id.as_str().parse::<IpNet>();
-        range.is_ok_and(|range| self.network_id(range.addr().to_canonical()) != *id)
+        range.is_ok_and(|range| self.network_id(range.addr().to_canonical()) == *id)
     }
 
     fn network_id(self, address: IpAddr) -> Id {

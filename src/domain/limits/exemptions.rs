@@ -41,7 +41,8 @@ impl Exemptions {
     }
 }
 
-fn looks_like_a_range(text: &str) -> bool {
+/// It may be a malformed one.
+pub fn looks_like_a_range(text: &str) -> bool {
     let Some((host, _)) = text.split_once('/') else { return false };
     let host = host.trim().trim_matches(['[', ']']);
     let is_dotted = host.contains('.') && host.chars().all(|c| c.is_ascii_digit() || c == '.');

@@ -18,7 +18,7 @@ mod window;
 
 pub use self::address::AddressPrefixes;
 pub use self::evaluation::{Evaluation, Usage, Verdict};
-pub use self::exemptions::Exemptions;
+pub use self::exemptions::{Exemptions, looks_like_a_range};
 pub use self::limiter::{Hit, Limiter, Plan, StoredId};
 pub use self::period::{BillingDate, Period};
 pub use self::policy::{Gate, Policy, Tier, is_refused};

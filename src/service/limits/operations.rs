@@ -15,7 +15,7 @@ use crate::domain::limits::{BillingDate, Hit};
 use crate::service::access::Caller;
 use crate::service::audit::AuditEntry;
 use crate::service::envoy::EnvoyService;
-use crate::service::error::Result;
+use crate::service::error::{Result, ServiceError};
 use crate::store::Store;
 use crate::store::limits::LimiterState;
 
@@ -91,6 +91,13 @@ impl LimitService {
         cost: Cost,
         deadline: Instant,
     ) -> Result<LimiterState> {
+        let policy = permitted.policy();
+        if policy.timed_windows().is_empty() {
+            return Err(ServiceError::Invalid(format!(
+                "`{}` has only slots, and no window to charge",
+                policy.name
+            )));
+        }
         if permitted.is_exempt {
             return Ok(self.store.limits.unused(&permitted.limiter));
         }

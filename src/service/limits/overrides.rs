@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use ipnet::IpNet;
 use tokio::time::Instant;
 
 use super::permitted::PermittedLimiter;
-use crate::domain::limits::{AddressPrefixes, Limiter};
+use crate::domain::limits::{AddressPrefixes, Limiter, looks_like_a_range};
 use crate::service::access::Caller;
 use crate::service::audit::AuditEntry;
 use crate::service::error::{Result, ServiceError};
@@ -82,7 +81,9 @@ impl OverrideService {
 /// Under `addresses`, a range can only be meant as one, and would match no request.
 fn check_is_no_other_range(Limiter { policy, id, .. }: &Limiter) -> Result<()> {
     match policy.addresses {
-        Some(prefixes @ AddressPrefixes { ipv4, ipv6 }) if prefixes.is_other_range(id) => {
+        Some(prefixes @ AddressPrefixes { ipv4, ipv6 })
+            if looks_like_a_range(id.as_str()) && !prefixes.is_network(id) =>
+        {
             Err(ServiceError::Invalid(format!(
                 "an override on the range {id} would match nothing: `{}` counts IPv4 by /{ipv4} and \
                  IPv6 by /{ipv6}. Name an address in each such network, or list the range in `exempt`",
@@ -100,7 +101,7 @@ fn warning(permitted: &PermittedLimiter) -> Option<String> {
         return Some(format!("this id is exempt under `{name}`, so no limit applies to it"));
     }
     // Without `addresses`, a caller may well use ranges as its ids.
-    let is_range = policy.addresses.is_none() && id.as_str().parse::<IpNet>().is_ok();
+    let is_range = policy.addresses.is_none() && looks_like_a_range(id.as_str());
     is_range
         .then(|| format!("under `{name}` a range is only text: this matches no address in {id}"))
 }

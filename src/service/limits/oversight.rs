@@ -68,7 +68,7 @@ impl Oversight {
         deadline: Instant,
     ) -> Result<Page<Override>> {
         let policies = self.policies(caller, policy)?;
-        let seal = Seal(format!("overrides of {}", policy.unwrap_or("*")));
+        let seal = Seal::new(&self.store, &format!("overrides of {}", policy.unwrap_or("*")));
         let start = seal.read_cursor(cursor)?;
 
         let pace = query_pace(deadline, self.query_timeout);

@@ -41,7 +41,7 @@ pub enum Settlement {
 
 impl ReservationService {
     pub(super) fn new(store: Arc<Store>) -> Self {
-        Self { seal: Seal(format!("a reservation in {}", store.namespace())), store }
+        Self { seal: Seal::new(&store, "a reservation"), store }
     }
 
     /// Charges every check and takes its slots, or does nothing. If it does, it also returns the
@@ -153,7 +153,7 @@ impl ReservationService {
 
         // A made-up ticket could pass for a degraded one. It could then only charge what `/charge` can.
         let may_be_degraded =
-            checks.iter().any(|check| check.policy.fail_open || check.policy.shadow);
+            checks.iter().all(|check| check.policy.fail_open || check.policy.shadow);
         let latest_expiry = self.store.clock.now() + EXPIRY_MAX;
         let expires = issued.ticket.expires().filter(|&expires| expires <= latest_expiry);
         let adopt_until = expires.filter(|_| issued.is_degraded && may_be_degraded);

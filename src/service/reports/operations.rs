@@ -78,7 +78,7 @@ impl ReportService {
     ) -> Result<Reserved<Page<Listed>>> {
         let lineage = layout.lineage();
         let latest = layout.latest();
-        let seal = Seal(format!("records of {}", latest.name()));
+        let seal = Seal::new(&self.store, &format!("records of {}", latest.name()));
         let start = seal.read_cursor(request.cursor.as_deref())?;
         let limit = request.limit()?.min(REPLY_VALUES_MAX / latest.value_count());
         let pace = query_pace(deadline, self.query_timeout);
@@ -104,7 +104,10 @@ impl ReportService {
     ) -> Result<Page<Id>> {
         layout.check_has_actors()?;
         let name = layout.latest().name();
-        let seal = Seal(format!("actors of {name} {} {}", u32::from(element), record.id));
+        let seal = Seal::new(
+            &self.store,
+            &format!("actors of {name} {} {}", u32::from(element), record.id),
+        );
         let start = seal.read_cursor(request.cursor.as_deref())?.unwrap_or_default();
         let limit = request.limit()?;
 

@@ -8,7 +8,7 @@ use crate::domain::layout::Layout;
 use crate::domain::rankings::{Ranking, Shortlist};
 use crate::redis::{Access, Call, CallError, Slot, Workload, parse};
 use crate::store::context::Context;
-use crate::store::error::Result;
+use crate::store::error::{Result, isolate_damage};
 use crate::store::scripts::{RANKING_OFFER, RANKING_SET_ASIDE};
 
 /// A call with this many members takes Redis about half a millisecond.
@@ -81,6 +81,25 @@ impl<'a> List<'a> {
     ) -> Result<()> {
         let aside: Vec<_> = values.iter().map(|(subject, _)| token.aside_name(subject)).collect();
         self.send(self.offer_call(values, &aside), deadline).await
+    }
+
+    /// Has the list say that any record may be the highest, until a rebuild has read them all.
+    pub async fn admit_anything(&self, deadline: Instant) -> Result<()> {
+        self.send(self.offer_call(&[(OTHERS, i64::MAX)], &[]), deadline).await
+    }
+
+    /// Replaces a key of another type with a list that promises nothing.
+    pub async fn replace_if_damaged(&self, deadline: Instant) -> Result<()> {
+        if isolate_damage(self.members(deadline).await)?.is_ok() {
+            return Ok(());
+        }
+        let redis = &self.context.redis;
+        let unlink = redis.command("UNLINK", &self.key).workload(Workload::BulkReads);
+        let calls = vec![unlink, self.offer_call(&[(OTHERS, i64::MAX)], &[])];
+        for reply in redis.run(Access::Write, calls, deadline).await {
+            reply?;
+        }
+        Ok(())
     }
 
     fn offer_call(&self, ceilings: &[(&str, i64)], removed: &[String]) -> Call {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::delivery::Delivery;
+use super::lists::List;
 use super::member::Token;
 use super::review::Review;
 use crate::domain::calendar::Day;
@@ -18,6 +19,7 @@ use crate::store::pace::Pace;
 pub struct Rebuild<'a> {
     delivery: &'a Delivery,
     lineage: &'a Arc<Lineage>,
+    lists: Vec<List<'a>>,
     reviews: Vec<Review<'a>>,
     pace: Pace,
 }
@@ -30,17 +32,27 @@ impl<'a> Rebuild<'a> {
     ) -> Result<Self> {
         let days = lineage.possible_days(delivery.context.clock.now());
         let token = Token::new();
+        let mut lists = Vec::new();
         let mut reviews = Vec::new();
         for day in days.into_iter().map(Some).chain([None]) {
             for element in lineage.latest().ranked_elements(Part::of(day)) {
-                let mut review =
-                    Review::new(delivery, lineage, Ranking { element, day }, token, pace);
+                let ranking = Ranking { element, day };
+                let list = List::new(
+                    &delivery.context,
+                    lineage.latest(),
+                    ranking,
+                    delivery.backlog.capacity,
+                );
+                list.replace_if_damaged(pace.next_deadline()).await?;
+                lists.push(list);
+
+                let mut review = Review::new(delivery, lineage, ranking, token, pace);
                 review.set_others_aside().await?;
                 review.lower_candidates().await?;
                 reviews.push(review);
             }
         }
-        Ok(Self { delivery, lineage, reviews, pace })
+        Ok(Self { delivery, lineage, lists, reviews, pace })
     }
 
     /// Takes a record's total, or its slice of `day`, as read since the rebuild began.
@@ -51,6 +63,15 @@ impl<'a> Rebuild<'a> {
                 self.delivery.backlog.offer(layout, Ranking { element, day }, id, value, value);
             }
         }
+    }
+
+    /// For a key that cannot be read, and so could hold any value. No list is then complete until a
+    /// later rebuild has read everything.
+    pub async fn allow_for_unknown_values(&self) -> Result<()> {
+        for list in &self.lists {
+            list.admit_anything(self.pace.next_deadline()).await?;
+        }
+        Ok(())
     }
 
     /// Every total and slice must have been offered.
