@@ -75,7 +75,8 @@ fn bytes(policies: &[&str], open_per_id: usize) -> f64 {
     let app = project.serve();
     let id_of = |turn| 1_000_000 + turn % (RESERVATIONS / open_per_id);
     in_parallel(8, RESERVATIONS / open_per_id, |turn| {
-        for policy in policies {
+        // Slots have no window to charge.
+        for policy in policies.iter().filter(|&&policy| policy != "streams") {
             app.post(&format!("/ratelimit/{}/charge?policy={policy}&cost=900", id_of(turn))).ok();
         }
     });
