@@ -1,5 +1,5 @@
 # Each alert has a section in docs/runbooks.md, and tests in tests/deploy/rules/.
-# No rule depends on the name of the scrape job.
+# No rule depends on the name of the scrape job. The links start with the external label `service_url`.
 
 groups:
   # The rules of a group run in order, so the alerts see what is recorded above them.
@@ -57,6 +57,8 @@ groups:
         annotations:
           summary: "{{ $labels.layout }} {{ $labels.field }} lost a change at its {{ $labels.bound }}"
           runbook: docs/runbooks.md#tallybitcountercapped
+          runbook_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/runbooks/tallybitcountercapped'
+          console_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/layouts/{{ $labels.layout }}'
 
       - alert: TallybitOverflowRejections
         expr: max without (event) (tallybit:capped_fields{event="rejected"})
@@ -64,6 +66,8 @@ groups:
         annotations:
           summary: "{{ $labels.layout }} {{ $labels.field }} refused a write at its {{ $labels.bound }}"
           runbook: docs/runbooks.md#tallybitoverflowrejections
+          runbook_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/runbooks/tallybitoverflowrejections'
+          console_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/layouts/{{ $labels.layout }}'
 
       - alert: TallybitCounterNearCap
         expr: |
@@ -79,6 +83,8 @@ groups:
         annotations:
           summary: "{{ $labels.layout }} {{ $labels.field }} has reached 80% of its max"
           runbook: docs/runbooks.md#tallybitcounternearcap
+          runbook_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/runbooks/tallybitcounternearcap'
+          console_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/layouts/{{ $labels.layout }}'
 
       - alert: TallybitDaySliceCapped
         expr: |
@@ -94,6 +100,8 @@ groups:
         annotations:
           summary: "The history of {{ $labels.layout }} {{ $labels.field }} lost a change"
           runbook: docs/runbooks.md#tallybitdayslicecapped
+          runbook_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/runbooks/tallybitdayslicecapped'
+          console_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/layouts/{{ $labels.layout }}'
 
   - name: tallybit-store
     rules:
@@ -104,6 +112,8 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot reach Redis"
           runbook: docs/runbooks.md#tallybitredisdown
+          runbook_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/runbooks/tallybitredisdown'
+          console_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/'
 
       - alert: TallybitRedisMemoryHigh
         expr: max by (job) (tallybit_redis_memory_used_ratio) > 0.85
@@ -112,6 +122,8 @@ groups:
         annotations:
           summary: Redis uses {{ $value | humanizePercentage }} of maxmemory
           runbook: docs/runbooks.md#tallybitredismemoryhigh
+          runbook_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/runbooks/tallybitredismemoryhigh'
+          console_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/'
 
       - alert: TallybitRedisFull
         expr: sum by (job) (increase(tallybit_redis_failures_total{cause="full"}[5m])) > 0
@@ -119,6 +131,8 @@ groups:
         annotations:
           summary: Redis is full, and refuses writes
           runbook: docs/runbooks.md#tallybitredisfull
+          runbook_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/runbooks/tallybitredisfull'
+          console_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/'
 
       - alert: TallybitRedisEvicting
         expr: max by (job) (tallybit_redis_evicting) == 1
@@ -126,6 +140,8 @@ groups:
         annotations:
           summary: Redis may evict keys, which zeroes counters and limits
           runbook: docs/runbooks.md#tallybitredisevicting
+          runbook_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/runbooks/tallybitredisevicting'
+          console_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/'
 
       - alert: TallybitUnreadableRecords
         expr: |
@@ -138,6 +154,8 @@ groups:
         annotations:
           summary: "A key of {{ $labels.layout }} holds foreign or damaged bytes"
           runbook: docs/runbooks.md#tallybitunreadablerecords
+          runbook_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/runbooks/tallybitunreadablerecords'
+          console_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/layouts/{{ $labels.layout }}'
 
   - name: tallybit-service
     rules:
@@ -149,6 +167,8 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} does not answer"
           runbook: docs/runbooks.md#tallybitdown
+          runbook_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/runbooks/tallybitdown'
+          console_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/'
 
       # For targets that never came up, or that service discovery has removed.
       - alert: TallybitAbsent
@@ -158,6 +178,8 @@ groups:
         annotations:
           summary: Prometheus sees no instance of tallybit
           runbook: docs/runbooks.md#tallybitabsent
+          runbook_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/runbooks/tallybitabsent'
+          console_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/'
 
       # Probes and scrapes would hide the errors of a quiet service.
       - alert: TallybitErrors
@@ -170,6 +192,8 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of requests fail"
           runbook: docs/runbooks.md#tallybiterrors
+          runbook_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/runbooks/tallybiterrors'
+          console_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/'
 
       - alert: TallybitOutcomeUnknown
         expr: sum by (job) (increase(tallybit_http_requests_total{status="504"}[5m])) > 0
@@ -177,6 +201,8 @@ groups:
         annotations:
           summary: Some callers were not told whether their write happened
           runbook: docs/runbooks.md#tallybitoutcomeunknown
+          runbook_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/runbooks/tallybitoutcomeunknown'
+          console_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/'
 
       - alert: TallybitOverloaded
         expr: sum by (job, instance) (increase(tallybit_redis_failures_total{cause="overloaded"}[5m])) > 0
@@ -184,6 +210,8 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} refuses requests, because its queue for Redis is full"
           runbook: docs/runbooks.md#tallybitoverloaded
+          runbook_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/runbooks/tallybitoverloaded'
+          console_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/'
 
       # Audience queries are long by nature, and have a deadline of their own.
       - alert: TallybitSlow
@@ -196,6 +224,8 @@ groups:
         annotations:
           summary: More than 1% of requests take over 250 ms
           runbook: docs/runbooks.md#tallybitslow
+          runbook_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/runbooks/tallybitslow'
+          console_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/'
 
       - alert: TallybitLimitsDegraded
         expr: sum by (job, policy) (increase(tallybit_ratelimit_decisions_total{decision="degraded"}[5m])) > 0
@@ -203,6 +233,8 @@ groups:
         annotations:
           summary: The policy {{ $labels.policy }} lets hits through uncounted
           runbook: docs/runbooks.md#tallybitlimitsdegraded
+          runbook_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/runbooks/tallybitlimitsdegraded'
+          console_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/limits'
 
       - alert: TallybitConfigRefused
         expr: tallybit_config_valid == 0
@@ -211,3 +243,5 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} refused its config file, and keeps the old one"
           runbook: docs/runbooks.md#tallybitconfigrefused
+          runbook_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/runbooks/tallybitconfigrefused'
+          console_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/'

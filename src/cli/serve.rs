@@ -64,6 +64,9 @@ pub struct Serve {
     /// Serve a non-loopback address without any token
     #[arg(long)]
     allow_anonymous: bool,
+    /// Let pages of this origin call the service, such as https://app.example. May be repeated
+    #[arg(long, value_name = "ORIGIN", value_delimiter = ',')]
+    allow_origin: Vec<http::Origin>,
     /// Use a Redis that may evict keys, and so zero counters and limits
     #[arg(long)]
     allow_eviction: bool,
@@ -109,6 +112,11 @@ impl Serve {
                 timeout: milliseconds(self.timeout_ms),
                 query_timeout: milliseconds(self.query_timeout_ms),
                 idempotency_seconds: self.idempotency_seconds,
+            },
+            // Any other address needs a token or `--allow-anonymous`.
+            origins: http::Origins {
+                allowed: self.allow_origin.clone(),
+                relies_on_loopback: !self.allow_anonymous,
             },
             limits: ConnectionLimits {
                 connections: self.max_connections as usize,

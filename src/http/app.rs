@@ -6,6 +6,7 @@ use std::time::Duration;
 use metrics_exporter_prometheus::PrometheusHandle;
 
 use super::document_cache::DocumentCache;
+use super::origins::Origins;
 use crate::service::{ReplyBudget, Service};
 
 #[derive(Clone, Copy)]
@@ -21,6 +22,7 @@ pub struct App {
     pub service: Arc<Service>,
     pub metrics: PrometheusHandle,
     pub timeout: Duration,
+    pub origins: Origins,
     /// For the replies that grow with the number of layouts.
     pub report_budget: ReplyBudget,
     pub openapi: DocumentCache,

@@ -15,6 +15,8 @@ pub enum Permission {
     Read,
     Write,
     Limit,
+    /// The same, for a hit, which a proxy may send with its client's headers.
+    Hit,
     Admin,
     /// The `limit` scope or the `admin` one.
     Reset,
@@ -24,13 +26,18 @@ pub enum Permission {
 }
 
 impl Permission {
+    /// Whether its routes change anything, hits aside.
+    pub fn is_of_a_write(self) -> bool {
+        matches!(self, Self::Write | Self::Limit | Self::Admin | Self::Reset)
+    }
+
     fn requirement(self) -> Requirement {
         match self {
             Self::Public => Requirement::Nothing,
             Self::AnyToken => Requirement::AnyToken,
             Self::Read => Requirement::Scope(Scope::Read),
             Self::Write => Requirement::Scope(Scope::Write),
-            Self::Limit | Self::Proxy => Requirement::Scope(Scope::Limit),
+            Self::Limit | Self::Hit | Self::Proxy => Requirement::Scope(Scope::Limit),
             Self::Admin => Requirement::Scope(Scope::Admin),
             Self::Reset => Requirement::EitherScope(Scope::Limit, Scope::Admin),
         }

@@ -6,13 +6,12 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::header::{CONTENT_LENGTH, LOCATION};
-use http::{HeaderValue, StatusCode};
+use http::HeaderValue;
 use utoipa_swagger_ui::Config;
 
 use super::problem::{Code, Reply};
 use super::request::Request;
-use super::response::{JSON, content, empty};
+use super::response::{JSON, content, redirect};
 
 pub async fn document(request: Request) -> Reply {
     let layouts = request.service().layouts.list(&request.caller)?;
@@ -21,11 +20,7 @@ pub async fn document(request: Request) -> Reply {
 }
 
 pub async fn redirect_to_index(_: Request) -> Reply {
-    let mut response = empty(StatusCode::TEMPORARY_REDIRECT);
-    response.headers_mut().insert(LOCATION, HeaderValue::from_static("docs/"));
-    // hyper leaves out the length of an empty body in the reply to a `HEAD`.
-    response.headers_mut().insert(CONTENT_LENGTH, HeaderValue::from_static("0"));
-    Ok(response)
+    Ok(redirect("docs/"))
 }
 
 pub async fn index(_: Request) -> Reply {

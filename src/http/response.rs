@@ -1,7 +1,7 @@
 //! Builds responses.
 
 use bytes::Bytes;
-use http::header::CONTENT_TYPE;
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
 use http::{HeaderValue, StatusCode};
 use serde::Serialize;
 
@@ -38,4 +38,13 @@ pub fn empty(status: StatusCode) -> Response {
 
 pub fn no_content() -> Response {
     empty(StatusCode::NO_CONTENT)
+}
+
+/// `location` is relative, so that it also works behind a path prefix.
+pub fn redirect(location: &'static str) -> Response {
+    let mut response = empty(StatusCode::TEMPORARY_REDIRECT);
+    response.headers_mut().insert(LOCATION, HeaderValue::from_static(location));
+    // hyper leaves out the length of an empty body in the reply to a `HEAD`.
+    response.headers_mut().insert(CONTENT_LENGTH, HeaderValue::from_static("0"));
+    response
 }

@@ -78,7 +78,7 @@ impl RouteDoc {
     }
 
     pub fn optional_body<B: ToSchema>(mut self) -> Self {
-        let schema = json!({ "oneOf": [register::<B>(&mut self.schemas), { "type": "null" }] });
+        let schema = register::<B>(&mut self.schemas);
         Self { body: Some(BodyDoc { schema, example: None, required: false }), ..self }
     }
 
@@ -129,5 +129,9 @@ pub fn register<T: ToSchema>(schemas: &mut Schemas) -> Value {
 }
 
 pub fn schema_reference<T: ToSchema>() -> Value {
-    json!({ "$ref": format!("#/components/schemas/{}", T::name()) })
+    reference_to(&T::name())
+}
+
+pub fn reference_to(name: &str) -> Value {
+    json!({ "$ref": format!("#/components/schemas/{name}") })
 }

@@ -20,6 +20,7 @@ use super::app::App;
 use super::auth::{self, Permission};
 use super::document_cache::DocumentCache;
 use super::openapi;
+use super::origins::Origins;
 use super::problem::{Code, Problem, Reply};
 use super::request::Request;
 use super::response::Response;
@@ -34,11 +35,17 @@ pub struct Router {
 }
 
 impl Router {
-    pub fn new(service: Arc<Service>, metrics: PrometheusHandle, timeout: Duration) -> Self {
+    pub fn new(
+        service: Arc<Service>,
+        metrics: PrometheusHandle,
+        timeout: Duration,
+        origins: Origins,
+    ) -> Self {
         let app = App {
             service,
             metrics,
             timeout,
+            origins,
             report_budget: ReplyBudget::new(),
             openapi: DocumentCache::new(|layouts| openapi::document(layouts)),
         };
@@ -65,7 +72,11 @@ impl hyper::service::Service<http::Request<Incoming>> for Router {
             tracing::debug!("request received");
             let body_deadline = deadline_after(start, app.timeout);
             let allow = destination.allow_header();
-            let reply = handle(app, destination, head, body, body_deadline).await;
+            let cors = app.origins.cors(entry.permission, &head.headers);
+            let reply = match cors.as_ref().and_then(|cors| cors.answer_preflight(&head)) {
+                Some(response) => Ok(response),
+                None => handle(app, destination, head, body, body_deadline).await,
+            };
             let may_be_cached = reply.is_ok() && entry.caching == Caching::Static;
             let mut response = reply.unwrap_or_else(Problem::into_response);
             if !may_be_cached {
@@ -73,6 +84,9 @@ impl hyper::service::Service<http::Request<Incoming>> for Router {
             }
             if let Some(allow) = allow {
                 response.headers_mut().insert(ALLOW, allow);
+            }
+            if let Some(cors) = cors {
+                cors.add_to(response.headers_mut());
             }
 
             let status = response.status().as_u16();
@@ -100,13 +114,15 @@ async fn handle(
     body_deadline: Instant,
 ) -> Reply {
     let permission = destination.entry().permission;
-    let caller = match auth::authenticate(&app.service, permission, &head.headers) {
-        Ok(caller) => caller,
-        Err(problem) => {
-            body::discard(body, body_deadline);
-            return Err(problem);
-        }
-    };
+    let guarded = app.origins.guard(&app.service, permission, &head.headers);
+    let caller =
+        match guarded.and_then(|()| auth::authenticate(&app.service, permission, &head.headers)) {
+            Ok(caller) => caller,
+            Err(problem) => {
+                body::discard(body, body_deadline);
+                return Err(problem);
+            }
+        };
     let body = if permission == Permission::Proxy {
         body::discard(body, body_deadline);
         ReceivedBody::default()

@@ -13,10 +13,11 @@ use super::records::{
     actors, batch_get, batch_history, batch_update, field, history, list, record, top,
 };
 use super::routing::route::{FixedTable, LayoutTable, fixed_routes, layout_routes};
-use super::{docs, envoy};
+use super::{console, docs, envoy};
 
 /// The routes that do not depend on which layouts are registered.
-pub static FIXED: [&FixedTable; 5] = [&RATE_LIMITS, &RESERVATIONS, &AUDIENCES, &OPERATIONS, &DOCS];
+pub static FIXED: [&FixedTable; 6] =
+    [&RATE_LIMITS, &RESERVATIONS, &AUDIENCES, &OPERATIONS, &DOCS, &CONSOLE];
 
 #[rustfmt::skip]
 pub static RECORDS: LayoutTable = layout_routes! {
@@ -53,17 +54,17 @@ pub static MASKS: LayoutTable = layout_routes! {
 
 #[rustfmt::skip]
 pub static RATE_LIMITS: FixedTable = fixed_routes! {
-    GET    "/ratelimit/{id}"          Limit "ratelimit_hit"    hit::hit,         hit::get_doc;
-    POST   "/ratelimit/{id}"          Limit "ratelimit_hit"    hit::hit,         hit::post_doc;
+    GET    "/ratelimit/{id}"          Hit   "ratelimit_hit"    hit::hit,         hit::get_doc;
+    POST   "/ratelimit/{id}"          Hit   "ratelimit_hit"    hit::hit,         hit::post_doc;
     DELETE "/ratelimit/{id}"          Reset "ratelimit_reset"  windows::reset,   windows::reset_doc;
-    POST   "/ratelimit"               Limit "ratelimit_check"  check::check,     check::check_doc;
+    POST   "/ratelimit"               Hit   "ratelimit_check"  check::check,     check::check_doc;
     GET    "/ratelimit/{id}/window"   Read  "ratelimit_window" windows::get,     windows::get_doc;
     POST   "/ratelimit/{id}/refund"   Limit "ratelimit_refund" windows::refund,  windows::refund_doc;
     POST   "/ratelimit/{id}/charge"   Limit "ratelimit_charge" windows::charge,  windows::charge_doc;
     GET    "/ratelimit/{id}/override" Read  "override_get"     overrides::get,   overrides::get_doc;
     PUT    "/ratelimit/{id}/override" Admin "override_set"     overrides::set,   overrides::set_doc;
     DELETE "/ratelimit/{id}/override" Admin "override_clear"   overrides::clear, overrides::clear_doc;
-    POST   "/json"                    Limit "envoy_json"       envoy::decide,    envoy::decide_doc;
+    POST   "/json"                    Hit   "envoy_json"       envoy::decide,    envoy::decide_doc;
     ANY    "/gate/{policy}/**"        Proxy "gate"             gate::gate,       gate::gate_doc;
 };
 
@@ -104,4 +105,11 @@ static DOCS: FixedTable = fixed_routes! {
     GET "/docs"         Public "docs"    docs::redirect_to_index => Static;
     GET "/docs/"        Public "docs"    docs::index             => Static;
     GET "/docs/{file}"  Public "docs"    docs::file              => Static;
+};
+
+#[rustfmt::skip]
+static CONSOLE: FixedTable = fixed_routes! {
+    GET "/_/console"        Public "console" console::redirect_to_index;
+    GET "/_/console/"       Public "console" console::index;
+    GET "/_/console/{file}" Public "console" console::file;
 };

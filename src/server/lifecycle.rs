@@ -19,7 +19,7 @@ use crate::config::envoy::Listing;
 use crate::config::rules::Config;
 use crate::domain::lineage::LayoutFiles;
 use crate::grpc::GrpcRouter;
-use crate::http::{Router, Settings};
+use crate::http::{Origins, Router, Settings};
 use crate::redis::start_probing;
 use crate::service::{Rules, Service, ServiceSettings};
 use crate::store::Store;
@@ -37,6 +37,7 @@ pub struct ServerOptions {
     pub envoy: Option<(EnvoyDirectory, Listing)>,
     pub allow_eviction: bool,
     pub settings: Settings,
+    pub origins: Origins,
     pub limits: ConnectionLimits,
 }
 
@@ -53,8 +54,16 @@ pub async fn run(
     options: ServerOptions,
     shutdown: impl Future<Output = ()>,
 ) -> anyhow::Result<()> {
-    let ServerOptions { layouts, config, config_file, envoy, allow_eviction, settings, limits } =
-        options;
+    let ServerOptions {
+        layouts,
+        config,
+        config_file,
+        envoy,
+        allow_eviction,
+        settings,
+        origins,
+        limits,
+    } = options;
     let store = Arc::new(store);
     let service = Arc::new(new_service(Arc::clone(&store), config, settings));
     if let Some((directory, listing)) = &envoy {
@@ -79,7 +88,7 @@ pub async fn run(
 
     let grpc_address = listeners.grpc.as_ref().map(TcpListener::local_addr).transpose()?;
     tracing::info!(address = %listeners.http.local_addr()?, grpc_address = grpc_address.map(display), "listening");
-    let router = Router::new(Arc::clone(&service), metrics, settings.timeout);
+    let router = Router::new(Arc::clone(&service), metrics, settings.timeout, origins);
     let connections = Connections::new(limits);
     let serving_grpc = async {
         let Some(listener) = listeners.grpc else { return pending().await };

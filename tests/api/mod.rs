@@ -12,6 +12,7 @@ mod idempotency;
 mod limits;
 mod masks;
 mod operations;
+mod origins;
 mod reset_headers;
 mod routing;
 mod sizes;

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::Deserialize;
 use serde::de::value::{self, StrDeserializer};
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use serde_json::{Value, json};
 
 use crate::domain::audiences::{Expression, Operator};
 use crate::domain::bounds::{EXPRESSION_LEVELS_MAX, OPERANDS_MAX};
@@ -15,40 +16,35 @@ const FORMS: &str = "an expression has `event` (with any `from` and `to`), or ju
 
 pub struct WireExpression(pub Expression);
 
+// One object with every member, since client generators fail on a `oneOf` that refers to itself.
 schema!(WireExpression, "Expression", {
-    "description": "A set of actors, at most 16 levels deep.",
-    "oneOf": [
-        {
-            "type": "object",
-            "description": "Those marked on any of the days. `to` defaults to today, and `from` to `to`.",
-            "required": ["event"],
-            "properties": {
-                "event": { "type": "string", "pattern": "^[a-z][a-z0-9_-]*$", "maxLength": 64 },
-                "from": { "type": "string", "format": "date" },
-                "to": { "type": "string", "format": "date" }
-            },
-            "additionalProperties": false
+    "type": "object",
+    "description": "A set of actors, at most 16 levels deep. It has `event`, with any `from` and `to`, or just one of the other members.",
+    "properties": {
+        "event": {
+            "type": "string",
+            "description": "Those marked on any of the days.",
+            "pattern": "^[a-z][a-z0-9_-]*$",
+            "maxLength": 64
         },
-        {
-            "type": "object",
-            "description": "Among all actors ever marked.",
-            "required": ["not"],
-            "properties": { "not": { "$ref": "#/components/schemas/Expression" } },
-            "additionalProperties": false
-        },
-        {
-            "type": "object",
-            "description": "One operator: `and`, `or`, `xor` (in an odd number), `one` (in exactly one), `diff` (in the first and no other), `diff1` (in another, not the first) or `andor` (in the first and another).",
-            "minProperties": 1,
-            "maxProperties": 1,
-            "additionalProperties": {
-                "type": "array",
-                "minItems": 1,
-                "items": { "$ref": "#/components/schemas/Expression" }
-            }
-        }
-    ]
+        "from": { "type": "string", "format": "date", "description": "By default, `to`." },
+        "to": { "type": "string", "format": "date", "description": "By default, today." },
+        "not": { "$ref": "#/components/schemas/Expression" },
+        "and": operands("Those in all."),
+        "or": operands("Those in any."),
+        "xor": operands("Those in an odd number."),
+        "one": operands("Those in exactly one."),
+        "diff": operands("Those in the first and no other."),
+        "diff1": operands("Those in another, and not in the first."),
+        "andor": operands("Those in the first and another.")
+    },
+    "additionalProperties": false
 });
+
+fn operands(description: &str) -> Value {
+    let items = json!({ "$ref": "#/components/schemas/Expression" });
+    json!({ "type": "array", "description": description, "minItems": 1, "items": items })
+}
 
 impl<'de> Deserialize<'de> for WireExpression {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

@@ -6,8 +6,7 @@ use http::header::{
 };
 use http::{HeaderMap, HeaderValue, Method};
 
-const EXPOSED: &str = "Retry-After, RateLimit, RateLimit-Policy, X-RateLimit-Limit, \
-                       X-RateLimit-Remaining, X-RateLimit-Reset";
+use crate::http::origins::EXPOSED;
 
 /// A proxy either asks with its client's method, or asks with `GET` and names that method in a header.
 pub fn is_preflight(method: &Method, headers: &HeaderMap) -> bool {
@@ -26,6 +25,6 @@ pub fn let_page_read(request: &HeaderMap, response: &mut HeaderMap) {
     let Some(origin) = request.get(ORIGIN) else { return };
     response.insert(ACCESS_CONTROL_ALLOW_ORIGIN, origin.clone());
     response.insert(ACCESS_CONTROL_ALLOW_CREDENTIALS, HeaderValue::from_static("true"));
-    response.insert(ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static(EXPOSED));
+    response.insert(ACCESS_CONTROL_EXPOSE_HEADERS, EXPOSED);
     response.insert(VARY, HeaderValue::from_static("Origin"));
 }

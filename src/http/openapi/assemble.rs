@@ -1,5 +1,6 @@
 //! Assembles the whole document. Each layout gets a copy of its routes, with its own names.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use http::Method;
@@ -7,6 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::operation::DocumentedRoute;
 use super::responses;
+use super::typed::Specializer;
 use crate::domain::layout::Layout;
 use crate::http::problem::ProblemDocument;
 use crate::http::records::refusals::ConflictMembers;
@@ -32,7 +34,7 @@ pub fn document<'a>(layouts: impl IntoIterator<Item = &'a Arc<Layout>>) -> Value
     assembler.add_table(&AUDIENCES, "audiences", None);
     assembler.add_table(&OPERATIONS, "operations", None);
 
-    json!({
+    let mut document = json!({
         "openapi": "3.1.0",
         "info": {
             "title": "tallybit",
@@ -49,7 +51,21 @@ pub fn document<'a>(layouts: impl IntoIterator<Item = &'a Arc<Layout>>) -> Value
                 "header": { "type": "apiKey", "in": "header", "name": TOKEN_HEADER },
             },
         },
-    })
+    });
+    widen_integers(&mut document);
+    document
+}
+
+/// utoipa calls a `u32` an `int32`, and a client that believes it overflows at half the range.
+fn widen_integers(value: &mut Value) {
+    if value.get("format").is_some_and(|format| format == "int32") {
+        value["format"] = "int64".into();
+    }
+    match value {
+        Value::Object(members) => members.values_mut().for_each(widen_integers),
+        Value::Array(items) => items.iter_mut().for_each(widen_integers),
+        _ => {}
+    }
 }
 
 /// The schemas that problems and hand-written schemas refer to, which no route would bring in.
@@ -68,19 +84,22 @@ fn shared_schemas() -> Schemas {
 struct Assembler {
     paths: Map<String, Value>,
     schemas: Map<String, Value>,
+    /// What each layout puts before the names of its schemas.
+    prefixes: BTreeSet<String>,
 }
 
 impl Assembler {
     fn add_table<Handler>(&mut self, table: &[Route<Handler>], tag: &str, layout: Option<&Layout>) {
         let mut schemas = Schemas::new();
+        let mut routes = Vec::new();
         for route in table {
             let Some(describe) = route.doc else { continue };
-            let mut doc = describe();
-            schemas.append(&mut doc.schemas);
             if layout.is_some_and(|layout| !has_feature(layout, route.needs)) {
                 continue;
             }
-            self.add_route(DocumentedRoute {
+            let mut doc = describe();
+            schemas.append(&mut doc.schemas);
+            routes.push(DocumentedRoute {
                 // OpenAPI cannot say "any method".
                 method: route.method.clone().unwrap_or(Method::GET),
                 path: path_in(layout, route.template.text()),
@@ -90,12 +109,22 @@ impl Assembler {
                 doc,
             });
         }
+
+        let mut operations: Vec<_> = routes.iter().map(DocumentedRoute::operation).collect();
+        if let Some(layout) = layout {
+            let specializer = Specializer::new(layout, &schemas, &mut self.prefixes);
+            operations.iter_mut().for_each(|operation| specializer.redirect_references(operation));
+            schemas = specializer.schemas(layout, schemas);
+        }
+        for (route, operation) in routes.iter().zip(operations) {
+            self.add_operation(route, operation);
+        }
         self.schemas.extend(schemas);
     }
 
-    fn add_route(&mut self, route: DocumentedRoute) {
+    fn add_operation(&mut self, route: &DocumentedRoute, operation: Value) {
         let item = self.paths.entry(&route.path).or_insert_with(|| json!({}));
-        item[route.method.as_str().to_lowercase()] = route.operation();
+        item[route.method.as_str().to_lowercase()] = operation;
 
         let mut ordered = json!({});
         for method in METHOD_ORDER {

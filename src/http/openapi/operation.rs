@@ -150,7 +150,7 @@ fn idempotency_key_parameter() -> Value {
 }
 
 /// The name of every value that a request may address.
-fn labels(layout: &Layout) -> Vec<String> {
+pub fn labels(layout: &Layout) -> Vec<String> {
     let mut labels = Vec::new();
     for field in layout.fields.iter().filter(|field| !field.retired) {
         labels.extend(field.elements().map(|element| field.label(element.index).into_owned()));

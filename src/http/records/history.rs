@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::input::path_record;
-use super::values::{Int64, ValueMap};
+use super::values::{DayValueMap, Int64, ValueMap};
 use crate::domain::calendar::Day;
 use crate::domain::id::Id;
 use crate::http::problem::Reply;
@@ -43,7 +43,7 @@ struct HistoryDay {
     #[schema(value_type = String, format = Date)]
     day: Day,
     /// Zeros for a quiet day, and null for one that is not kept.
-    #[schema(required)]
+    #[schema(required, value_type = Option<DayValueMap>)]
     values: Option<ValueMap>,
 }
 

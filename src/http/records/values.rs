@@ -103,6 +103,11 @@ schema!(ValueMap, "Values", {
     "additionalProperties": { "$ref": "#/components/schemas/FieldValue" }
 });
 
+/// Stands for a [`ValueMap`] of a day in the OpenAPI document.
+pub struct DayValueMap;
+
+schema!(DayValueMap, "DayValues", { "type": "object", "description": "A day's net change, by field name." });
+
 impl ValueMap {
     pub fn of_record(values: Values, int64: Int64) -> Self {
         Self { values, int64, is_shown: |_| true }

@@ -16,6 +16,8 @@ tests:
             exp_annotations:
               summary: posts/stats likes lost a change at its max
               runbook: docs/runbooks.md#tallybitcountercapped
+              runbook_url: http://localhost:8080/_/console/#/runbooks/tallybitcountercapped
+              console_url: http://localhost:8080/_/console/#/layouts/posts/stats
       - { eval_time: 20m, alertname: TallybitOverflowRejections, exp_alerts: [] }
       - { eval_time: 33m, alertname: TallybitCounterCapped, exp_alerts: *capped }
       - { eval_time: 36m, alertname: TallybitCounterCapped, exp_alerts: [] }
@@ -63,6 +65,8 @@ tests:
             exp_annotations:
               summary: posts/stats tips refused a write at its max
               runbook: docs/runbooks.md#tallybitoverflowrejections
+              runbook_url: http://localhost:8080/_/console/#/runbooks/tallybitoverflowrejections
+              console_url: http://localhost:8080/_/console/#/layouts/posts/stats
 
   - name: a restart alone is silent
     interval: 1m
@@ -103,6 +107,8 @@ tests:
             exp_annotations:
               summary: posts/stats likes has reached 80% of its max
               runbook: docs/runbooks.md#tallybitcounternearcap
+              runbook_url: http://localhost:8080/_/console/#/runbooks/tallybitcounternearcap
+              console_url: http://localhost:8080/_/console/#/layouts/posts/stats
       - eval_time: 20m
         alertname: TallybitDaySliceCapped
         exp_alerts: &slice_capped
@@ -110,6 +116,8 @@ tests:
             exp_annotations:
               summary: The history of posts/stats likes lost a change
               runbook: docs/runbooks.md#tallybitdayslicecapped
+              runbook_url: http://localhost:8080/_/console/#/runbooks/tallybitdayslicecapped
+              console_url: http://localhost:8080/_/console/#/layouts/posts/stats
       - { eval_time: 36m, alertname: TallybitOverflowRejections, exp_alerts: [] }
       - { eval_time: 36m, alertname: TallybitCounterNearCap, exp_alerts: [] }
       - { eval_time: 36m, alertname: TallybitDaySliceCapped, exp_alerts: [] }
@@ -187,3 +195,5 @@ tests:
             exp_annotations:
               summary: posts/stats score lost a change at its min
               runbook: docs/runbooks.md#tallybitcountercapped
+              runbook_url: http://localhost:8080/_/console/#/runbooks/tallybitcountercapped
+              console_url: http://localhost:8080/_/console/#/layouts/posts/stats

@@ -20,6 +20,8 @@ tests:
             exp_annotations:
               summary: a does not answer
               runbook: docs/runbooks.md#tallybitdown
+              runbook_url: http://localhost:8080/_/console/#/runbooks/tallybitdown
+              console_url: http://localhost:8080/_/console/#/
 
   - name: the loss of the last instance fires
     interval: 1m
@@ -36,6 +38,8 @@ tests:
             exp_annotations:
               summary: Prometheus sees no instance of tallybit
               runbook: docs/runbooks.md#tallybitabsent
+              runbook_url: http://localhost:8080/_/console/#/runbooks/tallybitabsent
+              console_url: http://localhost:8080/_/console/#/
 
   - name: server errors fire however many probes succeed, and refusals do not
     interval: 1m
@@ -58,6 +62,8 @@ tests:
             exp_annotations:
               summary: 10% of requests fail
               runbook: docs/runbooks.md#tallybiterrors
+              runbook_url: http://localhost:8080/_/console/#/runbooks/tallybiterrors
+              console_url: http://localhost:8080/_/console/#/
 
   - name: one 504 fires, and a 503 does not
     interval: 1m
@@ -75,6 +81,8 @@ tests:
             exp_annotations:
               summary: Some callers were not told whether their write happened
               runbook: docs/runbooks.md#tallybitoutcomeunknown
+              runbook_url: http://localhost:8080/_/console/#/runbooks/tallybitoutcomeunknown
+              console_url: http://localhost:8080/_/console/#/
       - { eval_time: 12m, alertname: TallybitOutcomeUnknown, exp_alerts: [] }
 
   - name: a full queue fires, and other failures do not
@@ -93,6 +101,8 @@ tests:
             exp_annotations:
               summary: a refuses requests, because its queue for Redis is full
               runbook: docs/runbooks.md#tallybitoverloaded
+              runbook_url: http://localhost:8080/_/console/#/runbooks/tallybitoverloaded
+              console_url: http://localhost:8080/_/console/#/
       - { eval_time: 12m, alertname: TallybitOverloaded, exp_alerts: [] }
 
   - name: lasting slowness fires, and long queries do not
@@ -126,6 +136,8 @@ tests:
             exp_annotations:
               summary: More than 1% of requests take over 250 ms
               runbook: docs/runbooks.md#tallybitslow
+              runbook_url: http://localhost:8080/_/console/#/runbooks/tallybitslow
+              console_url: http://localhost:8080/_/console/#/
 
   - name: a hit let through uncounted fires, and a denied one does not
     interval: 1m
@@ -143,6 +155,8 @@ tests:
             exp_annotations:
               summary: The policy login lets hits through uncounted
               runbook: docs/runbooks.md#tallybitlimitsdegraded
+              runbook_url: http://localhost:8080/_/console/#/runbooks/tallybitlimitsdegraded
+              console_url: http://localhost:8080/_/console/#/limits
       - { eval_time: 12m, alertname: TallybitLimitsDegraded, exp_alerts: [] }
 
   - name: a config file that stays bad fires, and one that is soon mended does not
@@ -160,4 +174,6 @@ tests:
             exp_annotations:
               summary: a refused its config file, and keeps the old one
               runbook: docs/runbooks.md#tallybitconfigrefused
+              runbook_url: http://localhost:8080/_/console/#/runbooks/tallybitconfigrefused
+              console_url: http://localhost:8080/_/console/#/
       - { eval_time: 6m, alertname: TallybitConfigRefused, exp_alerts: [] }

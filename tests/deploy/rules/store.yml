@@ -16,6 +16,8 @@ tests:
             exp_annotations:
               summary: a cannot reach Redis
               runbook: docs/runbooks.md#tallybitredisdown
+              runbook_url: http://localhost:8080/_/console/#/runbooks/tallybitredisdown
+              console_url: http://localhost:8080/_/console/#/
       - { eval_time: 6m, alertname: TallybitRedisDown, exp_alerts: [] }
 
   - name: memory that stays high fires, and a peak does not
@@ -33,6 +35,8 @@ tests:
             exp_annotations:
               summary: Redis uses 90% of maxmemory
               runbook: docs/runbooks.md#tallybitredismemoryhigh
+              runbook_url: http://localhost:8080/_/console/#/runbooks/tallybitredismemoryhigh
+              console_url: http://localhost:8080/_/console/#/
 
   - name: a write refused for memory fires, and other failures do not
     interval: 1m
@@ -50,6 +54,8 @@ tests:
             exp_annotations:
               summary: Redis is full, and refuses writes
               runbook: docs/runbooks.md#tallybitredisfull
+              runbook_url: http://localhost:8080/_/console/#/runbooks/tallybitredisfull
+              console_url: http://localhost:8080/_/console/#/
       - { eval_time: 12m, alertname: TallybitRedisFull, exp_alerts: [] }
 
   - name: an eviction policy fires at once
@@ -69,6 +75,8 @@ tests:
             exp_annotations:
               summary: Redis may evict keys, which zeroes counters and limits
               runbook: docs/runbooks.md#tallybitredisevicting
+              runbook_url: http://localhost:8080/_/console/#/runbooks/tallybitredisevicting
+              console_url: http://localhost:8080/_/console/#/
       - { eval_time: 2m, alertname: TallybitRedisEvicting, exp_alerts: [] }
 
   - name: one unreadable record fires
@@ -85,4 +93,6 @@ tests:
             exp_annotations:
               summary: A key of posts/stats holds foreign or damaged bytes
               runbook: docs/runbooks.md#tallybitunreadablerecords
+              runbook_url: http://localhost:8080/_/console/#/runbooks/tallybitunreadablerecords
+              console_url: http://localhost:8080/_/console/#/layouts/posts/stats
       - { eval_time: 36m, alertname: TallybitUnreadableRecords, exp_alerts: [] }

@@ -1,0 +1,134 @@
+// The first page: Redis's health, the layouts, what is capped, and who is throttled.
+
+import { addressOf, callForText, get, getLayouts, getPolicies, recordPath } from "./api.js";
+import { box, element, link } from "./dom.js";
+import { count, labels, number, percent } from "./format.js";
+import { cappedRecords, describeLayout } from "./layout.js";
+import { throttledIds } from "./limits.js";
+import { card, commands, later, note, table } from "./parts.js";
+import { layoutHref } from "./routes.js";
+
+const ROWS_SHOWN = 8;
+/** With more layouts than this, the site is not new. */
+const NEW_SITE_LAYOUTS_MAX = 8;
+
+/** @returns {Promise<View>} */
+export async function overview() {
+  // The health comes first even if no layout can be read, since it says why.
+  const layouts = getLayouts();
+  await layouts.catch((error) => {
+    if (error.status === 401) throw error;
+  });
+  const runbook = link("#/runbooks/tallybitcountercapped", "Runbook");
+  const body = [
+    later(health),
+    later(() => layouts.then(firstSteps).catch(() => null)),
+    card(
+      "Layouts",
+      later(async () => layoutTable(await getLayouts())),
+    ),
+    box(
+      "pair",
+      card(
+        "Capped",
+        later(() => cappedRecords(ROWS_SHOWN)),
+        runbook,
+      ),
+      card(
+        "Throttled",
+        later(async () => throttledIds(await getPolicies(), ROWS_SHOWN)),
+        link("#/limits", "All limits"),
+      ),
+    ),
+  ];
+  return { title: "Overview", body };
+}
+
+/**
+ * @param {string} label
+ * @param {string} value
+ * @param {string} remark
+ * @param {string} [tone]
+ */
+function tile(label, value, remark, tone = "") {
+  return box(
+    `tile ${tone}`,
+    element("span", {}, label),
+    element("strong", {}, value),
+    element("span", {}, remark),
+  );
+}
+
+async function health() {
+  const metrics = await callForText("GET", "metrics");
+  /** @param {string} name Gives NaN for a gauge that is not known. */
+  const gauge = (name) => Number(new RegExp(`^tallybit_${name} (\\S+)$`, "m").exec(metrics)?.[1]);
+  const isUp = gauge("redis_up") === 1;
+  const waiting = gauge("redis_queue_depth");
+  return box(
+    "tiles",
+    isUp
+      ? tile("Redis", "Up", "Every primary answers", "good")
+      : tile("Redis", "Down", "A primary does not answer", "bad"),
+    // Redis's last figures say nothing of it while it is down.
+    memoryTile(isUp ? gauge("redis_memory_used_ratio") : NaN),
+    evictionTile(isUp ? gauge("redis_evicting") : NaN),
+    tile(
+      "Waiting for Redis",
+      number(waiting),
+      `of ${number(gauge("redis_queue_capacity"))} on this instance`,
+    ),
+    gauge("config_valid") === 0 &&
+      tile("Config", "Refused", "The log says why; the old one stays", "bad"),
+  );
+}
+
+/** @param {number} ratio */
+function memoryTile(ratio) {
+  const HIGH = 0.8;
+  if (Number.isNaN(ratio)) return tile("Memory", "Unknown", "Redis does not say");
+  if (ratio === 0) return tile("Memory", "No limit", "maxmemory is not set");
+  return tile("Memory", percent(ratio), "of maxmemory", ratio >= HIGH ? "warn" : "");
+}
+
+/** @param {number} evicting */
+function evictionTile(evicting) {
+  if (Number.isNaN(evicting)) return tile("Eviction", "Unknown", "Redis does not say");
+  if (evicting === 1) return tile("Eviction", "On", "Counters could be zeroed", "bad");
+  return tile("Eviction", "Off", "No counter is dropped");
+}
+
+/** @param {Layout[]} layouts */
+function layoutTable(layouts) {
+  if (layouts.length === 0) return note("There is no layout that this token may read.");
+  const rows = layouts.map((layout) => [
+    link(layoutHref(layout.layout), element("b", {}, layout.layout)),
+    layout.fields ? count(layout.fields.length, "field") : count(layout.flags?.length ?? 0, "flag"),
+    describeLayout(layout),
+    number(layout.record_bytes),
+  ]);
+  return table(["Layout", "Holds", "Stored as", "#Bytes of values"], rows);
+}
+
+/**
+ * The commands that fill the console, if no layout has a record.
+ * @param {Layout[]} layouts
+ */
+async function firstSteps(layouts) {
+  if (layouts.length > NEW_SITE_LAYOUTS_MAX) return null;
+  const pages = await Promise.all(layouts.map(({ layout }) => get(`${layout}:list?limit=1`)));
+  if (pages.some(({ records, cursor }) => records.length > 0 || cursor)) return null;
+
+  const increments = layouts.flatMap((layout) => {
+    const [label] = (layout.fields ?? []).flatMap(labels);
+    return label ? [`curl -X POST ${addressOf(`${recordPath(layout, "1")}/${label}:incr`)}`] : [];
+  });
+  return card("Nothing is counted yet", [
+    note("Count something, use up a limit and mark an actor. Then refresh this page."),
+    commands(
+      ...increments,
+      `curl '${addressOf("ratelimit/alice?cost=100")}'; curl ${addressOf("ratelimit/alice")}`,
+      `curl -X PUT ${addressOf("events/view/actors/alice")}`,
+    ),
+  ]);
+}

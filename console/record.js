@@ -1,0 +1,177 @@
+// One record: its values against their caps, its days, its actors, and a correction.
+
+import { call, get, getPage, recordPath } from "./api.js";
+import { columnChart, meter } from "./charts.js";
+import { confirmChange } from "./dialogs.js";
+import { box, element } from "./dom.js";
+import { dayIn, labels, number } from "./format.js";
+import { badge, card, form, idText, input, later, note, pager, select, tabs } from "./parts.js";
+import { go, here, layoutHref } from "./routes.js";
+
+/** @type {Record<string, number>} How many days each kind of chart goes back, if they are kept. */
+const CHART_DAYS = { day: 30, week: 182, month: 365 };
+const PAGE_ACTORS = "100";
+const SET = "Set it to";
+const ADD = "Add";
+
+/**
+ * @param {Layout} layout
+ * @param {Field[]} fields
+ * @param {string} id
+ * @param {URLSearchParams} query
+ * @returns {View}
+ */
+export function recordView(layout, fields, id, query) {
+  const path = recordPath(layout, id);
+  const all = fields.flatMap(labels);
+  const label = query.get("field") ?? all[0] ?? "";
+
+  const chooser = select("Field", "field", all, label);
+  chooser.addEventListener("change", ({ target }) => {
+    go(here({ field: /** @type {HTMLSelectElement} */ (target).value, actors: null }));
+  });
+  const body = [
+    card(
+      layout.total ? "Values" : "Today's values",
+      later(() => meters(fields, path)),
+    ),
+    box("toolbar", chooser),
+    layout.daily && historyCard(layout.layout, layout.daily, id, label, query.get("by") ?? "day"),
+    box(
+      "pair",
+      layout.total &&
+        card(
+          `Actors in ${label}`,
+          later(() => actors(path, label, query.get("actors"))),
+        ),
+      card(`Correct ${label}`, correction(layout, path, id, label)),
+    ),
+  ];
+  return {
+    title: id,
+    trail: [
+      ["Overview", "#/"],
+      [layout.layout, layoutHref(layout.layout)],
+    ],
+    body,
+  };
+}
+
+/**
+ * @param {Field[]} fields
+ * @param {string} path
+ */
+async function meters(fields, path) {
+  /** @type {{exists: boolean, values: Values}} */
+  const { exists, values } = await get(path);
+  const all = fields.flatMap((field) => {
+    const names = labels(field);
+    return [values[field.name] ?? []].flat().map((value, index) => {
+      const bound = BigInt(value) < 0n ? field.min : field.max;
+      const isWatched = field.alert && field.overflow !== "wrap";
+      const remark = isWatched && BigInt(value) === BigInt(bound) && badge("At its cap", "bad");
+      return meter(names[index], value, bound, { isWatched, remark });
+    });
+  });
+  return [
+    !exists &&
+      note(badge("Never written", "warn"), " No record has this id, so it reads as zeros."),
+    box("meters", all),
+  ];
+}
+
+/**
+ * @param {string} layout
+ * @param {{zone: string, keep_days: number}} daily
+ * @param {string} id
+ * @param {string} label
+ * @param {string} by
+ */
+function historyCard(layout, { zone, keep_days }, id, label, by) {
+  const chart = later(async () => {
+    const from = dayIn(zone, Math.min(CHART_DAYS[by] ?? 1, keep_days) - 1);
+    /** @type {{periods: {from: string, to: string, values: Record<string, Int> | null}[]}} */
+    const { periods } = await call("POST", `${layout}:batchHistory`, {
+      ids: [id],
+      fields: [label],
+      from,
+      by,
+      sum: true,
+    });
+    const points = periods.map(({ from, to, values }) => ({
+      label: from === to ? from : `${from} to ${to}`,
+      value: Object.values(values ?? {})[0] ?? null,
+    }));
+    const cut = by === "day" ? "" : ` The first and the last ${by} may be partial.`;
+    return [
+      columnChart(label, points, [from, periods.at(-1)?.to ?? ""]),
+      note(`Net change, by the days of ${zone}.${cut}`),
+    ];
+  });
+  const groupings = Object.keys(CHART_DAYS);
+  return card(
+    `${label} by ${by}`,
+    chart,
+    tabs(groupings.map((name) => [name, here({ by: name }), name === by])),
+  );
+}
+
+/**
+ * @param {string} path
+ * @param {string} label
+ * @param {string | null} cursor
+ */
+async function actors(path, label, cursor) {
+  const page = await getPage(`${path}/${encodeURIComponent(label)}/actors`, "actors", {
+    limit: PAGE_ACTORS,
+    cursor,
+  });
+  const items = page.items.map((actor) => element("li", {}, idText(actor)));
+  const nobody = cursor || page.cursor ? "This page has no actor." : "No actor is counted here.";
+  return [
+    items.length > 0 ? element("ul", { class: "chips" }, items) : note(nobody),
+    pager("actors", !cursor, page.cursor),
+  ];
+}
+
+/**
+ * @param {Layout} layout
+ * @param {string} path
+ * @param {string} id
+ * @param {string} label
+ */
+function correction(layout, path, id, label) {
+  const controls = [
+    select("Change", "change", [ADD, SET]),
+    input("Amount", "amount", {
+      required: true,
+      pattern: "-?[0-9]{1,19}",
+      title: "A whole number, such as 12 or -3",
+    }),
+  ];
+  const fieldPath = `${path}/${encodeURIComponent(label)}`;
+  const correcting = form(controls, "Correct", (valueOf) => {
+    // It stays text all the way, so that a 64-bit value is exact.
+    const amount = valueOf("amount");
+    const isSet = valueOf("change") === SET;
+    const question = isSet
+      ? [`Set ${label} of `, idText(id), ` to ${number(amount)}.`]
+      : [`Add ${number(amount)} to ${label} of `, idText(id), "."];
+    confirmChange("Correct", question, async () => {
+      const sending = isSet
+        ? call("PUT", fieldPath, { value: amount })
+        : call("POST", `${fieldPath}:incr`, { by: amount });
+      const { previous, value, outcome } = await sending;
+      const loss = outcome === "applied" ? "" : ` The change ${outcome} at a bound.`;
+      return `${label} went from ${number(previous)} to ${number(value)}.${loss}`;
+    });
+  });
+  const hasBoth = layout.daily && layout.total;
+  return [
+    correcting,
+    hasBoth &&
+      note(
+        "Adding also changes today's slice, and may be negative. Setting leaves the days as they are.",
+      ),
+  ];
+}

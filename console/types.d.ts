@@ -1,0 +1,90 @@
+// The parts of the service's replies that the console reads.
+
+/** An exact integer. One of 16 digits or more comes as text: see `parseExactly` in api.js. */
+type Int = number | string;
+type Values = Record<string, Int | Int[]>;
+type Content = Node | string | null | undefined | false | Content[];
+
+interface Field {
+  name: string;
+  type: string;
+  overflow: string;
+  min: Int;
+  max: Int;
+  len: number | null;
+  alert: boolean;
+  ranked: boolean;
+}
+
+interface Layout {
+  layout: string;
+  version: number;
+  ids: string;
+  total: boolean;
+  daily: { zone: string; keep_days: number } | null;
+  ttl_seconds: number | null;
+  storage: string;
+  record_bytes: number;
+  fields?: Field[];
+  flags?: string[];
+  retired?: string[];
+}
+
+/** A damaged record has a `detail` and no values. */
+interface ListedRecord {
+  id?: string;
+  values?: Values;
+  flags?: string[];
+  detail?: string;
+}
+
+interface CapEvent {
+  layout: string;
+  field: string;
+  index?: number;
+  id: string;
+  bound: string;
+  at: string;
+}
+
+interface Policy {
+  name: string;
+  windows: { limit: Int; seconds?: number; period?: string }[];
+  concurrent?: Int;
+  zone: string;
+  tiers: Record<string, Int[]>;
+  block_seconds?: number;
+  shadow: boolean;
+  on_store_failure: string;
+  hash_ids: boolean;
+  gate?: object;
+}
+
+interface Usage {
+  limit: Int;
+  used: Int;
+}
+
+interface WindowState extends Usage {
+  seconds: number;
+  period?: string;
+  resets_at?: string;
+  buckets: Int[];
+}
+
+interface LimiterState {
+  id: string;
+  windows: WindowState[];
+  concurrent?: Usage;
+  exempt?: boolean;
+  blocked_ms?: number;
+}
+
+/** What a view gives the page. */
+interface View {
+  title: string;
+  /** The links that lead to it. */
+  trail?: [name: string, href: string][];
+  subtitle?: Content;
+  body: Content;
+}
