@@ -7,6 +7,7 @@
 --        place        the record's place in a shared key
 --        idempotency  for records/marker
 --        force        whether to delete a key of no known version
+--        spare_total  whether to leave the total as it is
 -- Reply  {"deleted"} | {"replayed", "deleted", ""} | {"mismatch"}
 --        | {"stale"}  the key is of no known version, which may have slices that are not named
 
@@ -42,7 +43,7 @@ local remembered = idempotency and marker.recall(marker_key, idempotency)
 if remembered then
   return remembered
 end
-if not delete_total() then
+if not arguments.spare_total and not delete_total() then
   return { "stale" }
 end
 redis.call("UNLINK", actors_key)

@@ -9,8 +9,8 @@ use clap::{ArgGroup, Args, ValueEnum};
 use super::shared::Shared;
 use super::terminal::Terminal;
 use crate::jobs::import::{
-    ImportJob, ImportMode, ImportReport, ImportSource, ImportStart, ImportTarget, KeyPattern,
-    RowCounts,
+    Dialect, ImportJob, ImportMode, ImportReport, ImportSource, ImportStart, ImportTarget,
+    KeyPattern, Mapping, RowCounts,
 };
 use crate::store::Store;
 
@@ -29,6 +29,12 @@ pub struct Import {
     /// The keys to adopt, with `*` for the id, such as 'post:*:stats'
     #[arg(long = "match", value_name = "PATTERN", conflicts_with = "file")]
     pattern: Option<KeyPattern>,
+    /// Read a CSV column as a field, `id` or `day`, and skip unknown columns. May be repeated
+    #[arg(long = "map", value_name = "HEADING=FIELD", conflicts_with = "from_redis")]
+    mappings: Vec<Mapping>,
+    /// How days are written, such as %d/%m/%Y
+    #[arg(long, value_name = "FORMAT", conflicts_with = "from_redis")]
+    date_format: Option<String>,
     #[arg(long, value_enum, default_value_t = ModeFlag::Set)]
     mode: ModeFlag,
     /// With `--mode add`, add a source that has been added before
@@ -43,6 +49,8 @@ pub struct Import {
 enum ModeFlag {
     /// Overwrite the fields that are present
     Set,
+    /// Make each record exactly what the source says: total, days and actors
+    Replace,
     /// Add to the live values, once
     Add,
 }
@@ -66,8 +74,11 @@ impl Import {
 
     fn mode(&self) -> anyhow::Result<ImportMode> {
         match self.mode {
-            ModeFlag::Set if self.again => bail!("--again goes with --mode add"),
+            ModeFlag::Set | ModeFlag::Replace if self.again => {
+                bail!("--again goes with --mode add")
+            }
             ModeFlag::Set => Ok(ImportMode::Set),
+            ModeFlag::Replace => Ok(ImportMode::Replace),
             ModeFlag::Add if self.again => Ok(ImportMode::AddAgain),
             ModeFlag::Add => Ok(ImportMode::Add),
         }
@@ -95,7 +106,9 @@ impl Import {
     ) -> anyhow::Result<ImportReport> {
         let terminal = Terminal::new();
         let target = ImportTarget::find(store, &self.layout, || shared.layouts()).await?;
-        let job = ImportJob::check(store, target, source, mode, &terminal).await?;
+        let dialect =
+            Dialect { mappings: &self.mappings, date_format: self.date_format.as_deref() };
+        let job = ImportJob::check(store, target, source, mode, dialect, &terminal).await?;
         if self.dry_run {
             return job.dry_run().await;
         }

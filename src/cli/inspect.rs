@@ -6,6 +6,7 @@ use anyhow::ensure;
 use clap::Args;
 
 use super::shared::Shared;
+use crate::domain::calendar::Day;
 use crate::domain::cells::Part;
 use crate::domain::codec::{Unreadable, Values};
 use crate::domain::id::Id;
@@ -18,6 +19,9 @@ pub struct Inspect {
     layout: String,
     #[arg(allow_negative_numbers = true)]
     id: String,
+    /// Show each day slice, and not only their sums
+    #[arg(long)]
+    days: bool,
 }
 
 impl Inspect {
@@ -35,13 +39,49 @@ impl Inspect {
         if keys.is_empty() {
             writeln!(out, "The record does not exist: it has no keys.")?;
         }
+        let mut slices = Vec::new();
         for key in &keys {
-            print_key(out, key)?;
+            match readable_slice(key).filter(|_| !self.days) {
+                Some(slice) => slices.push(slice),
+                None => print_key(out, key)?,
+            }
         }
+        print_sums(out, &slices)?;
         let unreadable = keys.iter().filter(|key| key.is_unreadable()).count();
         ensure!(unreadable == 0, "{unreadable} of the record's keys cannot be read");
         Ok(())
     }
+}
+
+fn readable_slice(report: &KeyReport) -> Option<(Day, &Values)> {
+    let KeyContents::Values(StoredValues { values: Ok(Some(values)), .. }) = &report.contents
+    else {
+        return None;
+    };
+    Some((report.day?, values))
+}
+
+fn print_sums(out: &mut impl Write, slices: &[(Day, &Values)]) -> io::Result<()> {
+    let (Some((first, values)), Some((last, _))) = (slices.first(), slices.last()) else {
+        return Ok(());
+    };
+    writeln!(
+        out,
+        "\nday slices: {}, from {first} to {last}. These are their sums; --days shows each",
+        slices.len()
+    )?;
+    for field in values.layout.fields.iter().filter(|field| field.has_history) {
+        let sum_of = |element| {
+            slices
+                .iter()
+                .filter_map(|(_, values)| values.get(element))
+                .map(i128::from)
+                .sum::<i128>()
+        };
+        let sums: Vec<_> = field.elements().map(|element| sum_of(element).to_string()).collect();
+        writeln!(out, "  {} = {}", field.name, sums.join(" "))?;
+    }
+    Ok(())
 }
 
 fn print_key(out: &mut impl Write, report: &KeyReport) -> io::Result<()> {

@@ -71,6 +71,9 @@ fn describe(warning: Warning) -> String {
         Warning::SkippedTitle { line, quoted_text } => {
             format!("line {line} is above the header, and is skipped as a title: {quoted_text}")
         }
+        Warning::SkippedColumns { quoted_titles } => {
+            format!("columns that are skipped: {quoted_titles}")
+        }
         Warning::LostWrite { line: Some(line), row, cause } => {
             format!("line {line}, {row}: {cause}")
         }

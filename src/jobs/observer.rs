@@ -31,6 +31,8 @@ pub enum Extent {
 pub enum Warning<'a> {
     /// A line above a CSV file's header is not imported.
     SkippedTitle { line: u64, quoted_text: &'a str },
+    /// With `--map`, these columns match no field.
+    SkippedColumns { quoted_titles: &'a str },
     /// An imported row was not applied in full. A row from a source Redis has no line.
     LostWrite { line: Option<u64>, row: &'a str, cause: &'a str },
     /// Something stored is left out of an export or a ranking.

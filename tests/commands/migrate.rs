@@ -188,6 +188,22 @@ fn forget_spares_records_unless_told_and_running_instances_follow() {
 }
 
 #[test]
+fn inspect_sums_up_the_days_unless_asked_for_each() {
+    let redis = Redis::start();
+    let project = project(&redis, &[&layout("t/r", 1, &daily(90), &["a u8 sat", "b i16 sat"])]);
+    let rows = (-89..=0).map(|offset| format!("1,{},200,-1\n", day(offset)));
+    project.write("days.csv", format!("id,day,a,b\n{}", rows.collect::<String>()));
+    project.run(&["import", "t/r", "days.csv"]).ok();
+
+    let printed = project.run(&["inspect", "t/r", "1"]).ok();
+    assert!(printed.contains(&format!("day slices: 90, from {} to {}.", day(-89), day(0))));
+    assert!(printed.ends_with("  a = 18000\n  b = -90\n"), "{printed}");
+    assert!(printed.lines().count() < 12, "{printed}");
+    let in_full = project.run(&["inspect", "t/r", "1", "--days"]).ok();
+    assert_eq!(in_full.matches("a = 200").count(), 90);
+}
+
+#[test]
 fn inspect_shows_keys_versions_bytes_and_values() {
     let redis = Redis::start();
     let project = project(
@@ -202,7 +218,7 @@ fn inspect_shows_keys_versions_bytes_and_values() {
     let (app, today) = (project.serve(), day(0));
     app.post("/t/1/r/a:incr?by=999").ok();
     app.call("PUT", "/t/1/r/h.1/actors/ann").ok();
-    let printed = project.run(&["inspect", "t/r", "1"]).ok();
+    let printed = project.run(&["inspect", "t/r", "1", "--days"]).ok();
     let parts = [
         "key: tb:t/r:{#0}\n  TTL: none\n  version: 1",
         "bytes: ff0001",

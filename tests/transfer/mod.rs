@@ -4,6 +4,8 @@ mod adding;
 mod adopting;
 mod bad_input;
 mod csv;
+mod other_tools;
+mod replacing;
 mod round_trip;
 
 use serde_json::Value;

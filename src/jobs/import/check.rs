@@ -9,7 +9,7 @@ use sha2::{Digest as _, Sha256};
 
 use super::identity::SourceIdentity;
 use super::report::RowCounts;
-use super::request::{ImportMode, ImportSource};
+use super::request::{Dialect, ImportMode, ImportSource};
 use super::{source_file, source_redis};
 use crate::clock::Clock;
 use crate::domain::digest::Digest;
@@ -27,6 +27,7 @@ pub struct CheckedSource {
 pub struct SourceChecker<'a> {
     pub lineage: &'a Lineage,
     pub mode: ImportMode,
+    pub dialect: Dialect<'a>,
     pub clock: &'a Clock,
     pub observer: &'a dyn Observer,
 }
@@ -67,19 +68,23 @@ impl SourceChecker<'_> {
     }
 
     fn check_text(&self, reader: impl Read, length: Option<u64>) -> anyhow::Result<CheckedSource> {
-        let duplicates = match self.mode {
-            ImportMode::Set => Duplicates::MustAgree,
-            ImportMode::Add | ImportMode::AddAgain => Duplicates::Sum,
-        };
+        let duplicates = if self.mode.adds() { Duplicates::Sum } else { Duplicates::MustAgree };
         let mut spool = Spool::new(self.lineage.latest(), duplicates);
-        source_file::read(&self.validator(), reader, length, &mut spool, self.observer)?;
+        source_file::read(
+            &self.validator(),
+            self.dialect.mappings,
+            reader,
+            length,
+            &mut spool,
+            self.observer,
+        )?;
         let summary = self.summarize(&mut spool)?;
         let identity = SourceIdentity::of_file(summary.content_digest);
         Ok(CheckedSource { spool, identity, counts: summary.counts })
     }
 
     fn validator(&self) -> RowValidator<'_> {
-        RowValidator::new(self.lineage, self.clock.now())
+        RowValidator::new(self.lineage, self.clock.now(), self.dialect.date_format)
     }
 
     /// This is the first pass over the sorted rows, so it also finds duplicates that disagree.

@@ -4,8 +4,9 @@ use anyhow::Context;
 
 use super::check::{CheckedSource, SourceChecker};
 use super::checkpoint::{self, Round};
+use super::replace::Replacer;
 use super::report::{ImportReport, ImportStart};
-use super::request::{ImportMode, ImportSource, ImportTarget};
+use super::request::{Dialect, ImportMode, ImportSource, ImportTarget};
 use super::write::write_rows;
 use crate::domain::lineage::LayoutFiles;
 use crate::jobs::observer::{Extent, Observer, Progress};
@@ -37,10 +38,16 @@ impl<'a> ImportJob<'a> {
         target: ImportTarget,
         source: ImportSource<'_>,
         mode: ImportMode,
+        dialect: Dialect<'_>,
         observer: &'a dyn Observer,
     ) -> anyhow::Result<Self> {
-        let checker =
-            SourceChecker { lineage: &target.lineage, mode, clock: &store.clock, observer };
+        let checker = SourceChecker {
+            lineage: &target.lineage,
+            mode,
+            dialect,
+            clock: &store.clock,
+            observer,
+        };
         let source = checker.check(source).await.context(NOTHING_IMPORTED)?;
         Ok(Self { store, observer, target, mode, source })
     }
@@ -70,7 +77,7 @@ impl<'a> ImportJob<'a> {
     }
 
     async fn expected_start(&self) -> anyhow::Result<ImportStart> {
-        if self.mode == ImportMode::Set {
+        if !self.mode.adds() {
             return Ok(ImportStart::Fresh);
         }
         let layout = self.target.lineage.latest();
@@ -81,7 +88,7 @@ impl<'a> ImportJob<'a> {
         let CheckedSource { spool, identity, counts } = &mut self.source;
         let lineage = &self.target.lineage;
         let round = match self.mode {
-            ImportMode::Set => None,
+            ImportMode::Set | ImportMode::Replace => None,
             mode => Some(Round::join(self.store, lineage.latest(), identity, mode).await?),
         };
         let start = round.as_ref().map_or(ImportStart::Fresh, Round::start);
@@ -89,9 +96,15 @@ impl<'a> ImportJob<'a> {
 
         let progress = Progress::start(self.observer, "writing", Extent::Known(counts.rows));
         let mut rows = spool.sorted_rows()?;
+        let mut replacer = (self.mode == ImportMode::Replace).then(Replacer::default);
         while start != ImportStart::Finished
-            && let Some(step) = next_step(&mut rows)?
+            && let Some(mut step) = next_step(&mut rows)?
         {
+            if let Some(replacer) = &mut replacer {
+                let losses = replacer.prepare(self.store, lineage, &mut step).await?;
+                losses.warn(self.observer);
+                report.losses += losses.count();
+            }
             let deadline = deadline();
             let unwritten = match &round {
                 Some(round) => round.claim(&step, deadline).await?,

@@ -8,6 +8,7 @@
 //! | `source_file` | Reads a file or a stream |
 //! | `source_redis`, `pattern`, `source_value` | Read another program's Redis |
 //! | `write`, `losses` | Write one step, and explain what did not apply |
+//! | `replace` | Removes from a record what the source does not have |
 //! | `identity`, `checkpoint` | Make sure that a source is added only once |
 
 mod check;
@@ -16,6 +17,7 @@ mod identity;
 mod job;
 mod losses;
 mod pattern;
+mod replace;
 mod report;
 mod request;
 mod source_file;
@@ -26,4 +28,5 @@ mod write;
 pub use self::job::ImportJob;
 pub use self::pattern::KeyPattern;
 pub use self::report::{ImportReport, ImportStart, RowCounts};
-pub use self::request::{ImportMode, ImportSource, ImportTarget};
+pub use self::request::{Dialect, ImportMode, ImportSource, ImportTarget};
+pub use crate::jobs::rows::csv::Mapping;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::pattern::KeyPattern;
 use crate::domain::lineage::{LayoutFiles, Lineage};
+use crate::jobs::rows::csv::Mapping;
 use crate::jobs::steps::{deadline, registered};
 use crate::redis::Options;
 use crate::store::Store;
@@ -14,10 +15,25 @@ use crate::store::Store;
 pub enum ImportMode {
     /// Overwrites the fields that are present.
     Set,
+    /// Makes each record exactly what the source says: total, days and actors.
+    Replace,
     /// Adds to the live values, unless the source has been added before.
     Add,
     /// Adds to the live values, even if the source has been added before.
     AddAgain,
+}
+
+impl ImportMode {
+    pub(super) fn adds(self) -> bool {
+        matches!(self, Self::Add | Self::AddAgain)
+    }
+}
+
+/// How a file spells what the layout knows otherwise.
+#[derive(Clone, Copy)]
+pub struct Dialect<'a> {
+    pub mappings: &'a [Mapping],
+    pub date_format: Option<&'a str>,
 }
 
 pub enum ImportSource<'a> {

@@ -2,11 +2,14 @@
 
 use std::io::{self, BufReader, Read};
 
+use anyhow::ensure;
+
 use crate::jobs::observer::{Extent, Observer, Progress};
 use crate::jobs::rows::{Lines, RowValidator, Spool, csv, ndjson};
 
 pub fn read(
     validator: &RowValidator,
+    mappings: &[csv::Mapping],
     reader: impl Read,
     length: Option<u64>,
     spool: &mut Spool,
@@ -19,9 +22,10 @@ pub fn read(
     match lines.peek() {
         None => Ok(()),
         Some(Ok(first)) if first.text.trim_start().starts_with('{') => {
+            ensure!(mappings.is_empty(), "--map is for the columns of CSV, and this is NDJSON");
             ndjson::read(validator, lines, spool)
         }
-        Some(_) => csv::read(validator, lines, spool, observer),
+        Some(_) => csv::read(validator, mappings, lines, spool, observer),
     }
 }
 

@@ -10,10 +10,12 @@
 //! | `spool`, `sorter` | Sort rows, and merge duplicates |
 //! | `csv`, `ndjson`, `lines` | The file formats |
 //! | `validator` | Checks ids, days and values against the layout |
+//! | `days` | The spellings of a day |
 //! | `retention` | Which days are still kept |
 //! | `messages` | Shows input and field names in errors |
 
 pub mod csv;
+mod days;
 mod lines;
 mod messages;
 pub mod ndjson;

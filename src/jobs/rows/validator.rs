@@ -4,6 +4,7 @@
 
 use jiff::Timestamp;
 
+use super::days::parse_day;
 use super::messages::quote;
 use crate::domain::bounds::EVENT_LEAD_MAX;
 use crate::domain::calendar::Day;
@@ -19,12 +20,13 @@ pub struct RowValidator<'a> {
     pub layout: &'a Layout,
     /// The latest day that may be written, or `None` if the layout has no days.
     last_day: Option<Day>,
+    date_format: Option<&'a str>,
 }
 
 impl<'a> RowValidator<'a> {
-    pub fn new(lineage: &'a Lineage, now: Timestamp) -> Self {
+    pub fn new(lineage: &'a Lineage, now: Timestamp, date_format: Option<&'a str>) -> Self {
         let last_day = lineage.zone().map(|zone| zone.day_of(now + EVENT_LEAD_MAX));
-        Self { layout: lineage.latest(), last_day }
+        Self { layout: lineage.latest(), last_day, date_format }
     }
 
     pub fn record(&self, id: &str) -> Result<RecordId, String> {
@@ -36,11 +38,11 @@ impl<'a> RowValidator<'a> {
         let Some(last_day) = self.last_day else {
             return Err(format!("{} has no `daily`", self.layout.name()));
         };
-        match text.parse() {
-            Ok(day) if day <= last_day => Ok(day),
-            Ok(day) => Err(format!("{day} has not begun in the layout's zone")),
-            Err(_) => Err(format!("{} is not a day: write YYYY-MM-DD", quote(text))),
+        let day = parse_day(text, self.date_format)?;
+        if day > last_day {
+            return Err(format!("{day} has not begun in the layout's zone"));
         }
+        Ok(day)
     }
 
     pub fn value(&self, element: Element, part: Part, text: &str) -> Result<i64, String> {

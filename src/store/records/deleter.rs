@@ -1,5 +1,6 @@
 //! Deletes one record, with its slices and its actors.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -8,6 +9,7 @@ use tokio::time::Instant;
 use super::placement::{self, Place, Shape};
 use super::protocol::MarkerArgument;
 use super::{offers, report};
+use crate::domain::calendar::Day;
 use crate::domain::codec::Unreadable;
 use crate::domain::digest::Digest;
 use crate::domain::layout::RecordId;
@@ -28,6 +30,13 @@ pub enum Deletion {
     Mismatch,
 }
 
+/// The parts of a record that stay.
+#[derive(Default)]
+pub struct Spared {
+    pub total: bool,
+    pub days: BTreeSet<Day>,
+}
+
 /// What to do with a total that is of no version that this instance knows.
 #[derive(PartialEq)]
 enum IfUnknown {
@@ -42,6 +51,7 @@ struct DeleteArguments<'a> {
     place: Place<'a>,
     idempotency: Option<MarkerArgument>,
     force: bool,
+    spare_total: bool,
 }
 
 pub struct Deleter {
@@ -72,14 +82,38 @@ impl Deleter {
         idempotency_key: Option<IdempotencyKey>,
         deadline: Instant,
     ) -> Result<Deletion> {
+        self.remove(lineage, record, idempotency_key, &Spared::default(), deadline).await
+    }
+
+    /// Deletes all of the record but what is `spared`.
+    pub async fn clear(
+        &self,
+        lineage: &Lineage,
+        record: &RecordId,
+        spared: &Spared,
+        deadline: Instant,
+    ) -> Result<()> {
+        self.remove(lineage, record, None, spared, deadline).await.map(drop)
+    }
+
+    async fn remove(
+        &self,
+        lineage: &Lineage,
+        record: &RecordId,
+        idempotency_key: Option<IdempotencyKey>,
+        spared: &Spared,
+        deadline: Instant,
+    ) -> Result<Deletion> {
         let _admission = self.context.redis.admit(Workload::Writes, 1)?;
-        let first_try = self.send(lineage, record, idempotency_key, IfUnknown::Stop, deadline);
+        let first_try =
+            self.send(lineage, record, idempotency_key, spared, IfUnknown::Stop, deadline);
         if let Some(deletion) = first_try.await? {
             return Ok(deletion);
         }
         // A newer version may keep more days, whose slices have to be named too.
         let lineage = self.registry.renew(lineage, deadline).await?;
-        let second_try = self.send(&lineage, record, idempotency_key, IfUnknown::Delete, deadline);
+        let second_try =
+            self.send(&lineage, record, idempotency_key, spared, IfUnknown::Delete, deadline);
         second_try
             .await?
             .ok_or_else(|| report::unreadable(&lineage, record, &Unreadable::Malformed))
@@ -91,6 +125,7 @@ impl Deleter {
         lineage: &Lineage,
         record: &RecordId,
         idempotency_key: Option<IdempotencyKey>,
+        spared: &Spared,
         if_unknown: IfUnknown,
         deadline: Instant,
     ) -> Result<Option<Deletion>> {
@@ -99,7 +134,8 @@ impl Deleter {
         let mut names = vec![keys.total().to_owned()];
         names.extend(idempotency_key.map(|idempotency_key| keys.marker(idempotency_key.key)));
         names.push(keys.actors());
-        names.extend(lineage.possible_days(clock.now()).into_iter().map(|day| keys.slice(day)));
+        let days = lineage.possible_days(clock.now()).into_iter();
+        names.extend(days.filter(|day| !spared.days.contains(day)).map(|day| keys.slice(day)));
 
         let placement = placement::of(lineage.latest());
         let call = redis.script(&RECORD_DELETE, &names).packed(&DeleteArguments {
@@ -107,6 +143,7 @@ impl Deleter {
             place: placement.place(record),
             idempotency: idempotency_key.map(|key| MarkerArgument::new(key, Digest::of("delete"))),
             force: if_unknown == IfUnknown::Delete,
+            spare_total: spared.total,
         });
         let reply = redis.call(Access::Write, call, deadline).await?;
         offers::after_delete(&self.rankings, lineage, clock.now());

@@ -6,6 +6,7 @@ use redis::Value;
 use tokio::time::Instant;
 
 use super::placement::{self, Address};
+use crate::domain::calendar::Day;
 use crate::domain::cells::Part;
 use crate::domain::codec::{self, Unreadable, Values};
 use crate::domain::layout::{Layout, RecordId};
@@ -21,6 +22,8 @@ const NO_SUCH_KEY: i64 = -2;
 pub struct KeyReport {
     /// Such as "total" or "slice of 2030-01-31".
     pub title: String,
+    /// For a slice.
+    pub day: Option<Day>,
     pub key: String,
     /// `None` if the key never expires.
     pub ttl_seconds: Option<u64>,
@@ -56,6 +59,7 @@ pub struct StoredValues {
 /// A key that the record may have.
 struct Candidate {
     title: String,
+    day: Option<Day>,
     key: String,
     /// `None` for the key of actors.
     values: Option<(Part, Address)>,
@@ -104,6 +108,7 @@ impl Inspector {
             };
             reports.push(KeyReport {
                 title: candidate.title,
+                day: candidate.day,
                 key: candidate.key,
                 ttl_seconds: ttl.try_into().ok(),
                 contents,
@@ -119,13 +124,18 @@ impl Inspector {
         let values = |title, day| {
             let key = keys.values(day);
             let address = placement.container().address(key.clone(), record);
-            Candidate { title, key, values: Some((Part::of(day), address)) }
+            Candidate { title, day, key, values: Some((Part::of(day), address)) }
         };
         let mut candidates = vec![values(placement.total_title(record), None)];
         for day in lineage.possible_days(self.context.clock.now()) {
             candidates.push(values(format!("slice of {day}"), Some(day)));
         }
-        candidates.push(Candidate { title: "actors".to_owned(), key: keys.actors(), values: None });
+        candidates.push(Candidate {
+            title: "actors".to_owned(),
+            day: None,
+            key: keys.actors(),
+            values: None,
+        });
         candidates
     }
 }

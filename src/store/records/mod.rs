@@ -40,7 +40,7 @@ use self::actors::RecordActors;
 pub use self::buckets::BucketCursor;
 use self::buckets::BucketWalker;
 use self::deleter::Deleter;
-pub use self::deleter::Deletion;
+pub use self::deleter::{Deletion, Spared};
 pub use self::grid::Grid;
 pub use self::hash_page::HashPosition;
 use self::inspector::Inspector;

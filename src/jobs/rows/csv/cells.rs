@@ -37,6 +37,7 @@ pub fn to_row(
         match header.columns[position] {
             Column::Id => record = Some(record_id(validator, cell).map_err(at_column)?),
             Column::Day => subject = Subject::Day(validator.day(text).map_err(at_column)?),
+            Column::Skipped => {}
             Column::Value(_) | Column::Unnamed if text.is_empty() => {}
             Column::Value(element) => {
                 let value = validator.value(element, part, text).map_err(at_column)?;

@@ -3,7 +3,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `read`, `write` | Whole files |
-//! | `header` | What each column holds |
+//! | `header`, `mapping` | What each column holds, by its heading or by `--map` |
 //! | `cells` | Turns one line's cells into a row |
 //! | `error_value` | Recognizes a spreadsheet's error values, such as `#NAME?` |
 //! | `id` | Keeps spreadsheets from altering ids |
@@ -13,9 +13,11 @@ mod cells;
 mod error_value;
 mod header;
 mod id;
+mod mapping;
 mod read;
 mod split;
 mod write;
 
+pub use self::mapping::Mapping;
 pub use self::read::read;
 pub use self::write::write;

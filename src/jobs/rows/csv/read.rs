@@ -3,9 +3,9 @@
 use anyhow::{anyhow, bail};
 
 use super::cells;
-use super::header::{Column, Header};
+use super::header::{Column, Header, Headings};
+use super::mapping::Mapping;
 use super::split::Splitter;
-use crate::domain::layout::Layout;
 use crate::jobs::observer::{Observer, Warning};
 use crate::jobs::rows::lines::Line;
 use crate::jobs::rows::messages::quote;
@@ -25,18 +25,25 @@ struct Table {
 
 enum HeaderMatch {
     Found(Box<Table>),
-    /// The line names `id` but no field. Its error is the best one to give if no header follows.
+    /// The line names `id` or a field, but not both. Its error is the best one to give if no header
+    /// follows.
     NearMiss(anyhow::Error),
     NotAHeader,
 }
 
 pub fn read(
     validator: &RowValidator,
+    mappings: &[Mapping],
     mut lines: impl Iterator<Item = anyhow::Result<Line>>,
     spool: &mut Spool,
     observer: &dyn Observer,
 ) -> anyhow::Result<()> {
-    let mut table = find_header(validator, &mut lines, observer)?;
+    let headings = Headings::new(validator.layout, mappings).map_err(anyhow::Error::msg)?;
+    let mut table = find_header(validator, &headings, &mut lines, observer)?;
+    let skipped: Vec<_> = table.header.skipped_titles().map(quote).collect();
+    if !skipped.is_empty() {
+        observer.warn(Warning::SkippedColumns { quoted_titles: &skipped.join(", ") });
+    }
     for line in lines {
         let Line { number, text } = line?;
         let cells = table.splitter.split(&text)?;
@@ -52,6 +59,7 @@ pub fn read(
 /// The header is the first line that names `id` and a field, and it decides the delimiter.
 fn find_header(
     validator: &RowValidator,
+    headings: &Headings,
     lines: impl Iterator<Item = anyhow::Result<Line>>,
     observer: &dyn Observer,
 ) -> anyhow::Result<Table> {
@@ -60,7 +68,7 @@ fn find_header(
     for line in lines {
         let line = line?;
         for delimiter in DELIMITERS {
-            match match_header(validator.layout, &line, delimiter)? {
+            match match_header(headings, &line, delimiter)? {
                 HeaderMatch::Found(mut table) => {
                     skip_titles(validator, &mut table, &lines_above, observer)?;
                     return Ok(*table);
@@ -81,23 +89,40 @@ fn find_header(
         return Err(error);
     }
     bail!(
-        "line {}, column 1: expected a JSON object on each line, or a CSV header with an `id` \
-         column and fields of {}, separated by commas, semicolons or tabs",
+        "line {}, column 1: expected a JSON object on each line, or a CSV header with fields of {}, \
+         separated by commas, semicolons or tabs; {}",
         lines_above.first().map_or(1, |line| line.number),
-        validator.layout.name()
+        validator.layout.name(),
+        no_id_column(headings)
     )
 }
 
+fn no_id_column(headings: &Headings) -> String {
+    match headings.id_source() {
+        Some(source) => format!("there is no column {}, which --map names as `id`", quote(source)),
+        None => "there is no `id` column: name the one that holds the ids with --map 'HEADING=id'"
+            .into(),
+    }
+}
+
 /// Fails if the line is clearly the header, but has a wrong column.
-fn match_header(layout: &Layout, line: &Line, delimiter: u8) -> anyhow::Result<HeaderMatch> {
+fn match_header(headings: &Headings, line: &Line, delimiter: u8) -> anyhow::Result<HeaderMatch> {
     let mut splitter = Splitter::new(delimiter);
     let titles = splitter.split(&line.text)?;
-    let known_columns = || titles.iter().filter_map(|title| Column::parse(layout, title).ok());
-    if !known_columns().any(|column| column == Column::Id) {
-        return Ok(HeaderMatch::NotAHeader);
-    }
+    let known_columns = || titles.iter().filter_map(|title| headings.column(title).ok());
     let names_a_field = known_columns().any(|column| column.is_value());
-    match Header::parse(layout, titles) {
+    if !known_columns().any(|column| column == Column::Id) {
+        let error = anyhow!("line {}, column 1: {}", line.number, no_id_column(headings));
+        // A title can be a field's name too, but it is a single cell.
+        let is_near_miss =
+            names_a_field && titles.iter().filter(|title| !title.is_empty()).count() > 1;
+        return Ok(if is_near_miss {
+            HeaderMatch::NearMiss(error)
+        } else {
+            HeaderMatch::NotAHeader
+        });
+    }
+    match Header::parse(headings, titles) {
         Ok(header) => {
             let table = Table { header, header_line: line.number, splitter };
             Ok(HeaderMatch::Found(Box::new(table)))

@@ -1,0 +1,85 @@
+//! `--mode replace`: removes from each record what the source does not have.
+//!
+//! A total that the source has is overwritten in one step, so no reader finds it missing meanwhile.
+
+use futures_util::future::join_all;
+
+use super::losses::StepLosses;
+use crate::domain::cells::Part;
+use crate::domain::layout::{Layout, RecordId};
+use crate::domain::lineage::Lineage;
+use crate::jobs::rows::{Row, Subject};
+use crate::jobs::steps::deadline;
+use crate::store::Store;
+use crate::store::error::Result;
+use crate::store::records::Spared;
+
+/// Each record names all its possible days, and live requests wait behind a pipeline.
+const RECORDS_PER_PIPELINE: usize = 32;
+
+#[derive(Default)]
+pub struct Replacer {
+    /// Its rows may go on in the next step, which must not clear it again.
+    last_record: Option<RecordId>,
+}
+
+impl Replacer {
+    /// Clears the records that begin in `step`, and makes its rows whole. It fails only if Redis does.
+    pub async fn prepare(
+        &mut self,
+        store: &Store,
+        lineage: &Lineage,
+        step: &mut [Row],
+    ) -> Result<StepLosses> {
+        for row in step.iter_mut() {
+            fill_with_zeros(lineage.latest(), row);
+        }
+        let records = step.chunk_by(|first, second| first.record == second.record);
+        let begun: Vec<_> =
+            records.filter(|rows| Some(&rows[0].record) != self.last_record.as_ref()).collect();
+        self.last_record = step.last().map(|row| row.record.clone());
+
+        let mut losses = StepLosses::default();
+        for group in begun.chunks(RECORDS_PER_PIPELINE) {
+            let clearing = group.iter().map(async |rows| {
+                store
+                    .records
+                    .deleter
+                    .clear(lineage, &rows[0].record, &spared(rows), deadline())
+                    .await
+            });
+            for (rows, result) in group.iter().zip(join_all(clearing).await) {
+                if let Err(error) = result {
+                    losses.note_error(&rows[0], error)?;
+                }
+            }
+        }
+        Ok(losses)
+    }
+}
+
+fn fill_with_zeros(layout: &Layout, row: &mut Row) {
+    let part = match row.subject {
+        Subject::Total => Part::Total,
+        Subject::Day(_) => Part::Slice,
+        Subject::Actor(_) => return,
+    };
+    let in_use = layout.fields.iter().filter(|field| !field.retired && field.cells(part).is_some());
+    row.values.extend(in_use.flat_map(|field| field.elements()).map(|element| (element, 0)));
+    // The sort is stable, so a value that the row had comes before its zero, and stays.
+    row.values.sort_by_key(|&(element, _)| element);
+    row.values.dedup_by_key(|(element, _)| *element);
+}
+
+/// The parts that `rows` are about to overwrite.
+fn spared(rows: &[Row]) -> Spared {
+    let mut spared = Spared::default();
+    for row in rows {
+        match row.subject {
+            Subject::Total => spared.total = true,
+            Subject::Day(day) => spared.days.extend([day]),
+            Subject::Actor(_) => {}
+        }
+    }
+    spared
+}
