@@ -70,7 +70,11 @@ package_of() {
   case $1:$2 in
     apt:cc) echo build-essential ;;
     apt:luacheck) echo lua-check ;;
-    brew:redis-server) echo redis ;;
+    apt:chromedriver) echo chromium-driver ;;
+    apt:node) echo nodejs ;;
+    apt:redis-cli) echo redis-tools ;;
+    brew:npm) echo node ;;
+    brew:redis-*) echo redis ;;
     *:promtool) echo prometheus ;;
     *) echo "$2" ;;
   esac

@@ -2,7 +2,9 @@
 
 mod api;
 mod audiences;
+mod clients;
 mod commands;
+mod console;
 mod deploy;
 mod envoy;
 mod faults;

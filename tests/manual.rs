@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{Client, Project, Redis, day, run, until};
+use crate::support::{Client, Project, Redis, day, free_port, run, until};
 
 fn page(name: &str) -> String {
     std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(name)).unwrap()
@@ -156,6 +156,71 @@ fn the_move_to_packed_storage_keeps_totals_days_and_actors() {
     app.call("PUT", "/posts/100/stats/likes/actors/ann").has(json!({ "changed": false }));
     assert_eq!(redis.keys("*posts/stats:{[^#]*"), [""; 0]);
     assert_eq!(redis.keys("trial:*{*"), [""; 0]);
+}
+
+/// Stops the Redis that a script has left running in `folder`.
+struct Daemon<'a> {
+    folder: &'a Path,
+}
+
+impl Drop for Daemon<'_> {
+    fn drop(&mut self) {
+        let pid_file = self.folder.join("redis.pid");
+        if let Ok(pid) = std::fs::read_to_string(&pid_file) {
+            run(Command::new("kill").args(["-KILL", pid.trim()]));
+        }
+    }
+}
+
+#[test]
+fn a_snapshot_restores_everything_or_chosen_records() {
+    let live = Redis::with(&["--repl-diskless-sync-delay", "0"]);
+    let project = Project::new(&live.url());
+    let app = project.serve();
+    let page = page("docs/backup.md");
+    let [snapshot, start, keep, copy] = blocks(&page, "sh")[..] else { panic!("four blocks") };
+    let second_port = free_port().to_string();
+    let follow = |block: &str| {
+        let script = block
+            .replace("6379", "LIVE")
+            .replace("6380", &second_port)
+            .replace("LIVE", &live.port.to_string())
+            .replace("localhost", "127.0.0.1")
+            .replace("redis-server", &format!("'{}' --bind 127.0.0.1", Redis::program()))
+            .replace("tallybit ", &format!("'{}' ", env!("CARGO_BIN_EXE_tallybit")));
+        run(Command::new("sh").args(["-ec", &script]).current_dir(project.path())).ok();
+    };
+    let answers = |app: &Client| {
+        let record = ["", ":history", "/likes/actors"];
+        record.map(|route| app.get(&format!("/posts/100/stats{route}")).ok())
+    };
+
+    app.call("PUT", "/posts/100/stats/likes/actors/ann").ok();
+    app.send("PUT", "/ratelimit/ann/override", json!({ "limits": [7] })).ok();
+    let saved = answers(&app);
+    follow(snapshot);
+    for post in [100, 1000] {
+        app.call("PUT", &format!("/posts/{post}/stats/likes/actors/bo")).ok();
+    }
+
+    let folder = project.path().join("restored");
+    let daemon = Daemon { folder: &folder };
+    for block in [start, keep, copy] {
+        follow(block);
+    }
+    assert_eq!(answers(&app), saved);
+    app.get("/posts/1000/stats/likes").has(json!({ "value": 1 }));
+
+    // Without the snapshot, only the append-only file can bring the data back.
+    drop(daemon);
+    for name in ["redis.pid", "dump.rdb"] {
+        std::fs::remove_file(folder.join(name)).unwrap();
+    }
+    let restarted = Redis::with(&["--dir", folder.to_str().unwrap(), "--appendonly", "yes"]);
+    let restored = Project::new(&restarted.url()).serve();
+    assert_eq!(answers(&restored), saved);
+    restored.get("/posts/1000/stats").has(json!({ "exists": false }));
+    restored.get("/ratelimit/ann").has(json!({ "limit": 7 }));
 }
 
 #[test]
