@@ -1,6 +1,6 @@
 // One layout: its bit map, its top lists and its records.
 
-import { Failure, get, getLayouts, getPage, queryString } from "./api.js";
+import { Failure, get, getLayouts, getPage, queryString, recordPath } from "./api.js";
 import { bitMap, spansOf } from "./bitmap.js";
 import { bar } from "./charts.js";
 import { box, element, link } from "./dom.js";
@@ -83,17 +83,35 @@ async function getCapped(layout) {
   return (await get(`capped${queryString({ layout })}`)).capped;
 }
 
+/**
+ * An event stays listed after its record is mended, so this reads the value as it is now.
+ * @param {Layout[]} layouts
+ * @param {CapEvent} event
+ * @param {string} label
+ */
+async function valueNow(layouts, event, label) {
+  const layout = layouts.find(({ layout }) => layout === event.layout);
+  const field = layout?.fields?.find(({ name }) => name === event.field);
+  if (!layout || !field) return "The field is gone";
+  const { value } = await get(`${recordPath(layout, event.id)}/${encodeURIComponent(label)}`);
+  const isAtBound = BigInt(value) === BigInt(event.bound === "max" ? field.max : field.min);
+  return isAtBound ? badge(`at ${event.bound}`, field.alert ? "bad" : "") : number(value);
+}
+
 /** @param {CapEvent[]} events */
-function cappedTable(events) {
-  const rows = events.map(({ layout, field, index, id, bound, at }) => {
+async function cappedTable(events) {
+  const layouts = await getLayouts();
+  const rows = events.map((event) => {
+    const { layout, field, index, id, bound, at } = event;
     const label = index === undefined ? field : `${field}.${index}`;
     const record = [
       link(recordHref(layout, id, label), idText(id)),
       element("small", {}, link(layoutHref(layout), layout)),
     ];
-    return [record, badge(`${label} at ${bound}`, "bad"), moment(at)];
+    const last = [moment(at), element("small", {}, `Hit its ${bound}`)];
+    return [record, label, later(() => valueNow(layouts, event, label)), last];
   });
-  return table(["Record", "Field", "When"], rows);
+  return table(["Record", "Field", "Now", "Last capped"], rows);
 }
 
 /** @param {number} rowsMax */
@@ -103,14 +121,15 @@ export async function cappedRecords(rowsMax) {
   const more =
     events.length > rowsMax &&
     note(`Each layout's page has the other ${number(events.length - rowsMax)}.`);
-  return [cappedTable(events.slice(0, rowsMax)), more];
+  return [await cappedTable(events.slice(0, rowsMax)), more];
 }
 
 /** @param {string} layout */
 async function cappedCard(layout) {
   const events = await getCapped(layout);
   const runbook = link("#/runbooks/tallybitcountercapped", "Runbook");
-  return events.length > 0 && card("Capped", cappedTable(events.slice(0, CAPPED_MAX)), runbook);
+  if (events.length === 0) return null;
+  return card("Capped", await cappedTable(events.slice(0, CAPPED_MAX)), runbook);
 }
 
 /**
@@ -141,8 +160,9 @@ function topCard(layout, ranked, query) {
     );
   }
   const { daily } = layout;
-  const from = query.get("from") ?? (daily && !layout.total ? dayIn(daily.zone, 0) : null);
   const to = query.get("to");
+  // Without a first day, the service answers for the last one alone.
+  const from = query.get("from") ?? to ?? (daily && !layout.total ? dayIn(daily.zone, 0) : null);
 
   const dates = daily && [
     input("From", "from", { type: "date", value: from ?? "" }),
@@ -218,11 +238,12 @@ async function recordTable(layout, cursor) {
     ];
   });
   const headings = layout.flags ? ["Flags"] : fields.map(({ name }) => `#${name}`);
+  const nothing = layout.total ? "No record has a total yet." : "No record has a value today.";
   const isEmpty = !cursor && !page.cursor;
   return [
     rows.length > 0
       ? table(["Id", ...headings], rows)
-      : note(isEmpty ? "There is no record yet." : "This page has no record."),
+      : note(isEmpty ? nothing : "This page has no record."),
     pager("cursor", !cursor, page.cursor),
   ];
 }

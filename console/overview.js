@@ -115,7 +115,8 @@ function layoutTable(layouts) {
  * @param {Layout[]} layouts
  */
 async function firstSteps(layouts) {
-  if (layouts.length > NEW_SITE_LAYOUTS_MAX) return null;
+  // A layout without totals lists only today's records, so it cannot be known to be empty.
+  if (layouts.length > NEW_SITE_LAYOUTS_MAX || layouts.some(({ total }) => !total)) return null;
   const pages = await Promise.all(layouts.map(({ layout }) => get(`${layout}:list?limit=1`)));
   if (pages.some(({ records, cursor }) => records.length > 0 || cursor)) return null;
 

@@ -74,8 +74,7 @@ async function meters(fields, path) {
     });
   });
   return [
-    !exists &&
-      note(badge("Never written", "warn"), " No record has this id, so it reads as zeros."),
+    !exists && note(badge("Nothing stored", "warn"), " These values read as zeros. Check the id."),
     box("meters", all),
   ];
 }

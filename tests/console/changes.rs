@@ -10,7 +10,7 @@ fn a_correction_waits_for_consent_and_is_exact() {
     let file = layout("t/r", 1, "", &["big i64 fail"]);
     let site = Site::with(|project| project.layouts(&[file]));
     let browser = site.open("#/layouts/t/r/record?id=7");
-    browser.shows(&card("Values"), "Never written");
+    browser.shows(&card("Values"), "Nothing stored");
     browser.click("Set it to");
     browser.fill("amount", "9007199254740993");
     browser.click("Correct");

@@ -16,7 +16,7 @@ fn it_asks_for_a_token_and_keeps_to_its_scopes() {
     browser.shows("main", "Refused");
     browser.fill("secret", "open-sesame");
     browser.click("Use token");
-    browser.shows(&card("Values"), "Never written");
+    browser.shows(&card("Values"), "Nothing stored");
     let page = browser.evaluate("return location.href + document.body.outerHTML", json!([]));
     assert!(!page.to_string().contains("open-sesame"));
 

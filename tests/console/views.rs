@@ -33,7 +33,9 @@ fn a_capped_counter_leads_to_its_record_and_its_runbook() {
     browser.shows(&card("Capped"), "likes at max");
     browser.click("viral");
     browser.shows(&card("Values"), "likes At its cap 4,294,967,295 of 4,294,967,295");
-    site.open("#/layouts/posts/stats").click("Runbook");
+    site.app.send("PUT", "/posts/viral/stats/likes", json!({ "value": 12 })).ok();
+    site.open("#/layouts/posts/stats").shows(&card("Capped"), "likes 12");
+    browser.click("Runbook");
     browser.shows("article", "tallybit inspect posts/stats 100 --days");
 }
 

@@ -17,13 +17,18 @@ fn a_file_that_the_original_refuses_is_refused_with_its_line_and_cause() {
         ("{ key: a, rate_limit: { unit: minutes } }", "not \"minutes\""),
         ("{ key: a, rate_limit: { requests_per_unit: 5 } }", "needs a `unit`"),
         ("{ key: a, rate_limit: { unlimited: true, unit: day } }", "has no `unit`"),
-        ("{ key: a, rate_limit: { unit: day, requests_per_unit: -1 } }", "u32"),
-        ("{ key: a, rate_limit: { unit: day, requests_per_unit: 4294967296 } }", "u32"),
+        ("{ key: a, rate_limit: { unit: day, requests_per_unit: -1 } }", "from 0 to 4294967295"),
+        (
+            "{ key: a, rate_limit: { unit: day, requests_per_unit: 4294967296 } }",
+            "from 0 to 4294967295",
+        ),
         ("{ key: a, rate_limit: { unit: day, replaces: [{ name: '' }] } }", "needs a `name`"),
         ("{ key: a, rate_limit: { unit: day, name: n, replaces: [{ name: n }] } }", "itself"),
         ("{ key: a, rate_limit: { unit: day, replaces: [n] } }", "other than maps"),
         ("{ key: a, value: b, share_threshold: true }", "needs a wildcard"),
         ("{ key: a, ratelimit: { unit: day } }", "unknown key \"ratelimit\""),
+        ("{ key: a, rate_limit: 5 }", "`rate_limit` takes a map"),
+        ("{ key: a, descriptors: { key: b } }", "`descriptors` takes a list"),
         ("{ key: a, value: 1.5 }", "quote it"),
         ("{ key: a, shadow_mode: perhaps }", "bool"),
         ("{ key: a, value: 'open }", "quot"),
@@ -56,7 +61,7 @@ fn a_domain_is_named_and_is_in_one_file_unless_they_may_merge() {
 fn what_the_original_passes_over_is_read_with_a_warning() {
     let project = project(NO_REDIS, "");
     let text = "\u{feff}---\r\ndomain: shop\r\ndescriptors:\r\n- key: a\r\n  value:\r\n  shadow_mode: no\r\n  \
-                rate_limit:\r\n    <<: { unit: day }\r\n    requests_per_unit: 1_000\r\n    shadow_mode: true\r\n";
+                rate_limit:\r\n    <<: { unit: day }\r\n    requests_per_unit: 1_000\r\n    shadow_mode: true\r\n---\r\n";
     project.write("rules/shop.yaml", text);
     project.write("rules/notes.txt", "not: [yaml");
     let output = project.run(&["check"]);
@@ -64,6 +69,20 @@ fn what_the_original_passes_over_is_read_with_a_warning() {
         assert!(output.stderr.contains(warning), "{}", output.stderr);
     }
     assert!(output.ok().contains("  a: 1000 per day\n"));
+}
+
+#[test]
+fn a_linked_folder_is_read_and_a_second_document_is_refused() {
+    let project = project(NO_REDIS, "");
+    let rules = project.path().join("rules");
+    fs::create_dir_all(rules.join("..data/config")).unwrap();
+    symlink("..data/config", rules.join("config")).unwrap();
+    symlink("nowhere", rules.join(".#shop.yaml")).unwrap();
+    project.write("rules/config/more.yaml", "domain: more");
+    assert!(project.run(&["check"]).ok().contains("Envoy domain more"));
+
+    project.write("rules/config/more.yaml", "domain: more\n---\ndomain: lost");
+    project.run(&["check"]).fails_with(&["more.yaml holds several YAML documents"]);
 }
 
 #[test]

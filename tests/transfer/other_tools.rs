@@ -23,6 +23,7 @@ fn a_missing_id_column_or_a_wrong_mapping_is_refused_by_cause() {
         (&["--map", "Video=id", "--map", "Views=c"], "the header has no \"Views\""),
         (&["--map", "Video=id", "--map", "a=z"], "--map \"a=z\""),
         (&["--map", "Video=id", "--map", "a=id"], "another --map"),
+        (&["--map", "Video=id", "--date-format", "%F"], "no row has a day"),
         (&["--map", "Video"], "write a column's heading, `=`"),
     ] {
         import(&project, file, flags).fails_with(&[cause]);

@@ -36,7 +36,7 @@ fn an_export_puts_its_records_back_as_they_were_and_leaves_the_others() {
 }
 
 #[test]
-fn what_the_file_lacks_is_removed_but_not_by_a_dry_run_or_a_bad_file() {
+fn what_the_file_lacks_is_removed_unless_the_record_is_not_imported() {
     for placement in PLACEMENTS {
         let (_redis, project) = start(&format!("{DAILY}\n{placement}"));
         let app = project.serve();
@@ -44,6 +44,8 @@ fn what_the_file_lacks_is_removed_but_not_by_a_dry_run_or_a_bad_file() {
         let before = export(&project, &[]);
         import(&project, "id,a\n1,9\n", &["--mode", "replace", "--dry-run"]).ok();
         import(&project, "id,a\n1,9\n2,x\n", REPLACE).fails_with(&["nothing was imported"]);
+        let too_old = format!("id,day,a\n1,{},9\n", day(-50));
+        assert!(import(&project, too_old, REPLACE).ok().contains("imported 0 records"));
         assert_eq!(export(&project, &[]), before);
 
         import(&project, "id,a\n1,9\n", REPLACE).ok();

@@ -1,10 +1,10 @@
 //! Finds the rule files, and gathers their domains.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use walkdir::{DirEntry, WalkDir};
+use walkdir::WalkDir;
 
 use super::file::RuleFile;
 use super::keys;
@@ -36,12 +36,16 @@ impl EnvoyFiles {
     pub fn read(&self) -> anyhow::Result<Listing> {
         let directory = self.directory.display();
         ensure!(self.directory.is_dir(), "--envoy-rules {directory} is not a directory");
-        // Editors and Kubernetes keep hidden files of their own in the directory.
-        let is_shown = |entry: &DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".");
-        let entries = WalkDir::new(&self.directory).min_depth(1).sort_by_file_name().into_iter();
+        // Kubernetes mounts a ConfigMap's folders as links.
+        let walk = WalkDir::new(&self.directory).follow_links(true);
+        let entries = walk.min_depth(1).sort_by_file_name().into_iter();
 
         let mut listing = Listing { sources: Vec::new(), passed_over: Vec::new() };
-        for entry in entries.filter_entry(is_shown) {
+        for entry in entries.filter_entry(|entry| !is_hidden(entry.path())) {
+            // A link that leads nowhere fails before it is filtered, and an editor's lock is one.
+            if entry.as_ref().is_err_and(|error| error.path().is_some_and(is_hidden)) {
+                continue;
+            }
             let entry = entry.with_context(|| format!("cannot read the directory {directory}"))?;
             let extension = entry.path().extension().unwrap_or_default().to_ascii_lowercase();
             if entry.file_type().is_dir() {
@@ -70,7 +74,7 @@ impl EnvoyFiles {
         let mut domains = BTreeMap::<String, (&Source, Domain)>::new();
         for source in &listing.sources {
             warnings.extend(keys::check(source)?);
-            let file = yaml::parse::<Option<RuleFile>>(source)?.unwrap_or_default();
+            let file = yaml::parse::<RuleFile>(source)?.unwrap_or_default();
             let line = file.domain.as_ref().map_or(1, line_of);
             let name = file.domain.as_ref().map(|name| name.value.clone()).unwrap_or_default();
             if name.is_empty() {
@@ -92,4 +96,9 @@ impl EnvoyFiles {
             warnings,
         })
     }
+}
+
+/// Editors and Kubernetes keep hidden files of their own in the directory.
+fn is_hidden(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
 }

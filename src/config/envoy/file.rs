@@ -83,7 +83,7 @@ impl Reader<'_> {
         if level.has(&name) {
             return Err(self.error(
                 spanned,
-                format!("a duplicate descriptor: `{key}` already has this value here"),
+                format!("a duplicate descriptor: `{key}` and its value, joined by `_`, repeat an earlier one"),
             ));
         }
         let is_shared = entry.share_threshold == Some(true);

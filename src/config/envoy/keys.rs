@@ -32,13 +32,18 @@ enum Shape {
     Map(Vec<(Spanned<String>, Shape)>),
     List(Vec<Shape>),
     Fraction,
+    /// A whole number that fits a u32.
+    Count,
+    Null,
     OtherScalar,
 }
 
 /// Returns the warnings.
 pub fn check(source: &Source) -> anyhow::Result<Vec<String>> {
     let mut warnings = Vec::new();
-    check_map(source, &yaml::parse(source)?, TOP, &mut warnings)?;
+    if let Some(file) = yaml::parse(source)? {
+        check_map(source, &file, TOP, &mut warnings)?;
+    }
     Ok(warnings)
 }
 
@@ -62,6 +67,8 @@ fn check_map(
             warnings.push(
                 here(format!("`{name}` has no effect here: check its indentation")).to_string(),
             );
+        } else if let Some(wanted) = missed_shape(name, value) {
+            return Err(here(format!("`{name}` takes {wanted}")));
         }
         let expected_below = match name {
             "metadata" => continue,
@@ -87,6 +94,20 @@ fn check_map(
         }
     }
     Ok(())
+}
+
+/// What the key takes, if `value` is something else.
+fn missed_shape(key: &str, value: &Shape) -> Option<&'static str> {
+    match (key, value) {
+        (_, Shape::Null)
+        | ("descriptors" | "replaces", Shape::List(_))
+        | ("rate_limit", Shape::Map(_))
+        | ("requests_per_unit", Shape::Count) => None,
+        ("descriptors" | "replaces", _) => Some("a list, with a `-` before each item"),
+        ("rate_limit", _) => Some("a map, with a `unit` and `requests_per_unit`"),
+        ("requests_per_unit", _) => Some("a whole number from 0 to 4294967295, without quotes"),
+        _ => None,
+    }
 }
 
 impl<'de> Deserialize<'de> for Shape {
@@ -128,15 +149,15 @@ impl<'de> Visitor<'de> for ShapeVisitor {
         Ok(Shape::OtherScalar)
     }
 
-    fn visit_i64<E: Error>(self, _: i64) -> Result<Shape, E> {
-        Ok(Shape::OtherScalar)
+    fn visit_i64<E: Error>(self, number: i64) -> Result<Shape, E> {
+        Ok(u32::try_from(number).map_or(Shape::OtherScalar, |_| Shape::Count))
     }
 
-    fn visit_u64<E: Error>(self, _: u64) -> Result<Shape, E> {
-        Ok(Shape::OtherScalar)
+    fn visit_u64<E: Error>(self, number: u64) -> Result<Shape, E> {
+        Ok(u32::try_from(number).map_or(Shape::OtherScalar, |_| Shape::Count))
     }
 
     fn visit_unit<E: Error>(self) -> Result<Shape, E> {
-        Ok(Shape::OtherScalar)
+        Ok(Shape::Null)
     }
 }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use sha2::{Digest as _, Sha256};
 
 use super::identity::SourceIdentity;
@@ -79,6 +79,12 @@ impl SourceChecker<'_> {
             self.observer,
         )?;
         let summary = self.summarize(&mut spool)?;
+        let RowCounts { rows, day_slices, expired_day_slices, .. } = summary.counts;
+        // Otherwise a day's figures would overwrite the totals.
+        ensure!(
+            self.dialect.date_format.is_none() || rows == 0 || day_slices + expired_day_slices > 0,
+            "--date-format is given, but no row has a day: name its column with --map 'HEADING=day'"
+        );
         let identity = SourceIdentity::of_file(summary.content_digest);
         Ok(CheckedSource { spool, identity, counts: summary.counts })
     }

@@ -100,6 +100,7 @@ impl<'a> ImportJob<'a> {
         while start != ImportStart::Finished
             && let Some(mut step) = next_step(&mut rows)?
         {
+            let row_count = step.len() as u64;
             if let Some(replacer) = &mut replacer {
                 let losses = replacer.prepare(self.store, lineage, &mut step).await?;
                 losses.warn(self.observer);
@@ -120,7 +121,7 @@ impl<'a> ImportJob<'a> {
             }
             report.losses += losses.count();
             report.wraps += losses.wraps();
-            progress.advance(step.len() as u64);
+            progress.advance(row_count);
         }
 
         if let Some(round) = &round {

@@ -8,7 +8,7 @@ use super::losses::StepLosses;
 use crate::domain::cells::Part;
 use crate::domain::layout::{Layout, RecordId};
 use crate::domain::lineage::Lineage;
-use crate::jobs::rows::{Row, Subject};
+use crate::jobs::rows::{Row, Subject, is_kept};
 use crate::jobs::steps::deadline;
 use crate::store::Store;
 use crate::store::error::Result;
@@ -29,15 +29,22 @@ impl Replacer {
         &mut self,
         store: &Store,
         lineage: &Lineage,
-        step: &mut [Row],
+        step: &mut Vec<Row>,
     ) -> Result<StepLosses> {
+        // A record with only days that are no longer kept is not imported, so it must not be cleared.
+        step.retain(|row| match row.subject {
+            Subject::Day(day) => is_kept(lineage, day, &store.clock),
+            Subject::Total | Subject::Actor(_) => true,
+        });
         for row in step.iter_mut() {
             fill_with_zeros(lineage.latest(), row);
         }
         let records = step.chunk_by(|first, second| first.record == second.record);
         let begun: Vec<_> =
             records.filter(|rows| Some(&rows[0].record) != self.last_record.as_ref()).collect();
-        self.last_record = step.last().map(|row| row.record.clone());
+        if let Some(row) = step.last() {
+            self.last_record = Some(row.record.clone());
+        }
 
         let mut losses = StepLosses::default();
         for group in begun.chunks(RECORDS_PER_PIPELINE) {

@@ -57,7 +57,7 @@ impl<'a> Headings<'a> {
         for mapping in mappings {
             let error = |cause: &str| {
                 format!(
-                    "--map {}: {cause}",
+                    "--map {}, as HEADING=FIELD: {cause}",
                     quote(&format!("{}={}", mapping.source, mapping.target))
                 )
             };
@@ -150,7 +150,10 @@ impl Header {
             ));
         }
         if !header.columns.iter().any(Column::is_value) {
-            return Err(format!("column {}: the header names no field", titles.len() + 1));
+            return Err(format!(
+                "column {}: the header names no field; --map 'HEADING=FIELD' reads a column as one",
+                titles.len() + 1
+            ));
         }
         Ok(header)
     }
