@@ -14,6 +14,19 @@ fn mapped_columns_are_renamed_and_the_rest_are_skipped_and_named_once() {
 }
 
 #[test]
+fn a_skipped_cell_may_take_several_lines_but_swallows_no_row() {
+    let (_redis, project) = start("");
+    let with_rows = |rows| import(&project, format!("n,Text,a,Note\n{rows}"), &["--map", "n=id"]);
+    with_rows("x,\"One,\r\n\n\"\"two\"\", 2,\nthree\",5,\"a\nb\"\ny,,6,\n").ok();
+    assert_eq!(rows(&project), ["x,5,0,0", "y,6,0,0"]);
+
+    with_rows("x,\"Cats,1,\ny,Dogs\",2,\n")
+        .fails_with(&["line 2, column 2", "line 3 looks like a row"]);
+    with_rows("x,\"Cats,1,\n").fails_with(&["line 2, column 2", "the file ends first"]);
+    with_rows("x,Cats,\"1\n2\",\n").fails_with(&["line 2, column 3", "not closed"]);
+}
+
+#[test]
 fn a_missing_id_column_or_a_wrong_mapping_is_refused_by_cause() {
     let (redis, project) = start("");
     let file = "Video,a\nx,5\n";

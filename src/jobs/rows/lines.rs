@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 
 /// A line is parsed whole, so its length is bounded. This much holds a record that has the most
 /// fields, with the longest names.
-const LINE_BYTES_MAX: usize = 4 << 20;
+pub const LINE_BYTES_MAX: usize = 4 << 20;
 const BYTE_ORDER_MARK: char = '\u{feff}';
 
 pub struct Line {

@@ -5,6 +5,7 @@
 //! | `read`, `write` | Whole files |
 //! | `header`, `mapping` | What each column holds, by its heading or by `--map` |
 //! | `cells` | Turns one line's cells into a row |
+//! | `long_text` | Joins the lines of a skipped cell |
 //! | `error_value` | Recognizes a spreadsheet's error values, such as `#NAME?` |
 //! | `id` | Keeps spreadsheets from altering ids |
 //! | `split` | Splits one line into cells |
@@ -13,6 +14,7 @@ mod cells;
 mod error_value;
 mod header;
 mod id;
+mod long_text;
 mod mapping;
 mod read;
 mod split;

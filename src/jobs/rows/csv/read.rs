@@ -1,9 +1,10 @@
 //! Finds a file's header, and reads the rows below it.
 
-use anyhow::{anyhow, bail};
+use anyhow::{Context, anyhow, bail};
 
 use super::cells;
 use super::header::{Column, Header, Headings};
+use super::long_text;
 use super::mapping::Mapping;
 use super::split::Splitter;
 use crate::jobs::observer::{Observer, Warning};
@@ -44,9 +45,19 @@ pub fn read(
     if !skipped.is_empty() {
         observer.warn(Warning::SkippedColumns { quoted_titles: &skipped.join(", ") });
     }
-    for line in lines {
-        let Line { number, text } = line?;
-        let cells = table.splitter.split(&text)?;
+    while let Some(line) = lines.next() {
+        let Line { number, mut text } = line?;
+        let mut cells = table.splitter.split(&text)?;
+        while long_text::is_open(&table.header, cells) {
+            let column = cells.len() - 1;
+            let splitter = &mut table.splitter;
+            long_text::read_rest(validator, &table.header, splitter, &mut lines, &mut text)
+                .with_context(|| {
+                    let cause = table.header.error_at(column, "its quote is not closed");
+                    format!("line {number}, {cause}")
+                })?;
+            cells = table.splitter.split(&text)?;
+        }
         let row = cells::to_row(validator, &table.header, cells, number)
             .map_err(|cause| anyhow!("line {number}, {cause}"))?;
         if let Some(row) = row {

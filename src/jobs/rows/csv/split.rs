@@ -1,6 +1,7 @@
 //! Splits one line into cells.
 //!
 //! No id or number holds a line break, so a row is a line, and a stray quote cannot swallow others.
+//! `long_text` makes the one exception.
 
 use std::io::{Cursor, SeekFrom};
 
