@@ -63,5 +63,7 @@ impl WallClock {
         let nanoseconds = i64::try_from(offset.as_nanos()).unwrap();
         let file = File::options().write(true).open(self.folder.path().join(OFFSET)).unwrap();
         file.write_all_at(&nanoseconds.to_ne_bytes(), 0).unwrap();
+        // Valkey takes a moment to notice that its wall clock has stepped.
+        std::thread::sleep(std::time::Duration::from_millis(5));
     }
 }
