@@ -120,7 +120,7 @@ fn the_runbook_for_a_capped_counter_leaves_the_total_and_the_history_right() {
         run_block(&block, project.path(), &app, &redis);
     }
 
-    app.get("/posts/100/stats/views").has(json!({ "value": 1_025 }));
+    app.get("/posts/100/stats/views").status(200).has(json!({ "value": 1_025 }));
     let history = app.get("/posts/100/stats:history").ok();
     assert_eq!(history["days"][5]["values"]["views"], 1_000);
     assert_eq!(history["days"][6]["values"]["views"], 25);
@@ -153,7 +153,9 @@ fn the_move_to_packed_storage_keeps_totals_days_and_actors() {
 
     until("the instance serves the layout again", || app.get("/posts/100/stats").status == 200);
     assert_eq!(answers(), before);
-    app.call("PUT", "/posts/100/stats/likes/actors/ann").has(json!({ "changed": false }));
+    app.call("PUT", "/posts/100/stats/likes/actors/ann")
+        .status(200)
+        .has(json!({ "changed": false }));
     assert_eq!(redis.keys("*posts/stats:{[^#]*"), [""; 0]);
     assert_eq!(redis.keys("trial:*{*"), [""; 0]);
 }
@@ -209,7 +211,7 @@ fn a_snapshot_restores_everything_or_chosen_records() {
         follow(block);
     }
     assert_eq!(answers(&app), saved);
-    app.get("/posts/1000/stats/likes").has(json!({ "value": 1 }));
+    app.get("/posts/1000/stats/likes").status(200).has(json!({ "value": 1 }));
 
     // Without the snapshot, only the append-only file can bring the data back.
     drop(daemon);
@@ -219,8 +221,8 @@ fn a_snapshot_restores_everything_or_chosen_records() {
     let restarted = Redis::with(&["--dir", folder.to_str().unwrap(), "--appendonly", "yes"]);
     let restored = Project::new(&restarted.url()).serve();
     assert_eq!(answers(&restored), saved);
-    restored.get("/posts/1000/stats").has(json!({ "exists": false }));
-    restored.get("/ratelimit/ann").has(json!({ "limit": 7 }));
+    restored.get("/posts/1000/stats").status(200).has(json!({ "exists": false }));
+    restored.get("/ratelimit/ann").status(200).has(json!({ "limit": 7 }));
 }
 
 #[test]

@@ -19,10 +19,13 @@ fn membership_total_and_slice_move_together_once_for_each_actor() {
         });
         assert_eq!(replies.iter().filter(|reply| reply["changed"] == true).count(), 3);
         app.call("PUT", "/t/1/r/stars.4/actors/user:0")
+            .status(200)
             .has(json!({ "field": "stars.4", "value": 1 }));
         app.call("DELETE", "/t/1/r/likes/actors/user:1")
+            .status(200)
             .has(json!({ "value": 2, "changed": true }));
         app.call("DELETE", "/t/1/r/likes/actors/user:1")
+            .status(200)
             .has(json!({ "value": 2, "changed": false }));
         assert_eq!(
             [acted(&app, "user:0"), acted(&app, "user:1")],
@@ -32,6 +35,7 @@ fn membership_total_and_slice_move_together_once_for_each_actor() {
 
         app.call("DELETE", "/t/1/r").ok();
         app.call("DELETE", "/t/1/r/likes/actors/user:0")
+            .status(200)
             .has(json!({ "value": 0, "changed": false }));
         assert_eq!(redis.keys("*{*"), [""; 0]);
     }
@@ -54,6 +58,7 @@ fn an_unlike_succeeds_after_a_correction_to_zero() {
         app.call("PUT", &format!("/t/1/r/{field}/actors/ann")).ok();
         app.send("PUT", &format!("/t/1/r/{field}"), json!({ "value": 0 })).ok();
         app.call("DELETE", &format!("/t/1/r/{field}/actors/ann"))
+            .status(200)
             .has(json!({ "value": 0, "changed": true }));
     }
 }
@@ -71,8 +76,9 @@ fn memberships_follow_a_rename_and_end_with_a_drop() {
     project.run(&["migrate", "--allow-drop"]).ok();
     assert_eq!(acted(&app, "ann"), json!(["c"]));
     app.call("PUT", "/t/1/r/a/actors/ann")
+        .status(200)
         .has(json!({ "field": "c", "value": 1, "changed": false }));
-    app.call("PUT", "/t/1/r/b/actors/ann").has(json!({ "value": 1, "changed": true }));
+    app.call("PUT", "/t/1/r/b/actors/ann").status(200).has(json!({ "value": 1, "changed": true }));
 }
 
 #[test]

@@ -18,7 +18,9 @@ fn every_route_counts_an_address_as_its_network() {
             format!("addresses = {{}}\nhash_ids = {hash_ids}\ngate = {{ header = \"x-real-ip\" }}");
         let (app, _redis, _project) = with_config(&policy("default", &[(10, 600)], &options));
 
-        app.get("/ratelimit/2001:db8::1").has(json!({ "id": "2001:db8::/64", "remaining": 9 }));
+        app.get("/ratelimit/2001:db8::1")
+            .status(200)
+            .has(json!({ "id": "2001:db8::/64", "remaining": 9 }));
         app.with("x-real-ip", "[2001:DB8::2]:443").get("/gate/default").ok();
         let checks = |cost| {
             let ids = ["2001:db8:0:0::3", "2001:db8::4%eth0"];
@@ -30,13 +32,15 @@ fn every_route_counts_an_address_as_its_network() {
         assert_eq!(app.post("/ratelimit/2001:db8::6/refund").ok()["windows"][0]["used"], 5);
 
         app.send("PUT", "/ratelimit/2001:db8::7/override", json!({ "limits": [5] })).ok();
-        app.get("/ratelimit/2001:db8::%2F64/override").has(json!({ "limits": [5] }));
+        app.get("/ratelimit/2001:db8::%2F64/override").status(200).has(json!({ "limits": [5] }));
         app.get("/ratelimit/2001:db8::8").problem(429, "rate_limited");
-        app.get("/ratelimit/2001:db8:0:1::8").has(json!({ "limit": 10, "remaining": 9 }));
+        app.get("/ratelimit/2001:db8:0:1::8")
+            .status(200)
+            .has(json!({ "limit": 10, "remaining": 9 }));
 
         app.call("DELETE", "/ratelimit/2001:db8::9/override").ok();
         app.call("DELETE", "/ratelimit/2001:db8::a").ok();
-        app.get("/ratelimit/2001:db8::b").has(json!({ "limit": 10, "remaining": 9 }));
+        app.get("/ratelimit/2001:db8::b").status(200).has(json!({ "limit": 10, "remaining": 9 }));
     }
 }
 
@@ -65,7 +69,7 @@ fn a_gate_on_forwarded_addresses_groups_them_unless_told_otherwise() {
 fn without_the_option_an_address_is_text() {
     let (app, _redis, _project) = with_config(&policy("default", &[(1, 600)], ""));
     for id in ["2001:db8::1", "2001:DB8::1", "192.0.2.1", "192.0.2.1:80"] {
-        app.get(&format!("/ratelimit/{id}")).has(json!({ "id": id, "allowed": true }));
+        app.get(&format!("/ratelimit/{id}")).status(200).has(json!({ "id": id, "allowed": true }));
     }
 }
 
@@ -82,6 +86,9 @@ fn a_network_of_one_address_keeps_what_was_stored_under_its_text() {
             .send("PUT", &format!("/ratelimit/{stored}/override"), json!({ "limits": [7] }))
             .ok();
         as_text.get(&format!("/ratelimit/{stored}")).ok();
-        as_addresses.get(&format!("/ratelimit/{asked}")).has(json!({ "limit": 7, "remaining": 5 }));
+        as_addresses
+            .get(&format!("/ratelimit/{asked}"))
+            .status(200)
+            .has(json!({ "limit": 7, "remaining": 5 }));
     }
 }

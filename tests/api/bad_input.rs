@@ -89,7 +89,7 @@ fn a_body_may_have_one_mebibyte() {
     app.send("POST", LIKE, padded(1 << 20)).ok();
     app.send("POST", LIKE, padded((1 << 20) + 1)).problem(413, "too_large");
     app.send("POST", LIKE, padded(12 << 20)).problem(413, "too_large");
-    app.get("/posts/1/stats/likes").has(json!({ "value": 1 }));
+    app.get("/posts/1/stats/likes").status(200).has(json!({ "value": 1 }));
 }
 
 #[test]
@@ -107,10 +107,11 @@ fn ids_that_look_like_parts_of_keys_stay_apart() {
     };
     for id in ids {
         app.call("PUT", &format!("{}/likes/actors/a", path(id)))
+            .status(200)
             .has(json!({ "id": id, "value": 1, "changed": true }));
     }
     for id in ids {
-        app.get(&path(id)).has(json!({ "exists": true }));
+        app.get(&path(id)).status(200).has(json!({ "exists": true }));
         app.call("DELETE", &path(id)).ok();
     }
 }

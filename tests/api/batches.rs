@@ -52,7 +52,9 @@ fn records_come_back_in_the_order_asked() {
     let reply = app.send("POST", "/t/r:batchGet", json!({ "ids": [7, "b", "7", "b"] })).ok();
     assert_eq!(column(&reply["records"], "/id"), json!(["7", "b", "7", "b"]));
     assert_eq!(column(&reply["records"], "/exists"), json!([false, true, false, true]));
-    app.send("POST", "/t/r:batchGet", json!({ "ids": [] })).has(json!({ "records": [] }));
+    app.send("POST", "/t/r:batchGet", json!({ "ids": [] }))
+        .status(200)
+        .has(json!({ "records": [] }));
 }
 
 #[test]
@@ -102,6 +104,6 @@ fn a_foreign_or_damaged_key_fails_its_own_record_and_is_left_as_it_is() {
 
     for id in ids {
         app.call("DELETE", &format!("/t/{id}/r")).ok();
-        app.post(&format!("/t/{id}/r/n:incr")).has(json!({ "value": 1 }));
+        app.post(&format!("/t/{id}/r/n:incr")).status(200).has(json!({ "value": 1 }));
     }
 }

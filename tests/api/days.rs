@@ -17,7 +17,7 @@ fn an_event_counts_on_its_day_in_the_zone() {
     app.post(&format!("/t/1/r/n:incr?by=3&at={}T18:29:59Z", day(-3))).ok();
     app.send("POST", "/t/1/r/n:decr", json!({ "at": format!("{}T00:00:00+05:30", day(-2)) })).ok();
     assert_eq!(history(&app, -4, -2), json!([{ "n": 0 }, { "n": 3 }, { "n": -1 }]));
-    app.get("/t/1/r:history").has(json!({ "zone": "Asia/Kolkata" }));
+    app.get("/t/1/r:history").status(200).has(json!({ "zone": "Asia/Kolkata" }));
 
     let expiry: i64 = redis.get(&["EXPIRETIME", &redis.keys("tb:t/r:{1}:*")[0]]);
     // The key outlives the day's last readable moment by a minute.
@@ -37,14 +37,14 @@ fn retention_ends_exactly_and_the_future_is_refused() {
     like_at(format!("{}T00:00:00Z", day(-2))).ok();
     like_at(in_minutes(8)).problem(422, "outside_retention").naming("ahead");
     assert_eq!(history(&app, -3, -1), json!([null, { "n": 1 }, { "n": 0 }]));
-    like_at(in_minutes(4)).has(json!({ "value": 2 }));
+    like_at(in_minutes(4)).status(200).has(json!({ "value": 2 }));
 }
 
 #[test]
 fn a_slice_holds_what_the_total_took_and_a_correction_leaves_it_alone() {
     let (app, _redis) = with_layout(DAILY, &["n u8 sat"]);
     app.send("PUT", "/t/1/r/n", json!({ "value": 250 })).ok();
-    app.post("/t/1/r/n:incr?by=100").has(json!({ "outcome": "saturated" }));
+    app.post("/t/1/r/n:incr?by=100").status(200).has(json!({ "outcome": "saturated" }));
     assert_eq!(history(&app, 0, 0), json!([{ "n": 5 }]));
 }
 
@@ -53,7 +53,7 @@ fn a_slice_that_saturates_is_counted() {
     let (app, _redis) = with_layout(DAILY, &["n u2 sat"]);
     for _ in 0..2 {
         app.send("PUT", "/t/1/r/n", json!({ "value": 0 })).ok();
-        app.post("/t/1/r/n:incr?by=3").has(json!({ "outcome": "applied" }));
+        app.post("/t/1/r/n:incr?by=3").status(200).has(json!({ "outcome": "applied" }));
     }
     assert_eq!(history(&app, 0, 0), json!([{ "n": 3 }]));
     assert_eq!(app.metric("tallybit_slice_saturations_total", &[]), Some(1.));
@@ -63,7 +63,7 @@ fn a_slice_that_saturates_is_counted() {
 fn without_a_total_each_day_has_its_own_limit() {
     let (app, redis) = with_layout(&format!("total = false\n{DAILY}"), &["n u3 fail max = 5"]);
     app.post(&format!("/t/1/r/n:incr?by=5&at={}T12:00:00Z", day(-1))).ok();
-    app.get("/t/1/r").has(json!({ "exists": false, "values": { "n": 0 } }));
+    app.get("/t/1/r").status(200).has(json!({ "exists": false, "values": { "n": 0 } }));
     app.post("/t/1/r/n:incr?by=4").ok();
     app.post("/t/1/r/n:incr?by=2").problem(409, "overflow").has(json!({ "value": 4 }));
     assert_eq!(history(&app, -1, 0), json!([{ "n": 5 }, { "n": 4 }]));

@@ -17,8 +17,8 @@ fn a_repeat_gets_the_first_reply_however_it_is_spelled() {
 
     app.with(KEY, "k").post("/posts/1/stats/likes:incr?by=6").problem(422, "idempotency_mismatch");
     app.with(KEY, "k").call("DELETE", "/posts/1/stats").problem(422, "idempotency_mismatch");
-    app.with(KEY, "k").post("/posts/2/stats/likes:incr").has(json!({ "value": 1 }));
-    app.get("/posts/1/stats/likes").has(json!({ "value": 6 }));
+    app.with(KEY, "k").post("/posts/2/stats/likes:incr").status(200).has(json!({ "value": 1 }));
+    app.get("/posts/1/stats/likes").status(200).has(json!({ "value": 6 }));
     assert!((3_500..=3_600).contains(&redis.get::<i64>(&["TTL", &redis.keys("*{1}:k:*")[0]])));
 }
 
@@ -61,8 +61,8 @@ fn a_repeated_delete_set_grant_or_like_undoes_nothing_done_since() {
     app.post("/posts/1/stats/likes:incr?by=9").ok();
     app.call("DELETE", "/users/1/permissions/admin").ok();
     assert_eq!(send_all(), first);
-    app.get("/posts/1/stats/likes").has(json!({ "value": 9 }));
-    app.get("/users/1/permissions").has(json!({ "flags": [] }));
+    app.get("/posts/1/stats/likes").status(200).has(json!({ "value": 9 }));
+    app.get("/users/1/permissions").status(200).has(json!({ "flags": [] }));
 }
 
 #[test]
@@ -79,7 +79,7 @@ fn a_batch_takes_keys_by_item_or_in_its_header() {
     };
     assert_eq!(send()["results"][1]["replayed"], true);
     assert_eq!(send()["results"][2]["values"]["n"], 11);
-    app.get("/t/1/r/n").has(json!({ "value": 21 }));
+    app.get("/t/1/r/n").status(200).has(json!({ "value": 21 }));
 }
 
 #[test]
@@ -104,5 +104,5 @@ fn a_key_is_checked() {
     for client in [app.with(KEY, "\"\""), app.with(KEY, &long), app.with(KEY, "a").with(KEY, "b")] {
         client.post("/posts/1/stats/likes:incr").problem(400, "invalid_request");
     }
-    app.get("/posts/1/stats").has(json!({ "exists": false }));
+    app.get("/posts/1/stats").status(200).has(json!({ "exists": false }));
 }

@@ -67,7 +67,7 @@ fn a_cost_that_never_fits_has_no_wait_and_leaves_no_key() {
 #[test]
 fn looking_charges_and_counts_nothing() {
     let (app, redis) = built_in();
-    app.get("/ratelimit/a?cost=0").has(json!({ "allowed": true, "remaining": 100 }));
+    app.get("/ratelimit/a?cost=0").status(200).has(json!({ "allowed": true, "remaining": 100 }));
     assert_eq!(
         app.call("HEAD", "/ratelimit/a?cost=5").header("x-ratelimit-remaining"),
         Some("100")
@@ -164,10 +164,12 @@ fn shadow_mode_refuses_nobody_and_counts_who_it_would() {
 #[test]
 fn an_override_can_expire_and_outlives_a_reset() {
     let (app, redis) = built_in();
-    app.get("/ratelimit/a/override").has(json!({ "id": "a", "policy": "default", "limits": null }));
+    app.get("/ratelimit/a/override")
+        .status(200)
+        .has(json!({ "id": "a", "policy": "default", "limits": null }));
     app.send("PUT", "/ratelimit/a/override", json!({ "limits": ["7"], "ttl_seconds": 900 })).ok();
     app.call("DELETE", "/ratelimit/a").ok();
-    app.get("/ratelimit/a/override").has(json!({ "limits": [7] }));
+    app.get("/ratelimit/a/override").status(200).has(json!({ "limits": [7] }));
     assert!((800..=900).contains(&redis.get::<i64>(&["TTL", "tb:rl:default:{a}:o"])));
 }
 
@@ -219,7 +221,7 @@ fn a_foreign_key_is_an_error_for_its_own_id_and_a_reset_clears_it() {
         app.send("POST", "/ratelimit", json!({ "checks": [{ "id": "c" }, { "id": id }] }))
             .problem(503, "store_unavailable");
         app.call("DELETE", &format!("/ratelimit/{id}")).ok();
-        app.get(&format!("/ratelimit/{id}")).has(json!({ "remaining": 99 }));
+        app.get(&format!("/ratelimit/{id}")).status(200).has(json!({ "remaining": 99 }));
     }
     assert_eq!(used(&app, "c", "default"), 0);
 }

@@ -7,8 +7,10 @@ use crate::support::{PLACEMENTS, Project, Redis};
 fn flags_are_granted_revoked_and_replaced_by_name() {
     let (app, _redis) = built_in();
     let path = "/users/42/permissions";
-    app.get(path).has(json!({ "exists": false, "flags": [], "mask": "0" }));
-    app.send("PATCH", path, json!({ "grant": [], "revoke": [] })).has(json!({ "exists": false }));
+    app.get(path).status(200).has(json!({ "exists": false, "flags": [], "mask": "0" }));
+    app.send("PATCH", path, json!({ "grant": [], "revoke": [] }))
+        .status(200)
+        .has(json!({ "exists": false }));
     let granted = app
         .send("PATCH", path, json!({ "grant": ["admin", "read", "read"], "revoke": ["write"] }))
         .ok();
@@ -16,17 +18,21 @@ fn flags_are_granted_revoked_and_replaced_by_name() {
         granted,
         json!({ "id": "42", "exists": true, "flags": ["read", "admin"], "mask": "33" })
     );
-    app.call("PUT", &format!("{path}/write")).has(json!({ "mask": "35" }));
-    app.call("DELETE", &format!("{path}/admin")).has(json!({ "mask": "3" }));
-    app.send("PUT", path, json!({ "mask": 12 })).has(json!({ "flags": ["comment", "upload"] }));
-    app.send("PUT", path, json!({ "flags": ["read"] })).has(json!({ "mask": "1" }));
+    app.call("PUT", &format!("{path}/write")).status(200).has(json!({ "mask": "35" }));
+    app.call("DELETE", &format!("{path}/admin")).status(200).has(json!({ "mask": "3" }));
+    app.send("PUT", path, json!({ "mask": 12 }))
+        .status(200)
+        .has(json!({ "flags": ["comment", "upload"] }));
+    app.send("PUT", path, json!({ "flags": ["read"] })).status(200).has(json!({ "mask": "1" }));
     assert_eq!(
         app.send("POST", "/users/permissions:batchGet", json!({ "ids": [42] })).ok()["records"][0],
         app.get(path).ok()
     );
-    app.send("PUT", path, json!({ "flags": [] })).has(json!({ "exists": true, "mask": "0" }));
+    app.send("PUT", path, json!({ "flags": [] }))
+        .status(200)
+        .has(json!({ "exists": true, "mask": "0" }));
     app.call("DELETE", path).ok();
-    app.get(path).has(json!({ "exists": false }));
+    app.get(path).status(200).has(json!({ "exists": false }));
 }
 
 #[test]
@@ -69,7 +75,7 @@ fn a_bad_change_grants_nothing() {
     }
     app.call("PUT", "/users/1/permissions/fly").problem(404, "unknown_flag");
     app.post("/users/1/permissions/read:incr").problem(404, "not_found");
-    app.get("/users/1/permissions").has(json!({ "exists": false }));
+    app.get("/users/1/permissions").status(200).has(json!({ "exists": false }));
 }
 
 #[test]
@@ -87,16 +93,17 @@ fn a_mask_grows_to_1024_flags_and_a_retired_one_is_never_held() {
         let new = Project::new(&redis.url())
             .layouts(&[file(1, 3, ""), file(2, 1_024, "retired = [\"f1\"]")])
             .serve();
-        new.get("/t/1/m").has(json!({ "flags": ["f0", "f2"], "mask": "5" }));
+        new.get("/t/1/m").status(200).has(json!({ "flags": ["f0", "f2"], "mask": "5" }));
         new.get("/t/1/m:check?all=f1").problem(400, "unknown_flag");
         let mask = new.call("PUT", "/t/1/m/f1023").ok()["mask"].as_str().unwrap().to_owned();
         assert!(
             mask.starts_with("8988465674311579") && mask.ends_with("068613") && mask.len() == 308,
             "{mask}"
         );
-        old.get("/t/1/m").has(json!({ "mask": mask }));
-        old.get("/t/2/m").has(json!({ "mask": "4" }));
+        old.get("/t/1/m").status(200).has(json!({ "mask": mask }));
+        old.get("/t/2/m").status(200).has(json!({ "mask": "4" }));
         new.send("PUT", "/t/3/m", json!({ "mask": mask }))
+            .status(200)
             .has(json!({ "flags": ["f0", "f2", "f1023"] }));
     }
 }

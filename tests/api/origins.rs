@@ -35,7 +35,7 @@ fn no_write_from_another_site_reaches_a_tokenless_instance() {
     assert_eq!(redis.keys("*"), keys_before);
 
     assert_eq!(page.get("/posts/7/stats").header("access-control-allow-origin"), None);
-    page.get("/ratelimit/ann").has(json!({ "allowed": true }));
+    page.get("/ratelimit/ann").status(200).has(json!({ "allowed": true }));
     app.with("sec-fetch-site", "same-origin").post("/posts/7/stats/likes:incr").ok();
 }
 

@@ -37,8 +37,8 @@ fn a_wrong_method_is_told_the_right_ones() {
 #[test]
 fn a_colon_may_be_encoded_before_a_verb_and_plain_in_an_id() {
     let (app, _redis) = built_in();
-    app.post("/posts/a:b/stats/likes%3Aincr").has(json!({ "id": "a:b", "value": 1 }));
-    app.call("PUT", "/posts/a:b/stats/likes/actors/c:incr").has(json!({ "value": 2 }));
+    app.post("/posts/a:b/stats/likes%3Aincr").status(200).has(json!({ "id": "a:b", "value": 1 }));
+    app.call("PUT", "/posts/a:b/stats/likes/actors/c:incr").status(200).has(json!({ "value": 2 }));
     app.post("/posts/a:b/stats/likes:double").problem(404, "not_found");
 }
 

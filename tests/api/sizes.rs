@@ -50,5 +50,5 @@ fn a_batch_with_too_many_values_is_refused_whole() {
     let updates = vec![json!({ "id": 1, "set": amounts(65, 1) }); 1_000];
     let reply = app.send("POST", "/t/r:batchUpdate", json!({ "updates": updates }));
     reply.problem(400, "invalid_request").naming("at most 64000 values");
-    app.get("/t/1/r").has(json!({ "exists": false }));
+    app.get("/t/1/r").status(200).has(json!({ "exists": false }));
 }

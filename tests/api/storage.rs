@@ -64,6 +64,7 @@ fn data_in_the_documented_form_opens() {
     Project::new(&redis.url())
         .serve()
         .get("/t/1/r")
+        .status(200)
         .has(json!({ "values": { "a": 10, "b": [0, -1] } }));
 }
 
@@ -104,8 +105,8 @@ fn namespaces_share_nothing() {
     let (first, redis) = built_in();
     let second = Project::new(&redis.url()).flags(&["--namespace", "app:counts"]).serve();
     for app in [&first, &second] {
-        app.post("/games/1/heroes/hp.0:incr").has(json!({ "value": 1 }));
-        app.get("/ratelimit/a").has(json!({ "remaining": 99 }));
+        app.post("/games/1/heroes/hp.0:incr").status(200).has(json!({ "value": 1 }));
+        app.get("/ratelimit/a").status(200).has(json!({ "remaining": 99 }));
     }
     assert_eq!(
         redis.keys("app:*"),

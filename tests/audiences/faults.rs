@@ -44,7 +44,7 @@ fn a_full_redis_still_answers_and_gives_marks_up() {
     app.call("PUT", "/events/view/actors/dee").problem(503, "store_unavailable");
     app.call("DELETE", "/events/view/actors/ana").ok();
     project.run(&["erase", "ben"]).ok();
-    ask(&app, "list", views()).has(json!({ "actors": ["cy"] }));
+    ask(&app, "list", views()).status(200).has(json!({ "actors": ["cy"] }));
 }
 
 #[test]

@@ -12,20 +12,20 @@ fn a_mark_belongs_to_one_event_actor_and_day() {
     for _ in 0..2 {
         assert_eq!(app.call("PUT", &yesterday).ok(), json!({ "marked": true }));
     }
-    app.get(&yesterday).has(json!({ "marked": true }));
+    app.get(&yesterday).status(200).has(json!({ "marked": true }));
     let others = [
         "/events/view/actors/ana".to_owned(),
         yesterday.replace("view", "buy"),
         yesterday.replace("ana", "Ana"),
     ];
     for other in others {
-        app.get(&other).has(json!({ "marked": false }));
+        app.get(&other).status(200).has(json!({ "marked": false }));
     }
     assert_eq!(count(&app, on("view", -1, -1)), 1);
 
     let at = json!({ "at": midnight(-1) });
     assert_eq!(app.send("DELETE", "/events/view/actors/ana", at).ok(), json!({ "marked": false }));
-    app.get(&yesterday).has(json!({ "marked": false }));
+    app.get(&yesterday).status(200).has(json!({ "marked": false }));
     assert_eq!(list(&app, json!({ "not": on("view", -1, -1) })), ["ana"]);
 }
 
@@ -37,7 +37,9 @@ fn reads_and_unmarks_write_nothing() {
     let before = dump(&redis);
     for path in ["view/actors/stranger", "other/actors/ana", "view/actors/399"] {
         for method in ["GET", "DELETE"] {
-            app.call(method, &format!("/events/{path}")).has(json!({ "marked": false }));
+            app.call(method, &format!("/events/{path}"))
+                .status(200)
+                .has(json!({ "marked": false }));
         }
     }
     assert_eq!(list(&app, json!({ "not": on("other", -5, 0) })).len(), 401);
@@ -55,7 +57,7 @@ fn any_id_comes_back_as_it_was_sent() {
         .ok();
     actors.sort_unstable();
     assert_eq!(list(&app, json!({ "event": "view" })), actors);
-    app.get("/events/view/actors/%7B0%7D").has(json!({ "marked": true }));
+    app.get("/events/view/actors/%7B0%7D").status(200).has(json!({ "marked": true }));
 }
 
 #[test]

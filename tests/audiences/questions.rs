@@ -45,14 +45,16 @@ fn an_ordered_funnel_leaves_out_those_who_paid_before_they_saw_the_offer() {
     let refused = |steps| ask(&app, "funnel", json!({ "steps": steps, "ordered": true }));
     let compound = vec![steps[0].clone(), json!({ "not": steps[1] })];
     refused(compound).problem(400, "invalid_request").naming("`steps[1]` has an operator");
-    refused(vec![steps[0].clone(); 101]).naming("at most 100 steps");
+    refused(vec![steps[0].clone(); 101])
+        .problem(400, "invalid_request")
+        .naming("at most 100 steps");
 }
 
 #[test]
 fn an_empty_store_has_no_shares_and_has_seen_nothing() {
     let (_redis, _project, app) = start();
     let nobody = json!({ "not": { "event": "view" } });
-    ask(&app, "funnel", json!({ "steps": [nobody] })).has(json!({
+    ask(&app, "funnel", json!({ "steps": [nobody] })).status(200).has(json!({
         "steps": [{ "count": 0, "of_previous": null, "of_first": null }],
         "unseen": ["view"],
     }));
@@ -80,7 +82,7 @@ fn retention_has_no_number_for_a_day_that_has_not_begun() {
     mark(&app, "open", -2, ["ana", "ben", "cy"]);
     mark(&app, "open", 0, ["ben", "cy"]);
     let query = json!({ "cohort": "join", "returned": "open", "from": day(-3), "days": 3 });
-    ask(&app, "retention", query).has(json!({
+    ask(&app, "retention", query).status(200).has(json!({
         "cohorts": [
             { "day": day(-3), "size": 2, "returned": [2, 0, 1] },
             { "day": day(-2), "size": 0, "returned": [0, 0, null] },

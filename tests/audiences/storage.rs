@@ -60,7 +60,9 @@ fn a_bitmap_goes_on_in_another_key_after_32_kib() {
     assert_eq!(lengths, [32_768, 1]);
     assert!(chunks.iter().all(|key| redis.get::<i64>(&["TTL", key]) > 0));
 
-    app.get(&format!("/events/view/actors/{}", actors[4])).has(json!({ "marked": true }));
+    app.get(&format!("/events/view/actors/{}", actors[4]))
+        .status(200)
+        .has(json!({ "marked": true }));
     assert!(project.run(&["erase", &actors.remove(4)]).ok().contains("marks removed: 1"));
     actors.sort();
     assert_eq!(list(&app, json!({ "event": "view" })), actors);

@@ -125,7 +125,9 @@ fn mark(app: &Client, event: &str, offset: i64, actors: impl Iterator<Item = Str
 fn median_time(app: &Client, question: &str, body: &Value) -> f64 {
     let times = [(); RUNS].map(|()| {
         let start = Instant::now();
-        app.send("POST", &format!("/audiences:{question}"), body).has(json!({ "unseen": [] }));
+        app.send("POST", &format!("/audiences:{question}"), body)
+            .status(200)
+            .has(json!({ "unseen": [] }));
         milliseconds(start)
     });
     crate::median(times)

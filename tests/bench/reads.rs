@@ -81,7 +81,8 @@ fn measure(placement: &str, records: u32) -> Vec<Figure> {
     slow_log::start(&site.redis);
     let top_of_week = format!("/t/r:top?field=views&limit=100&from={}", day(1 - DAYS));
     let complete = json!({ "complete": true });
-    let top = |path: &str| median_time(|| drop(site.app.get(path).has(complete.clone())));
+    let top =
+        |path: &str| median_time(|| drop(site.app.get(path).status(200).has(complete.clone())));
     note("Top 100 of all time, ms", top("/t/r:top?field=views&limit=100"), None);
     note("Top 100 of seven days, ms", top(&top_of_week), Some(Target::AtMost(50.)));
     for (name, by) in

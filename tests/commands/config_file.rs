@@ -85,7 +85,7 @@ fn a_reload_keeps_the_hits_and_a_bad_file_changes_nothing() {
     );
     app.process.signal(Signal::HUP);
     until("the new limit is in force", || limit(&app) == 1_000);
-    app.get("/ratelimit/a").has(json!({ "remaining": 994 }));
+    app.get("/ratelimit/a").status(200).has(json!({ "remaining": 994 }));
     assert_eq!(app.metric("tallybit_ratelimit_decisions_total", &[("policy", "new")]), Some(0.));
 
     project.write("tallybit.toml", policy("default", &[(7, 0)], ""));

@@ -50,7 +50,7 @@ fn a_dry_run_changes_nothing_and_a_sweep_leaves_nothing_to_do() {
             next.run(&["migrate"]).ok().ends_with(&format!("upgraded {keys} of {keys} keys\n"))
         );
         assert!(next.run(&["migrate"]).ok().ends_with(&format!("upgraded 0 of {keys} keys\n")));
-        app.post("/t/299/r/a:incr").has(json!({ "value": 256 }));
+        app.post("/t/299/r/a:incr").status(200).has(json!({ "value": 256 }));
         assert_eq!(
             app.get("/t/299/r:history").ok()["days"][6]["values"],
             json!({ "c": 0, "a": 256, "bee": 5 })
@@ -78,7 +78,7 @@ fn no_increment_is_lost_while_old_and_new_instances_share_hot_records() {
                 .ok();
         });
         for id in 0..3 {
-            old.get(&format!("/t/{id}/r/n")).has(json!({ "value": 1_000 }));
+            old.get(&format!("/t/{id}/r/n")).status(200).has(json!({ "value": 1_000 }));
         }
     }
 }
@@ -178,7 +178,7 @@ fn forget_spares_records_unless_told_and_running_instances_follow() {
     app.post("/t/1/rr/n:incr").ok();
     both.run(&["forget", "t/typo"]).fails_with(&["not registered", "t/r, t/rr"]);
     both.run(&["forget", "t/r"]).fails_with(&["has records", "--delete-data"]);
-    app.get("/t/1/r/n").has(json!({ "value": 1 }));
+    app.get("/t/1/r/n").status(200).has(json!({ "value": 1 }));
 
     both.run(&["forget", "t/r", "--delete-data"]).ok();
     until("the instance has let go", || app.get("/t/1/r").status == 404);

@@ -32,7 +32,7 @@ fn data_outlives_a_restart_and_other_commands_find_it_either_way() {
     assert!(app.stop().success());
     assert!(inspect());
     assert!(!redis_runs(&project), "the command left its Redis running");
-    project.serve().post(LIKE).has(json!({ "value": 2 }));
+    project.serve().post(LIKE).status(200).has(json!({ "value": 2 }));
 }
 
 #[test]
@@ -55,7 +55,7 @@ fn the_redis_of_a_killed_service_is_adopted_or_else_stopped() {
 
     app.process.kill();
     fs::remove_file(project.path().join("tallybit-data/run/redis.sock")).unwrap();
-    project.serve().post(LIKE).has(json!({ "value": 2 }));
+    project.serve().post(LIKE).status(200).has(json!({ "value": 2 }));
     assert!(redis_pid(&project) != orphan && !redis_runs(&project));
 }
 

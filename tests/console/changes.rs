@@ -16,18 +16,18 @@ fn a_correction_waits_for_consent_and_is_exact() {
     browser.click("Correct");
     browser.shows("dialog", "Set big of 7 to 9,007,199,254,740,993.");
     browser.click("Cancel");
-    site.app.get("/t/7/r").has(json!({ "exists": false }));
+    site.app.get("/t/7/r").status(200).has(json!({ "exists": false }));
 
     browser.click("Correct");
     browser.click("Correct");
     browser.shows(&card("Values"), "big 9,007,199,254,740,993");
-    site.app.get("/t/7/r/big").has(json!({ "value": 9_007_199_254_740_993_i64 }));
+    site.app.get("/t/7/r/big").status(200).has(json!({ "value": 9_007_199_254_740_993_i64 }));
 
     browser.fill("amount", &i64::MAX.to_string());
     browser.click("Correct");
     browser.click("Correct");
     browser.shows("dialog", "Nothing was changed");
-    site.app.get("/t/7/r/big").has(json!({ "value": 9_007_199_254_740_993_i64 }));
+    site.app.get("/t/7/r/big").status(200).has(json!({ "value": 9_007_199_254_740_993_i64 }));
 }
 
 #[test]
@@ -39,7 +39,7 @@ fn a_masks_flags_are_shown_and_granted() {
     browser.click("owner");
     browser.click("Grant");
     browser.shows("[aria-pressed=true]", "read owner");
-    site.app.get("/users/ann/permissions").has(json!({ "flags": ["read", "owner"] }));
+    site.app.get("/users/ann/permissions").status(200).has(json!({ "flags": ["read", "owner"] }));
 }
 
 #[test]

@@ -19,13 +19,13 @@ fn a_page_writes_only_if_its_origin_is_allowed() {
 
     let like = |address: &str| format!("http://{address}/posts/7/stats/likes:incr");
     post(&site, &like(&site.app.address), json!({ "mode": "no-cors" }));
-    site.app.get("/posts/7/stats").has(json!({ "exists": false }));
+    site.app.get("/posts/7/stats").status(200).has(json!({ "exists": false }));
     assert_eq!(site.app.metric("tallybit_http_requests_total", &[("status", "403")]), Some(1.0));
 
     let open = site.project.serve_with(&["--timeout-ms", "20000", "--allow-origin", &origin]);
     let needs_a_preflight = json!({ "headers": { "Idempotency-Key": "once" } });
     assert_eq!(post(&site, &like(&open.address), needs_a_preflight), json!([200, null]));
-    site.app.get("/posts/7/stats/likes").has(json!({ "value": 1 }));
+    site.app.get("/posts/7/stats/likes").status(200).has(json!({ "value": 1 }));
     let hit = post(&site, &format!("http://{}/ratelimit/ann", open.address), json!({}));
     assert!(hit[1].as_str().unwrap().contains("default"), "{hit}");
 }

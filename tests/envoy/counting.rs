@@ -43,7 +43,8 @@ fn a_refused_request_charges_none_of_its_descriptors() {
         let admitted = replies.iter().filter(|&&status| status == 200).count();
         assert_eq!((admitted, remaining(app, "site=all")), (10, json!(90)));
 
-        let refused = ask(app, &descriptors).has(json!({ "overallCode": "OVER_LIMIT" }));
+        let refused =
+            ask(app, &descriptors).status(429).has(json!({ "overallCode": "OVER_LIMIT" }));
         assert_eq!(statuses(&refused, "/code"), json!(["OVER_LIMIT", "OK", "OK"]));
         let reset = statuses(&refused, "/durationUntilReset");
         let seconds: u32 = reset[0].as_str().unwrap().strip_suffix('s').unwrap().parse().unwrap();

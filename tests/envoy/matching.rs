@@ -39,7 +39,8 @@ fn an_exact_value_comes_before_wildcards_in_file_order_and_then_the_bare_key() {
         ("status=500 user=ann", Some(80)),
         ("Path=/abc", None),
     ] {
-        let reply = ask(&shop, &[descriptor(entries)]).has(json!({ "overallCode": "OK" }));
+        let reply =
+            ask(&shop, &[descriptor(entries)]).status(200).has(json!({ "overallCode": "OK" }));
         assert_eq!(statuses(&reply, "/currentLimit/requestsPerUnit"), json!([limit]), "{entries}");
     }
 }

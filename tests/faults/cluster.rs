@@ -35,8 +35,8 @@ fn a_key_that_has_moved_ahead_of_its_slot_is_followed() {
     service.call("PUT", "/users/1/permissions/read").ok();
     let moving = SlotMove::begin(&cluster, "1");
     moving.carry("tb:users/permissions:{1}");
-    service.call("PUT", "/users/1/permissions/write").has(json!({ "mask": "3" }));
-    service.get("/users/1/permissions").has(json!({ "mask": "3" }));
+    service.call("PUT", "/users/1/permissions/write").status(200).has(json!({ "mask": "3" }));
+    service.get("/users/1/permissions").status(200).has(json!({ "mask": "3" }));
     assert!(redirects(&cluster, "ASK") >= 2);
 }
 
@@ -48,9 +48,9 @@ fn a_record_that_is_split_between_two_nodes_takes_no_write_until_it_is_whole() {
     let moving = SlotMove::begin(&cluster, "1");
     moving.carry("tb:posts/stats:{1}");
     service.post(INCREMENT).problem(503, "store_unavailable").naming("TRYAGAIN");
-    service.get(VIEWS).has(json!({ "value": 1 }));
+    service.get(VIEWS).status(200).has(json!({ "value": 1 }));
     moving.finish();
-    service.post(INCREMENT).has(json!({ "value": 2 }));
+    service.post(INCREMENT).status(200).has(json!({ "value": 2 }));
 }
 
 #[test]
@@ -135,7 +135,9 @@ fn a_clusters_replica_answers_record_reads_but_no_mask_read() {
     wait_until_copied(&cluster.nodes[0]);
     let before = statistic(&cluster.nodes[3], "cmdstat_get:calls=");
     until("the replica answers", || {
-        persist(&service, "GET", &format!("/posts/{id}/stats/views")).has(json!({ "value": 1 }));
+        persist(&service, "GET", &format!("/posts/{id}/stats/views"))
+            .status(200)
+            .has(json!({ "value": 1 }));
         statistic(&cluster.nodes[3], "cmdstat_get:calls=") > before
     });
     persist(&service, "GET", &format!("/users/{id}/permissions")).ok();
@@ -155,12 +157,12 @@ fn a_write_is_confirmed_on_either_side_of_a_moving_slot() {
     project.run(&["migrate"]).ok();
     let service = project.flags(&["--wait-replicas", "1"]).serve();
     let grant = |flag| service.call("PUT", &format!("/users/{id}/permissions/{flag}"));
-    grant("read").has(json!({ "mask": "1" }));
+    grant("read").status(200).has(json!({ "mask": "1" }));
 
     let moving = SlotMove::begin(&cluster, &id.to_string());
-    grant("read").has(json!({ "mask": "1" }));
+    grant("read").status(200).has(json!({ "mask": "1" }));
     moving.carry(&format!("tb:users/permissions:{{{id}}}"));
-    grant("write").has(json!({ "mask": "3" }));
+    grant("write").status(200).has(json!({ "mask": "3" }));
     assert!(cluster.nodes.iter().all(|node| node.keys("*scratch*").is_empty()));
 }
 

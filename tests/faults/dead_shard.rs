@@ -32,6 +32,7 @@ fn the_living_shards_are_served() {
 
         let service = serve_hastily(&Project::new(&cluster.url()), &[]);
         persist(&service, "POST", &format!("/posts/{living_id}/stats/views:incr"))
+            .status(200)
             .has(json!({ "value": 1 }));
         service.get(&format!("/posts/{dead_id}/stats")).problem(503, "store_unavailable");
         assert_eq!(service.metric("tallybit_redis_up", &[]), Some(0.));
@@ -47,13 +48,15 @@ fn without_the_registry_limits_are_served_and_records_wait() {
 
     let service = Project::new(&cluster.url()).spawn(&["--timeout-ms", "20000"]);
     let increment = format!("/posts/{id}/stats/views:incr");
-    persist(&service, "POST", &format!("/ratelimit/{id}")).has(json!({ "allowed": true }));
+    persist(&service, "POST", &format!("/ratelimit/{id}"))
+        .status(200)
+        .has(json!({ "allowed": true }));
     service.post(&increment).problem(503, "store_unavailable");
     assert_eq!(service.get("/readyz").status, 503);
 
     cluster.nodes[dead].restart();
     service.wait_until_ready();
-    persist(&service, "POST", &increment).has(json!({ "value": 1 }));
+    persist(&service, "POST", &increment).status(200).has(json!({ "value": 1 }));
 }
 
 #[test]
@@ -70,5 +73,5 @@ fn a_cluster_that_is_down_as_a_whole_is_joined_when_it_is_back() {
 
     cluster.nodes[0].restart();
     service.wait_until_ready();
-    persist(&service, "POST", "/ratelimit/ann").has(json!({ "allowed": true }));
+    persist(&service, "POST", "/ratelimit/ann").status(200).has(json!({ "allowed": true }));
 }

@@ -43,12 +43,13 @@ fn a_queue_that_is_full_because_redis_has_stalled_fails_open() {
     client.post("/ratelimit/ann").ok();
     scope(|scope| {
         Fault::Stall.during(&mut redis, || {
-            scope.spawn(|| client.post("/ratelimit/ann").has(json!({ "remaining": 3 })));
+            scope
+                .spawn(|| client.post("/ratelimit/ann").status(200).has(json!({ "remaining": 3 })));
             until("the queue is full", || {
                 service.metric("tallybit_redis_queue_depth", &[]) == Some(1.)
             });
-            client.post("/ratelimit/bob").has(json!({ "degraded": true }));
-            client.post("/ratelimit/bob?policy=trial").has(json!({ "degraded": true }));
+            client.post("/ratelimit/bob").status(200).has(json!({ "degraded": true }));
+            client.post("/ratelimit/bob?policy=trial").status(200).has(json!({ "degraded": true }));
         });
     });
 }
@@ -65,7 +66,7 @@ fn a_queue_that_stays_full_while_redis_would_answer_is_an_overload() {
     scope(|scope| {
         // Only the first hit is held up, because hits have a connection of their own.
         let held = proxy.gate.lock().unwrap();
-        scope.spawn(|| client.post("/ratelimit/ann").has(json!({ "remaining": 4 })));
+        scope.spawn(|| client.post("/ratelimit/ann").status(200).has(json!({ "remaining": 4 })));
         until("the queue is full", || {
             service.metric("tallybit_redis_queue_depth", &[]) == Some(1.)
         });
@@ -82,7 +83,7 @@ fn a_redis_that_answers_only_reads_fails_open() {
     let project = project(&redis.url());
     let service = project.serve_with(&["--timeout-ms", "1000"]);
     redis.run(&["CLIENT", "PAUSE", "60000", "WRITE"]);
-    service.post("/ratelimit/ann").has(json!({ "degraded": true }));
+    service.post("/ratelimit/ann").status(200).has(json!({ "degraded": true }));
 }
 
 #[test]

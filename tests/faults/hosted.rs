@@ -72,7 +72,7 @@ fn an_endpoint_that_becomes_sharded_refuses_one_batch_and_no_more() {
 
     assert_eq!(update_many(&service), 0);
     assert_eq!(update_many(&service), 50);
-    service.get("/posts/7/stats/views").has(json!({ "value": 1 }));
+    service.get("/posts/7/stats/views").status(200).has(json!({ "value": 1 }));
 }
 
 #[test]

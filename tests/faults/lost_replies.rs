@@ -33,8 +33,8 @@ fn a_lost_reply_is_a_504_and_the_write_is_not_sent_again() {
     service.post(INCREMENT).problem(504, "outcome_unknown");
     service.post("/ratelimit/ann").problem(504, "outcome_unknown");
     proxy.lose_every(0);
-    service.get(VIEWS).has(json!({ "value": 2 }));
-    service.post("/ratelimit/ann").has(json!({ "remaining": 97 }));
+    service.get(VIEWS).status(200).has(json!({ "value": 2 }));
+    service.post("/ratelimit/ann").status(200).has(json!({ "remaining": 97 }));
 }
 
 #[test]
@@ -45,7 +45,8 @@ fn a_retry_with_the_same_key_gets_the_reply_that_was_lost() {
     proxy.lose_every(1);
     once.post(INCREMENT).problem(504, "outcome_unknown");
     proxy.lose_every(0);
-    let reply = persist(&once, "POST", INCREMENT).has(json!({ "previous": 1, "value": 2 }));
+    let reply =
+        persist(&once, "POST", INCREMENT).status(200).has(json!({ "previous": 1, "value": 2 }));
     assert_eq!(reply.header("idempotent-replayed"), Some("true"));
 }
 
@@ -82,5 +83,5 @@ fn a_script_that_fails_after_its_first_write_is_a_504() {
     let service = Project::new(&redis.url()).serve();
     redis.run(&["ACL", "SETUSER", "default", "-expireat"]);
     service.post(INCREMENT).problem(504, "outcome_unknown");
-    service.get(VIEWS).has(json!({ "value": 1 }));
+    service.get(VIEWS).status(200).has(json!({ "value": 1 }));
 }

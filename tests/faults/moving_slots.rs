@@ -32,13 +32,13 @@ fn a_write_that_waits_for_its_slot_holds_up_no_other() {
         });
         for value in 1..=20 {
             let path = format!("/posts/{neighbour}/stats/views:incr");
-            service.post(&path).has(json!({ "value": value }));
+            service.post(&path).status(200).has(json!({ "value": value }));
         }
         // Had the neighbour waited for them, they would have run out of patience by now.
         moving.finish();
         assert_eq!(waiting.map(|write| write.join().unwrap()), [200; 20]);
     });
-    service.post(INCREMENT).has(json!({ "value": 22 }));
+    service.post(INCREMENT).status(200).has(json!({ "value": 22 }));
 }
 
 #[test]
@@ -46,12 +46,12 @@ fn an_id_without_an_override_is_limited_on_either_side_of_a_move() {
     let cluster = Cluster::start();
     let service = serve_limits(&cluster);
     let hit = || service.post("/ratelimit/ann");
-    hit().has(json!({ "remaining": 4 }));
+    hit().status(200).has(json!({ "remaining": 4 }));
 
     let moving = SlotMove::begin(&cluster, "ann");
-    hit().has(json!({ "remaining": 3 }));
+    hit().status(200).has(json!({ "remaining": 3 }));
     moving.carry(WINDOW);
-    hit().has(json!({ "remaining": 2 }));
+    hit().status(200).has(json!({ "remaining": 2 }));
     service.send("POST", "/ratelimit", json!({ "checks": [{ "id": "ann", "cost": 2 }] })).ok();
     hit().problem(429, "rate_limited");
     assert_eq!(service.get("/ratelimit/ann/window").ok()["windows"][0]["used"], 5);
@@ -90,10 +90,10 @@ fn a_new_id_is_limited_during_a_move() {
     let cluster = Cluster::start();
     let service = serve_limits(&cluster);
     let moving = SlotMove::begin(&cluster, "ann");
-    service.post("/ratelimit/ann").has(json!({ "remaining": 4 }));
-    service.post("/ratelimit/ann").has(json!({ "remaining": 3 }));
+    service.post("/ratelimit/ann").status(200).has(json!({ "remaining": 4 }));
+    service.post("/ratelimit/ann").status(200).has(json!({ "remaining": 3 }));
     moving.finish();
-    service.post("/ratelimit/ann").has(json!({ "remaining": 2 }));
+    service.post("/ratelimit/ann").status(200).has(json!({ "remaining": 2 }));
 }
 
 #[test]
@@ -133,9 +133,9 @@ fn a_record_that_expires_is_written_on_either_side_of_a_move_unless_its_actors_a
     service.call("PUT", "/a/2/b/n/actors/ann").ok();
 
     let moving = SlotMove::begin(&cluster, "1");
-    service.post("/a/1/b/n:incr").has(json!({ "value": 2 }));
+    service.post("/a/1/b/n:incr").status(200).has(json!({ "value": 2 }));
     moving.carry("tb:a/b:{1}");
-    service.post("/a/1/b/n:incr").has(json!({ "value": 3 }));
+    service.post("/a/1/b/n:incr").status(200).has(json!({ "value": 3 }));
     moving.finish();
     let ttl: i64 = cluster.nodes[owner(&cluster, "1")].get(&["TTL", "tb:a/b:{1}"]);
     assert!((900..=1000).contains(&ttl), "{ttl}");

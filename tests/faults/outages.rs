@@ -99,12 +99,12 @@ fn a_full_redis_refuses_writes_but_still_reads_and_deletes() {
     Fault::Full.during(&mut redis, || {
         service.post(INCREMENT).problem(503, "store_unavailable").naming("out of memory");
         service.post("/ratelimit/ann").problem(503, "store_unavailable");
-        service.get(VIEWS).has(json!({ "value": 1 }));
-        service.get(CHECK).has(json!({ "allowed": true }));
+        service.get(VIEWS).status(200).has(json!({ "value": 1 }));
+        service.get(CHECK).status(200).has(json!({ "allowed": true }));
         service.get("/ratelimit/ann/window").ok();
         service.call("DELETE", "/posts/1/stats").ok();
     });
-    service.post(INCREMENT).has(json!({ "value": 1 }));
+    service.post(INCREMENT).status(200).has(json!({ "value": 1 }));
 }
 
 #[test]
@@ -116,7 +116,7 @@ fn a_demoted_primary_answers_no_mask_check_and_soon_no_read() {
         service.get(CHECK).problem(503, "store_unavailable");
         until("record reads are refused", || service.get(VIEWS).text.contains("is a replica"));
     });
-    persist(&service, "GET", CHECK).has(json!({ "allowed": true }));
+    persist(&service, "GET", CHECK).status(200).has(json!({ "allowed": true }));
 }
 
 #[test]
@@ -125,7 +125,7 @@ fn a_redis_that_comes_back_as_an_empty_replica_gives_no_zeros() {
     redis.run(&["REPLICAOF", "NO", "ONE"]);
     let service = serve_hastily(&Project::new(&redis.url()), &[]);
     persist(&service, "POST", INCREMENT);
-    persist(&service, "GET", VIEWS).has(json!({ "value": 1 }));
+    persist(&service, "GET", VIEWS).status(200).has(json!({ "value": 1 }));
     redis.restart();
     service.get(VIEWS).problem(503, "store_unavailable");
 }
@@ -135,12 +135,12 @@ fn a_write_to_a_redis_that_died_while_idle_is_known_not_to_have_happened() {
     let mut redis = durable_redis();
     let service = Project::new(&redis.url()).serve();
     for value in 1..=3 {
-        service.post(INCREMENT).has(json!({ "value": value }));
+        service.post(INCREMENT).status(200).has(json!({ "value": value }));
         Fault::Crash.during(&mut redis, || {
             service.post(INCREMENT).problem(503, "store_unavailable");
             service.get(VIEWS).problem(503, "store_unavailable");
         });
-        persist(&service, "GET", VIEWS).has(json!({ "value": value }));
+        persist(&service, "GET", VIEWS).status(200).has(json!({ "value": value }));
     }
 }
 
@@ -160,7 +160,7 @@ fn an_instance_without_the_files_registers_again_what_redis_has_lost() {
     until("both versions are back", || entry(&redis).as_ref() == Some(&before));
     persist(&service, "POST", "/cars/1/trips/km:incr?by=300").ok();
     let newcomer = Project::new(&redis.url()).layouts(&versions[..1]).serve();
-    newcomer.get("/cars/1/trips").has(json!({ "values": { "km": 300, "stops": 0 } }));
+    newcomer.get("/cars/1/trips").status(200).has(json!({ "values": { "km": 300, "stops": 0 } }));
 }
 
 #[test]
@@ -173,7 +173,7 @@ fn the_service_starts_while_redis_is_down_and_joins_it_later() {
     service.post(INCREMENT).problem(503, "store_unavailable");
     redis.restart();
     service.wait_until_ready();
-    service.post(INCREMENT).has(json!({ "value": 1 }));
+    service.post(INCREMENT).status(200).has(json!({ "value": 1 }));
 }
 
 #[test]
@@ -188,8 +188,9 @@ fn only_a_policy_that_asks_for_it_fails_open() {
     Fault::Crash.during(&mut redis, || {
         service
             .post("/ratelimit/ann?policy=open")
+            .status(200)
             .has(json!({ "allowed": true, "degraded": true, "remaining": null }));
-        both(&service, "open").has(json!({ "allowed": true, "degraded": true }));
+        both(&service, "open").status(200).has(json!({ "allowed": true, "degraded": true }));
         both(&service, "default").problem(503, "store_unavailable");
         service.post("/ratelimit/ann").problem(503, "store_unavailable");
         service.get(CHECK).problem(503, "store_unavailable");

@@ -47,7 +47,7 @@ fn beyond_max_pending_a_request_is_refused_without_waiting_for_redis() {
         let reply = service.post(INCREMENT).problem(503, "overloaded");
         assert_eq!(reply.header("retry-after"), Some("1"));
     });
-    service.get(VIEWS).has(json!({ "value": 4 }));
+    service.get(VIEWS).status(200).has(json!({ "value": 4 }));
 }
 
 #[test]
@@ -103,7 +103,7 @@ fn a_body_that_never_ends_is_refused_at_the_deadline_and_counts_nothing() {
             rest(begin(&service, &format!("POST {INCREMENT} HTTP/1.1\r\nHost: a\r\n{framing}")));
         assert!(reply.starts_with("HTTP/1.1 408") && reply.contains("request_timeout"), "{reply}");
     }
-    persist(&service, "GET", VIEWS).has(json!({ "value": 0 }));
+    persist(&service, "GET", VIEWS).status(200).has(json!({ "value": 0 }));
 }
 
 #[test]
@@ -121,7 +121,7 @@ fn unfinished_bodies_share_a_budget_that_they_give_back() {
             stream.peek(&mut status).is_ok() && status == *b"HTTP/1.1 503"
         })
     });
-    service.post(INCREMENT).has(json!({ "value": 1 }));
+    service.post(INCREMENT).status(200).has(json!({ "value": 1 }));
     let checks = vec![json!({ "id": "a".repeat(200) }); 16];
     service.send("POST", "/ratelimit", json!({ "checks": checks })).ok();
     drop(hoarders);
@@ -139,7 +139,7 @@ fn a_drain_waits_for_the_requests_that_have_begun() {
         until("it takes no new connection", || TcpStream::connect(&service.address).is_err());
     });
     assert!(service.process.wait().success());
-    Project::new(&redis.url()).serve().get(VIEWS).has(json!({ "value": 8 }));
+    Project::new(&redis.url()).serve().get(VIEWS).status(200).has(json!({ "value": 8 }));
 }
 
 #[test]

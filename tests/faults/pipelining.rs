@@ -46,7 +46,7 @@ fn each_node_gets_a_scripts_source_once() {
         assert_eq!(statistic(node, "cmdstat_eval:calls="), 1);
     }
     for id in 0..300 {
-        service.get(&format!("/posts/{id}/stats/likes")).has(json!({ "value": 9 }));
+        service.get(&format!("/posts/{id}/stats/likes")).status(200).has(json!({ "value": 9 }));
     }
 }
 

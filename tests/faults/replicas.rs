@@ -15,7 +15,7 @@ fn reading_from_a_replica() -> (Redis, Redis, Service) {
     service.post(INCREMENT).ok();
     wait_until_copied(&primary);
     until("the replica answers", || {
-        service.get(VIEWS).has(json!({ "value": 1 }));
+        service.get(VIEWS).status(200).has(json!({ "value": 1 }));
         statistic(&replica, "cmdstat_get:calls=") > 0
     });
     (primary, replica, service)
@@ -28,7 +28,7 @@ fn a_revoked_permission_is_gone_even_while_the_replica_has_it() {
     wait_until_copied(&primary);
     replica.run(&["CLIENT", "PAUSE", "60000", "WRITE"]);
     service.call("DELETE", "/users/1/permissions/read").ok();
-    service.get("/users/1/permissions:check?all=read").has(json!({ "allowed": false }));
+    service.get("/users/1/permissions:check?all=read").status(200).has(json!({ "allowed": false }));
     assert_eq!(statistic(&primary, "cmdstat_getex:calls="), 1);
 }
 
@@ -48,7 +48,7 @@ fn a_replica_that_hears_nothing_from_its_primary_is_soon_passed_over() {
     let before = statistic(&primary, "cmdstat_get:calls=");
     let mut reads = 0;
     until("the replica answers again", || {
-        service.get(VIEWS).has(json!({ "value": 2 }));
+        service.get(VIEWS).status(200).has(json!({ "value": 2 }));
         reads += 1;
         statistic(&primary, "cmdstat_get:calls=") < before + reads
     });
@@ -71,7 +71,7 @@ fn a_replica_that_is_empty_and_out_of_sync_gives_no_zeros() {
         Project::new(&primary.url()).serve_with(&["--replica-reads", "--timeout-ms", "20000"]);
     service.post(INCREMENT).ok();
     until("the empty replica has been asked", || {
-        service.get(VIEWS).has(json!({ "value": 1 }));
+        service.get(VIEWS).status(200).has(json!({ "value": 1 }));
         statistic(&empty, "cmdstat_get:calls=") > 0
     });
 }
@@ -83,7 +83,7 @@ fn the_primary_answers_for_a_replica_that_is_stalled_or_dead() {
         replica.process.signal(signal);
         service.post(INCREMENT).ok();
         for _ in 0..5 {
-            service.get(VIEWS).has(json!({ "value": 2 }));
+            service.get(VIEWS).status(200).has(json!({ "value": 2 }));
         }
     }
 }
@@ -95,7 +95,7 @@ fn with_min_replicas_to_write_a_lone_primary_is_known_to_write_nothing() {
     primary.run(&["CONFIG", "SET", "min-replicas-to-write", "1"]);
     service.post(INCREMENT).problem(503, "store_unavailable").naming("NOREPLICAS");
     service.get("/users/1/permissions").problem(503, "store_unavailable");
-    service.get(VIEWS).has(json!({ "value": 0 }));
+    service.get(VIEWS).status(200).has(json!({ "value": 0 }));
 }
 
 #[test]
@@ -109,7 +109,7 @@ fn a_write_that_no_replica_confirms_is_a_504_and_so_is_its_replay() {
     once.post(INCREMENT).problem(504, "outcome_unknown").naming("replicas");
     primary.run(&["CLIENT", "KILL", "TYPE", "normal"]);
     once.post(INCREMENT).problem(504, "outcome_unknown").naming("replicas");
-    service.get(VIEWS).has(json!({ "value": 1 }));
+    service.get(VIEWS).status(200).has(json!({ "value": 1 }));
 
     replica.process.signal(Signal::CONT);
     until("the write is confirmed", || once.post(INCREMENT).json["value"] == 1);

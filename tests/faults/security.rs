@@ -126,7 +126,7 @@ fn the_password_is_in_no_log_reply_or_error() {
         let service = project.spawn(&["--log", "trace"]);
         until("the failure is logged", || service.log().contains("waiting for Redis"));
         let said = [
-            service.post("/ratelimit/ann").problem(503, "store_unavailable").text,
+            service.post("/ratelimit/ann").problem(503, "store_unavailable").text.clone(),
             service.get("/readyz").text,
             service.get("/metrics").text,
             service.log(),

@@ -52,7 +52,7 @@ fn the_primary_stays_in_use_while_every_sentinel_is_down() {
     for value in 1..=3 {
         // A broken connection makes the service ask the Sentinels again.
         primary.run(&["CLIENT", "KILL", "TYPE", "normal"]);
-        service.post(INCREMENT).has(json!({ "value": value }));
+        service.post(INCREMENT).status(200).has(json!({ "value": value }));
     }
 }
 

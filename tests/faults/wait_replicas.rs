@@ -103,7 +103,7 @@ fn without_the_flag_a_write_that_changes_nothing_propagates_nothing() {
     let once = service.with("idempotency-key", "k");
     once.post(INCREMENT).ok();
     let before = offset(&primary);
-    once.post(INCREMENT).has(json!({ "value": 1 }));
+    once.post(INCREMENT).status(200).has(json!({ "value": 1 }));
     service.call("DELETE", "/ratelimit/ann").ok();
     assert_eq!(offset(&primary), before);
 }
@@ -119,6 +119,6 @@ fn a_refused_wait_is_named_in_the_log_and_in_the_reply() {
         let service = Project::new(&redis.url()).flags(&WAIT).serve();
         until("the start-up says so", || service.log().contains("every write will be a 504"));
         service.post(INCREMENT).problem(504, "outcome_unknown").naming("refuses WAIT");
-        service.get(VIEWS).has(json!({ "value": 1 }));
+        service.get(VIEWS).status(200).has(json!({ "value": 1 }));
     }
 }

@@ -88,12 +88,14 @@ fn concurrent_writes_stay_exact_across_a_layout_change() {
         Vec::from_iter(0..LIMIT as u64)
     );
     for id in BATCHED_IDS.into_iter().chain(["hot"]) {
-        app.get(&format!("/t/{id}/r")).has(json!({ "values": { "added": 0, "n": sent } }));
+        app.get(&format!("/t/{id}/r"))
+            .status(200)
+            .has(json!({ "values": { "added": 0, "n": sent } }));
         assert_eq!(sum_of_slices(&app, id), sent);
     }
     for (event, count) in [("view", sent), ("buy", sent / 2)] {
         let audience = json!({ "of": { "event": event, "from": day(-1) } });
-        app.send("POST", "/audiences:count", audience).has(json!({ "count": count }));
+        app.send("POST", "/audiences:count", audience).status(200).has(json!({ "count": count }));
     }
 }
 

@@ -20,8 +20,11 @@ fn an_exempt_id_is_always_allowed_and_stores_nothing() {
     for id in ["10.0.0.3", "[::ffff:10.0.0.1]:80", "2001:DB8:ffff::1", "pROBE"] {
         let id = id.replace('[', "%5B").replace(']', "%5D");
         let reply = site.get(&format!("/ratelimit/{id}?cost=50"));
-        assert_eq!(reply.has(json!({ "allowed": true, "exempt": true })).header("ratelimit"), None);
-        site.post(&format!("/ratelimit/{id}/charge")).has(json!({ "exempt": true }));
+        assert_eq!(
+            reply.status(200).has(json!({ "allowed": true, "exempt": true })).header("ratelimit"),
+            None
+        );
+        site.post(&format!("/ratelimit/{id}/charge")).status(200).has(json!({ "exempt": true }));
     }
     let held = site.reserve(&[json!({ "id": "probe" })], 60).held();
     site.renew(&held, 60).ok();
@@ -31,7 +34,7 @@ fn an_exempt_id_is_always_allowed_and_stores_nothing() {
     assert_eq!(exempt, Some(5.));
 
     site.redis.process.kill();
-    site.get("/ratelimit/probe").has(json!({ "exempt": true }));
+    site.get("/ratelimit/probe").status(200).has(json!({ "exempt": true }));
 }
 
 #[test]
@@ -47,7 +50,7 @@ fn a_range_is_matched_before_addresses_are_grouped() {
 #[test]
 fn ids_that_differ_in_case_are_one_on_every_route() {
     let site = login();
-    site.get("/ratelimit/Kim@Example.org").has(json!({ "id": "kim@example.org" }));
+    site.get("/ratelimit/Kim@Example.org").status(200).has(json!({ "id": "kim@example.org" }));
     site.get("/ratelimit/KIM@example.org").problem(429, "rate_limited");
     site.call("DELETE", "/ratelimit/kiM@example.org").ok();
     site.get("/ratelimit/kim@example.org").ok();
@@ -64,7 +67,7 @@ fn an_override_that_would_match_nothing_says_so() {
     }
     assert_eq!(site.keys(), [""; 0]);
     assert_eq!(set(&site, "192.0.2.0%2F24").ok().get("warning"), None);
-    site.get("/ratelimit/192.0.2.7").has(json!({ "limit": 9 }));
+    site.get("/ratelimit/192.0.2.7").status(200).has(json!({ "limit": 9 }));
     assert!(set(&site, "probe").ok()["warning"].as_str().unwrap().contains("exempt"));
 
     let without_addresses = set(&Site::with(""), "192.0.2.0%2F24").ok();
@@ -81,8 +84,8 @@ fn only_a_whole_preflight_is_free_and_only_where_the_gate_says_so() {
     let asking = page.with("access-control-request-method", "PUT");
     let forwarded = |method| asking.with("x-forwarded-method", method);
 
-    asking.call("OPTIONS", "/gate/free").has(json!({ "exempt": true }));
-    forwarded("OPTIONS").get("/gate/free").has(json!({ "exempt": true }));
+    asking.call("OPTIONS", "/gate/free").status(200).has(json!({ "exempt": true }));
+    forwarded("OPTIONS").get("/gate/free").status(200).has(json!({ "exempt": true }));
     for (client, method) in [
         (&page, "OPTIONS"),
         (&asking, "GET"),

@@ -14,7 +14,11 @@ fn work_that_was_let_through_in_an_outage_is_charged_once_afterwards() {
     let project = Project::new(&redis.url()).config(&policy("default", &[(100, 3600)], FAIL_OPEN));
     let app = serve_hastily(&project, &[]);
     redis.process.kill();
-    let held = app.reserve(&[check("default", 10)], 600).has(json!({ "degraded": true })).held();
+    let held = app
+        .reserve(&[check("default", 10)], 600)
+        .status(200)
+        .has(json!({ "degraded": true }))
+        .held();
     assert!(app.settle(&held, &[30]).status >= 503);
     assert!(app.post("/ratelimit/k/charge").status >= 503);
 
@@ -22,7 +26,7 @@ fn work_that_was_let_through_in_an_outage_is_charged_once_afterwards() {
     eventually("it is settled", || {
         Some(app.settle(&held, &[30])).filter(|reply| reply.status == 200)
     });
-    app.settle(&held, &[30]).has(json!({ "repeated": true }));
+    app.settle(&held, &[30]).status(200).has(json!({ "repeated": true }));
     assert_eq!(used(&app, "default"), [30, 0]);
 }
 
@@ -34,7 +38,11 @@ fn a_reservation_whose_reply_was_lost_is_not_charged_twice_when_it_fails_open() 
     let app = project.serve();
     app.settle(&app.reserve(&[check("default", 0)], 600).held(), &[0]).ok();
     proxy.lose_every(1);
-    let held = app.reserve(&[check("default", 10)], 600).has(json!({ "degraded": true })).held();
+    let held = app
+        .reserve(&[check("default", 10)], 600)
+        .status(200)
+        .has(json!({ "degraded": true }))
+        .held();
     proxy.lose_every(0);
     assert_eq!(used(&app, "default"), [10, 1]);
     eventually("it is settled", || {
@@ -67,7 +75,11 @@ fn a_reserve_that_reaches_redis_after_its_settle_changes_nothing() {
     app.settle(&app.reserve(&[check("default", 0)], 600).held(), &[0]).ok();
 
     let closed = slow_way.gate.lock();
-    let held = app.reserve(&[check("default", 40)], 600).has(json!({ "degraded": true })).held();
+    let held = app
+        .reserve(&[check("default", 40)], 600)
+        .status(200)
+        .has(json!({ "degraded": true }))
+        .held();
     site.settle(&held, &[10]).ok();
     site.redis.run(&["CONFIG", "RESETSTAT"]);
     drop(closed);
@@ -75,5 +87,5 @@ fn a_reserve_that_reaches_redis_after_its_settle_changes_nothing() {
         site.redis.get::<String>(&["INFO", "commandstats"]).contains("cmdstat_hlen")
     });
     assert_eq!(used(&site, "default"), [10, 0]);
-    site.settle(&held, &[10]).has(json!({ "repeated": true }));
+    site.settle(&held, &[10]).status(200).has(json!({ "repeated": true }));
 }

@@ -11,13 +11,17 @@ fn a_period_counts_exactly_up_to_its_greatest_limit() {
     let site = Site::with(&format!(
         "[policies.default]\nwindows = [{{ limit = {LIMIT_MAX}, period = \"day\" }}]"
     ));
-    let first =
-        site.get("/ratelimit/k").has(json!({ "remaining": LIMIT_MAX - 1, "seconds": 86_400 }));
+    let first = site
+        .get("/ratelimit/k")
+        .status(200)
+        .has(json!({ "remaining": LIMIT_MAX - 1, "seconds": 86_400 }));
     assert_eq!(
         first.header("ratelimit-policy"),
         Some(r#""default-day";q=999999999999999;w=86400"#)
     );
-    site.get(&format!("/ratelimit/k?cost={}", LIMIT_MAX - 2)).has(json!({ "remaining": 1 }));
+    site.get(&format!("/ratelimit/k?cost={}", LIMIT_MAX - 2))
+        .status(200)
+        .has(json!({ "remaining": 1 }));
     site.get("/ratelimit/k?cost=2").problem(429, "rate_limited");
     site.get(&format!("/ratelimit/k?cost={}", LIMIT_MAX + 2)).problem(429, "cost_exceeds_limit");
 
@@ -63,11 +67,11 @@ fn a_tier_keeps_the_hits_so_far_and_an_override_wins() {
     let site = Site::with(CHAT);
     site.get("/ratelimit/k?policy=tokens&cost=1000").ok();
     let as_pro = || site.get("/ratelimit/k?policy=tokens&tier=pro");
-    as_pro().has(json!({ "limit": 20_000, "remaining": 18_999 }));
+    as_pro().status(200).has(json!({ "limit": 20_000, "remaining": 18_999 }));
 
     let limits = json!({ "limits": [5_000, 8_000_000_000_u64] });
-    site.send("PUT", "/ratelimit/k/override?policy=tokens", &limits).has(limits);
-    as_pro().has(json!({ "limit": 5_000, "remaining": 3_998 }));
+    site.send("PUT", "/ratelimit/k/override?policy=tokens", &limits).status(200).has(limits);
+    as_pro().status(200).has(json!({ "limit": 5_000, "remaining": 3_998 }));
     let stored: String = site.redis.get(&["GET", "tb:rl:tokens:{k}:o"]);
     assert_eq!(stored, ",3600:5000,month:8000000000");
 }
@@ -78,7 +82,9 @@ fn hits_of_different_tiers_that_arrive_together_each_get_their_own_limit() {
         Site::with(&crate::support::policy("default", &[(1, 3600)], "tiers = { pro = [500] }"));
     crate::support::in_parallel(16, 400, |turn| {
         let (query, limit) = if turn % 2 == 0 { ("", 1) } else { ("?tier=pro", 500) };
-        site.get(&format!("/ratelimit/{turn}{query}")).has(json!({ "remaining": limit - 1 }));
+        site.get(&format!("/ratelimit/{turn}{query}"))
+            .status(200)
+            .has(json!({ "remaining": limit - 1 }));
     });
 }
 

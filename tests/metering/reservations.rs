@@ -17,8 +17,8 @@ fn one_reserve_and_one_settle_serve_a_whole_request_on_any_instance() {
     assert_eq!(refused.json.get("reservation"), None);
     assert_eq!((used(&site, "default"), used(&site, "streams")), (vec![1], vec![1]));
 
-    site.project.serve().settle(&held, &[1, 250, 1]).has(json!({ "repeated": false }));
-    site.settle(&held, &[9, 9, 9]).has(json!({ "repeated": true }));
+    site.project.serve().settle(&held, &[1, 250, 1]).status(200).has(json!({ "repeated": false }));
+    site.settle(&held, &[9, 9, 9]).status(200).has(json!({ "repeated": true }));
     let usage = ["default", "tokens", "streams"].map(|policy| used(&site, policy));
     assert_eq!(usage, [vec![1], vec![250, 250], vec![0]]);
     site.renew(&held, 60).problem(404, "unknown_reservation").naming("settled");
@@ -47,13 +47,13 @@ fn a_debt_is_exact_past_32_bits_and_can_be_taken_back() {
     refused.has(json!({ "remaining": 0, "exceeded": ["tokens-3600s", "tokens-month"] }));
 
     site.post("/ratelimit/k/refund?policy=tokens&cost=6000000000").ok();
-    site.get("/ratelimit/k?policy=tokens").has(json!({ "remaining": 992 }));
+    site.get("/ratelimit/k?policy=tokens").status(200).has(json!({ "remaining": 992 }));
 
     // The one window of `default` has a fast path, which must leave wide cells alone.
     site.post("/ratelimit/k/charge?cost=4294967297").ok();
     site.get("/ratelimit/k").problem(429, "rate_limited");
     site.post("/ratelimit/k/refund?cost=4294967290").ok();
-    site.get("/ratelimit/k").has(json!({ "remaining": 992 }));
+    site.get("/ratelimit/k").status(200).has(json!({ "remaining": 992 }));
 }
 
 #[test]
@@ -100,7 +100,7 @@ fn instances_together_open_no_more_slots_than_the_limit() {
     let replies = in_parallel(8, 64, reserve);
     assert_eq!(replies.iter().filter(|reply| reply.status == 200).count(), 2);
 
-    let refused = reserve(0).has(json!({ "allowed": false }));
+    let refused = reserve(0).problem(429, "rate_limited").has(json!({ "allowed": false }));
     assert_eq!(refused.json["results"][0]["exceeded"], json!(["streams-concurrent"]));
     let expected = r#""streams-concurrent";q=2;qu="concurrent-requests""#;
     assert_eq!(refused.header("ratelimit-policy"), Some(expected));

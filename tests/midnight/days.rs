@@ -13,8 +13,11 @@ fn a_new_day_has_a_new_slice_and_the_total_goes_on() {
     site.app.post(INCREMENT).ok();
 
     site.clock.set("2031-01-01T00:00:00Z");
-    site.app.post(INCREMENT).has(json!({ "value": 3 }));
-    site.app.post(&format!("{INCREMENT}?at=2030-12-31T23:59:59Z")).has(json!({ "value": 4 }));
+    site.app.post(INCREMENT).status(200).has(json!({ "value": 3 }));
+    site.app
+        .post(&format!("{INCREMENT}?at=2030-12-31T23:59:59Z"))
+        .status(200)
+        .has(json!({ "value": 4 }));
     assert_eq!(
         history(&site.app, ""),
         json!({
@@ -46,8 +49,8 @@ fn a_daily_quota_starts_afresh_at_midnight_in_its_zone() {
         site.app.post(INCREMENT).problem(409, "overflow");
 
         site.clock.set("2030-06-02T00:00:00+09:00");
-        site.app.get(RECORD).has(json!({ "exists": false, "values": { "n": 0 } }));
-        site.app.post(&format!("{INCREMENT}?by=4")).has(json!({ "value": 4 }));
+        site.app.get(RECORD).status(200).has(json!({ "exists": false, "values": { "n": 0 } }));
+        site.app.post(&format!("{INCREMENT}?by=4")).status(200).has(json!({ "value": 4 }));
 
         site.clock.set("2030-06-02T00:00:00Z");
         site.app.post(&format!("{INCREMENT}?by=2")).problem(409, "overflow");
@@ -84,7 +87,7 @@ fn assert_day_ends(site: &Site) {
 
     site.clock.advance(SignedDuration::from_hours(1));
     assert_eq!(keys_of_the_day(), [""; 0]);
-    site.app.get(RECORD).has(json!({ "values": { "n": 2 } }));
+    site.app.get(RECORD).status(200).has(json!({ "values": { "n": 2 } }));
 }
 
 #[test]
@@ -97,16 +100,16 @@ fn todays_audience_is_empty_after_midnight_and_a_cohort_can_return() {
     };
     site.visit_at("2030-06-01T23:55:00Z", "ana");
     site.visit_at("2030-06-01T23:55:00Z", "ben");
-    today().has(json!({ "count": 2 }));
+    today().status(200).has(json!({ "count": 2 }));
     assert_eq!(returned(), json!([null]));
 
     site.clock.set("2030-06-02T00:00:00Z");
-    today().has(json!({ "count": 0 }));
-    site.app.get("/events/view/actors/ana").has(json!({ "marked": false }));
+    today().status(200).has(json!({ "count": 0 }));
+    site.app.get("/events/view/actors/ana").status(200).has(json!({ "marked": false }));
     assert_eq!(returned(), json!([0]));
 
     site.visit_at("2030-06-02T00:00:00Z", "ana");
-    today().has(json!({ "count": 1 }));
+    today().status(200).has(json!({ "count": 1 }));
     assert_eq!(returned(), json!([1]));
 }
 
@@ -152,7 +155,7 @@ fn every_node_of_a_cluster_starts_the_new_day() {
     for time in ["2030-06-01T23:55:00Z", "2030-06-02T00:00:00Z"] {
         clock.set(time);
         for id in 0..12 {
-            app.post(&format!("/t/{id}/r/n:incr?by=5")).has(json!({ "value": 5 }));
+            app.post(&format!("/t/{id}/r/n:incr?by=5")).status(200).has(json!({ "value": 5 }));
         }
     }
     for node in &cluster.nodes {

@@ -48,9 +48,9 @@ impl Site {
     #[track_caller]
     pub fn assert_visits(&self, day: &str, count: u64) {
         assert_eq!(history(&self.app, &format!("from={day}&to={day}")), json!({ day: count }));
-        self.viewers_on(day).has(json!({ "count": count }));
+        self.viewers_on(day).status(200).has(json!({ "count": count }));
         assert_eq!(self.sum_on(day), json!({ "n": count }));
-        let top = self.top_on(day).has(json!({ "complete": true })).ok();
+        let top = self.top_on(day).status(200).has(json!({ "complete": true })).into_json();
         assert_eq!(top["records"][0]["value"].as_u64().unwrap_or(0), count);
     }
 

@@ -58,8 +58,8 @@ fn writes_and_reads_are_on_the_day_that_redis_has() {
 
         site.assert_visits("2030-06-02", 1);
         site.assert_visits("2030-06-01", 0);
-        site.app.get(RECORD).has(json!({ "values": { "n": 1 } }));
-        site.app.get("/events/view/actors/ana").has(json!({ "marked": true }));
+        site.app.get(RECORD).status(200).has(json!({ "values": { "n": 1 } }));
+        site.app.get("/events/view/actors/ana").status(200).has(json!({ "marked": true }));
     }
 }
 
@@ -94,7 +94,7 @@ fn a_quota_holds_on_both_sides_of_midnight_for_instances_that_disagree() {
         let admitted = instances.iter().map(|app| count_admitted(4, || app.post(INCREMENT)));
         assert_eq!(admitted.sum::<usize>(), 5, "at {time}");
         for app in &instances {
-            app.get(RECORD).has(json!({ "values": { "n": 5 } }));
+            app.get(RECORD).status(200).has(json!({ "values": { "n": 5 } }));
         }
     }
 }
@@ -107,7 +107,9 @@ fn an_increment_that_is_stalled_across_midnight_counts_on_the_new_day() {
     let app = project.serve();
     app.post(&format!("{INCREMENT}?by=3")).ok();
 
-    stall_across_midnight(&redis, &clock, || app.post(INCREMENT)).has(json!({ "value": 1 }));
+    stall_across_midnight(&redis, &clock, || app.post(INCREMENT))
+        .status(200)
+        .has(json!({ "value": 1 }));
     assert_eq!(count_admitted(10, || app.post(INCREMENT)), 4);
 }
 
@@ -120,8 +122,8 @@ fn a_mark_that_is_stalled_across_midnight_is_on_the_new_day() {
     app.call("PUT", "/events/view/actors/ben").ok();
 
     stall_across_midnight(&redis, &clock, || app.call("PUT", "/events/view/actors/ana")).ok();
-    app.get("/events/view/actors/ana").has(json!({ "marked": true }));
-    app.get("/events/view/actors/ben").has(json!({ "marked": false }));
+    app.get("/events/view/actors/ana").status(200).has(json!({ "marked": true }));
+    app.get("/events/view/actors/ben").status(200).has(json!({ "marked": false }));
 }
 
 #[test]
@@ -158,7 +160,7 @@ fn each_shard_of_a_cluster_has_its_own_midnight() {
 
     for id in 0..12 {
         assert_eq!(count_admitted(7, || app.post(&format!("/t/{id}/r/n:incr"))), 5);
-        app.get(&format!("/t/{id}/r")).has(json!({ "values": { "n": 5 } }));
+        app.get(&format!("/t/{id}/r")).status(200).has(json!({ "values": { "n": 5 } }));
     }
     for (node, day) in cluster.nodes.iter().zip(["22066", "22067", "22066"]) {
         let slices = node.keys("*}:2206?");

@@ -179,7 +179,7 @@ impl Case<'_> {
             self.seen.insert("expired".into());
             return;
         }
-        reply.has(json!({ "repeated": is_settled }));
+        reply.status(200).has(json!({ "repeated": is_settled }));
         self.seen.insert(if is_settled { "repeat" } else { "settled" }.into());
         if !is_settled {
             self.ledger.settle(position, cost, self.now);
@@ -196,7 +196,7 @@ impl Case<'_> {
             return;
         }
         held.expires = self.now + 1_000 * ttl as i64;
-        reply.has(json!({ "expires_at": rfc_3339(held.expires) }));
+        reply.status(200).has(json!({ "expires_at": rfc_3339(held.expires) }));
         self.seen.insert("renewed".into());
     }
 

@@ -198,7 +198,9 @@ impl Model {
         for id in IDS {
             let record = self.records.get(&id).cloned().unwrap_or_default();
             let values = render(&latest.fields, &record.values);
-            app.get(&self.path(id)).has(json!({ "exists": record.exists, "values": values }));
+            app.get(&self.path(id))
+                .status(200)
+                .has(json!({ "exists": record.exists, "values": values }));
             if latest.daily {
                 let sliced = latest.fields.iter().filter(|field| field.overflow != "wrap");
                 let today = if latest.total { render(sliced, &record.today) } else { values };

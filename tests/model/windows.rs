@@ -251,18 +251,18 @@ impl Model {
             && self.windows.iter().all(|window| window.used(time) + cost <= window.limit)
     }
 
-    /// The members that the reply must have.
-    fn hit(&mut self, cost: u64, now: i64) -> Value {
+    /// The status and the members that the reply must have.
+    fn hit(&mut self, cost: u64, now: i64) -> (u16, Value) {
         let needed = cost.max(1);
         if self.windows.iter().any(|window| needed > window.limit) {
-            return json!({ "allowed": false, "code": "cost_exceeds_limit" });
+            return (429, json!({ "allowed": false, "code": "cost_exceeds_limit" }));
         }
         if self.fits(needed, now) {
             for window in self.windows.iter_mut().filter(|_| cost > 0) {
                 window.hits = [window.live(now), vec![(window.bucket(now), cost)]].concat();
             }
             let remaining = self.windows.iter().map(|window| window.limit - window.used(now)).min();
-            return json!({ "allowed": true, "remaining": remaining });
+            return (200, json!({ "allowed": true, "remaining": remaining }));
         }
         if self.blocks && cost > 0 && now >= self.blocked_until {
             self.blocked_until = now + BLOCK_MS;
@@ -277,7 +277,7 @@ impl Model {
                 too_soon = middle;
             }
         }
-        json!({ "allowed": false, "code": "rate_limited", "retry_after_ms": enough })
+        (429, json!({ "allowed": false, "code": "rate_limited", "retry_after_ms": enough }))
     }
 }
 
@@ -296,7 +296,8 @@ fn refunds_overrides_blocks_wide_cells_and_a_stepping_clock_match_the_model() {
                     limiter.clocked.set(now);
                 }
                 Step::Hit(cost) => {
-                    limiter.hit_at(now, cost).has(model.hit(cost, now));
+                    let (status, members) = model.hit(cost, now);
+                    limiter.hit_at(now, cost).status(status).has(members);
                 }
                 Step::Refund(cost) => {
                     model.refund(cost, now);
@@ -305,11 +306,13 @@ fn refunds_overrides_blocks_wide_cells_and_a_stepping_clock_match_the_model() {
                 Step::Override(Some(limits)) => {
                     let body = json!({ "limits": limits });
                     model.set_limits(limits);
-                    app.send("PUT", &limiter.path("/override"), &body).has(body);
+                    app.send("PUT", &limiter.path("/override"), &body).status(200).has(body);
                 }
                 Step::Override(None) => {
                     model.set_limits(limiter.policy.windows.iter().map(|&(limit, _)| limit));
-                    app.call("DELETE", &limiter.path("/override")).has(json!({ "limits": null }));
+                    app.call("DELETE", &limiter.path("/override"))
+                        .status(200)
+                        .has(json!({ "limits": null }));
                 }
                 Step::Reset => {
                     model.reset();
@@ -317,7 +320,7 @@ fn refunds_overrides_blocks_wide_cells_and_a_stepping_clock_match_the_model() {
                 }
             }
             let windows: Vec<_> = model.windows.iter().map(|window| window.describe(now)).collect();
-            app.get(&limiter.path("/window")).has(json!({ "windows": windows }));
+            app.get(&limiter.path("/window")).status(200).has(json!({ "windows": windows }));
         }
     });
 }

@@ -8,7 +8,7 @@ use crate::support::{Project, Redis, layout};
 fn it_is_served_packed() {
     let redis = Redis::start();
     let app = Project::new(&redis.url()).serve();
-    app.post("/pages/home/traffic/views:incr").has(json!({ "value": 1 }));
+    app.post("/pages/home/traffic/views:incr").status(200).has(json!({ "value": 1 }));
     assert_eq!(redis.keys("tb:pages/traffic:*:t*"), ["tb:pages/traffic:{#g479}:t1"]);
     let summary = &app.get("/layouts").ok()["layouts"][1];
     assert_eq!(summary["storage"], "packed");
@@ -23,7 +23,7 @@ fn it_yields_to_a_registered_layout_of_its_name_but_a_file_does_not() {
 
     let built_in = Project::new(&redis.url());
     built_in.run(&["migrate"]).ok();
-    built_in.serve().get("/pages/1/traffic").has(json!({ "values": { "hits": 1 } }));
+    built_in.serve().get("/pages/1/traffic").status(200).has(json!({ "values": { "hits": 1 } }));
 
     built_in.run(&["init", "."]).ok();
     built_in.run(&["migrate", "--migrations", "migrations"]).fails_with(&["differs"]);

@@ -18,9 +18,7 @@ fn increment_all(app: &Client) -> Vec<Value> {
 
 #[track_caller]
 fn assert_unreadable(app: &Client, path: &str) {
-    let reply = app.get(path);
-    assert_eq!(reply.status, 503, "{}", reply.text);
-    reply.naming("cannot be read");
+    app.get(path).status(503).naming("cannot be read");
 }
 
 #[test]
@@ -47,7 +45,7 @@ fn a_damaged_entry_fails_alone_and_can_be_deleted() {
         assert_eq!(increment_all(&app), [200, 503, 200, 200], "{damage}");
         assert_unreadable(&app, "/t/147/r");
         assert_eq!(stored(&redis, BUCKET, "147"), entry, "{damage}");
-        app.get("/t/178/r/a").has(json!({ "value": count }));
+        app.get("/t/178/r/a").status(200).has(json!({ "value": count }));
     }
 
     let exported = project.run(&["export", "t/r", "--format", "csv"]);
@@ -56,8 +54,8 @@ fn a_damaged_entry_fails_alone_and_can_be_deleted() {
     project.run(&["inspect", "t/r", "147"]).fails_with(&["cannot be read"]);
 
     app.call("DELETE", "/t/147/r").ok();
-    app.post("/t/147/r/a:incr").has(json!({ "value": 1 }));
-    app.get("/t/1/r/a").has(json!({ "value": 13 }));
+    app.post("/t/147/r/a:incr").status(200).has(json!({ "value": 1 }));
+    app.get("/t/1/r/a").status(200).has(json!({ "value": 13 }));
 }
 
 #[test]
@@ -127,10 +125,10 @@ fn a_damaged_day_fails_what_needs_it_and_no_total_moves_without_its_day() {
 
     assert_eq!(increment_all(&app), [503; 4]);
     assert_unreadable(&app, "/t/1/r:history");
-    app.get("/t/1/r/a").has(json!({ "value": 1 }));
-    app.post("/t/2/r/a:incr").has(json!({ "value": 1 }));
+    app.get("/t/1/r/a").status(200).has(json!({ "value": 1 }));
+    app.post("/t/2/r/a:incr").status(200).has(json!({ "value": 1 }));
     app.call("DELETE", "/t/1/r").ok();
-    app.get("/t/147/r/a").has(json!({ "value": 1 }));
+    app.get("/t/147/r/a").status(200).has(json!({ "value": 1 }));
 }
 
 #[test]

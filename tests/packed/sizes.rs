@@ -53,7 +53,9 @@ fn a_long_id_works_and_leaves_the_buckets_of_short_ones_compact() {
     for key in redis.keys("*{#g*") {
         assert_eq!(redis.get::<String>(&["OBJECT", "ENCODING", &key]), "listpack", "{key}");
     }
-    app.call("PUT", &format!("/t/{:x<200}/r/a/actors/ann", 7)).has(json!({ "value": 2 }));
+    app.call("PUT", &format!("/t/{:x<200}/r/a/actors/ann", 7))
+        .status(200)
+        .has(json!({ "value": 2 }));
     assert_eq!(project.run(&["export", "t/r"]).ok().lines().count(), 400);
 }
 

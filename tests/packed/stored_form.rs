@@ -82,7 +82,7 @@ fn a_write_and_an_import_store_the_documented_entry_and_it_opens() {
         assert_eq!(stored(&redis, BUCKET, "147"), entry);
 
         store(&redis, BUCKET, "178", entry);
-        app.get("/t/178/r").has(json!({ "exists": true, "values": values }));
+        app.get("/t/178/r").status(200).has(json!({ "exists": true, "values": values }));
     }
 }
 
@@ -106,6 +106,6 @@ fn a_mask_has_32_flags_in_a_column() {
     let app = Project::new(&redis.url()).layouts(&[file]).serve();
     app.send("PUT", "/t/1/r", json!({ "flags": ["f0", "f31", "f33"] })).ok();
     assert_eq!(stored(&redis, BUCKET, "1"), "92ce8000000102");
-    app.call("DELETE", "/t/1/r/f31").has(json!({ "flags": ["f0", "f33"] }));
+    app.call("DELETE", "/t/1/r/f31").status(200).has(json!({ "flags": ["f0", "f33"] }));
     assert_eq!(stored(&redis, BUCKET, "1"), "920102");
 }

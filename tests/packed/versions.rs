@@ -21,8 +21,8 @@ fn a_sweep_removes_the_values_of_a_dropped_field_even_where_a_write_came_first()
     store(&redis, BUCKET, "147", "920109");
     project.write("migrations/3.toml", version(3, "", &["a u8 sat", "b u8 sat"]));
     let app = project.serve();
-    app.post("/t/1/r/b:incr").has(json!({ "value": 1 }));
-    app.get("/t/147/r").has(json!({ "values": { "a": 1, "b": 0 } }));
+    app.post("/t/1/r/b:incr").status(200).has(json!({ "value": 1 }));
+    app.get("/t/147/r").status(200).has(json!({ "values": { "a": 1, "b": 0 } }));
     project.run(&["migrate"]).ok();
     assert_eq!(stored(&redis, BUCKET, "147"), "9101");
     assert_eq!(stored(&redis, BUCKET, "1"), "93010001");
@@ -45,7 +45,7 @@ fn an_instance_that_cannot_learn_a_buckets_version_neither_reads_nor_writes_it()
     }
 
     Project::new(&redis.url()).layouts(&files).run(&["migrate"]).ok();
-    old.post("/t/147/r/a:incr").has(json!({ "value": 301 }));
+    old.post("/t/147/r/a:incr").status(200).has(json!({ "value": 301 }));
 }
 
 #[test]

@@ -65,7 +65,7 @@ fn by_default_it_has_the_last_seven_days_of_every_field_that_has_days() {
 
     let body = json!({ "ids": ["a"], "by": "range", "sum": true, "fields": ["h.1", "n", "n"] });
     assert!(ask(&app, body).text.contains(r#""values":{"h.1":3,"n":1}"#));
-    ask(&app, json!({ "ids": [] })).has(json!({ "records": [] }));
+    ask(&app, json!({ "ids": [] })).status(200).has(json!({ "records": [] }));
 }
 
 #[test]

@@ -33,8 +33,10 @@ fn what_a_killed_instance_has_not_offered_is_healed_by_a_write_a_retry_or_migrat
 
     let app = project.serve();
     app.post("/t/written/r/n:decr").ok();
-    persist(&keyed(&app), "POST", "/t/retried/r/n:incr?by=8").has(json!({ "value": 8 }));
-    app.call("PUT", "/t/liked/r/n/actors/ann").has(json!({ "changed": false }));
+    persist(&keyed(&app), "POST", "/t/retried/r/n:incr?by=8")
+        .status(200)
+        .has(json!({ "value": 8 }));
+    app.call("PUT", "/t/liked/r/n/actors/ann").status(200).has(json!({ "changed": false }));
     until("they are ranked", || top(&app, &days(0, 0)) == "retried=8 written=8 liked=1");
     project.run(&["migrate"]).ok();
     assert_eq!(top(&app, ""), "retried=8 written=8 idle=7 liked=1");

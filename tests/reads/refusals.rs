@@ -32,7 +32,9 @@ fn a_top_list() {
         app.get(&format!("/t/r:top?{query}")).problem(400, "invalid_request").naming(cause);
     }
     app.get("/t/r:top?field=x").problem(400, "unknown_field");
-    app.get(&format!("/t/plain:top?field=n&{}", days(0, 0))).naming("has no `daily`");
+    app.get(&format!("/t/plain:top?field=n&{}", days(0, 0)))
+        .problem(400, "invalid_request")
+        .naming("has no `daily`");
 }
 
 #[test]

@@ -36,7 +36,7 @@ impl Fixture {
 
     #[track_caller]
     pub fn values(&self, record: &str) -> Value {
-        self.app.get(record).has(json!({ "exists": true })).ok()["values"].take()
+        self.app.get(record).status(200).has(json!({ "exists": true })).into_json()["values"].take()
     }
 
     /// A record's values on each of the three days on which the data was written.

@@ -35,18 +35,24 @@ fn change(previous: i64, value: i64, outcome: &str) -> Value {
 #[test]
 fn applied_changes_replay_with_their_outcomes() {
     let fixture = Fixture::open();
-    replay(&fixture, "applied", "POST /shops/2/stats/sales:incr?by=5").has(change(0, 5, "applied"));
+    replay(&fixture, "applied", "POST /shops/2/stats/sales:incr?by=5")
+        .status(200)
+        .has(change(0, 5, "applied"));
     replay(&fixture, "wrapped", "POST /shops/2/stats/dial:incr?by=300")
+        .status(200)
         .has(change(0, 44, "wrapped"));
     replay(&fixture, "wrapped-down", "POST /shops/2/stats/dial:decr?by=50")
+        .status(200)
         .has(change(44, 250, "wrapped"));
     replay(&fixture, "set", r#"PUT /shops/2/stats/stars.0 {"value":0}"#)
+        .status(200)
         .has(change(3, 0, "applied"));
     replay(&fixture, "saturated-slice", "POST /shops/2/stats/stars.0:incr?by=2")
+        .status(200)
         .has(change(0, 2, "applied"));
 
     let past_both_bounds = r#"PATCH /shops/2/stats {"incr":{"stars.0":9,"stars.1":-1}}"#;
-    replay(&fixture, "saturated", past_both_bounds).has(json!({
+    replay(&fixture, "saturated", past_both_bounds).status(200).has(json!({
         "values": { "balance": 0, "sales": 5, "points": 0, "stars": [3, 0], "dial": 0 },
         "outcomes": { "stars.0": "saturated", "stars.1": "saturated" },
     }));
@@ -56,11 +62,16 @@ fn applied_changes_replay_with_their_outcomes() {
 fn markers_of_older_versions_pages_quotas_and_masks_replay() {
     let fixture = Fixture::open();
     replay(&fixture, "version-1", "POST /shops/1/stats/orders:incr?by=3")
+        .status(200)
         .has(change(7, 10, "applied"));
     replay(&fixture, "paged", "POST /users/1001/karma/down:decr?by=3")
+        .status(200)
         .has(change(0, -3, "applied"));
-    replay(&fixture, "quota", "POST /users/7/quota/posts:incr?by=4").has(change(0, 4, "applied"));
+    replay(&fixture, "quota", "POST /users/7/quota/posts:incr?by=4")
+        .status(200)
+        .has(change(0, 4, "applied"));
     replay(&fixture, "mask", r#"PATCH /teams/blue/roles {"grant":["owner","billing"]}"#)
+        .status(200)
         .has(json!({ "flags": ["owner", "billing"], "mask": "12" }));
 }
 
@@ -68,8 +79,10 @@ fn markers_of_older_versions_pages_quotas_and_masks_replay() {
 fn memberships_and_deletes_replay() {
     let fixture = Fixture::open();
     replay(&fixture, "joined", "PUT /shops/2/stats/sales/actors/cy")
+        .status(200)
         .has(json!({ "value": 6, "changed": true }));
     replay(&fixture, "unchanged", "PUT /shops/2/stats/sales/actors/cy")
+        .status(200)
         .has(json!({ "value": 6, "changed": false }));
 
     assert_eq!(replay(&fixture, "deleted", "DELETE /shops/3/stats").status, 204);

@@ -54,7 +54,11 @@ fn totals_and_slices_of_old_and_new_versions_open() {
     let escaped = "/shops/a:%7Bb%7D%20%C3%A9/stats";
     assert_eq!(fixture.values(escaped)["balance"], -9_007_199_254_740_993_i64);
     assert_eq!(fixture.history(escaped)[2]["balance"], -9_007_199_254_740_993_i64);
-    fixture.app.get("/shops/1/stats/orders").has(json!({ "field": "sales", "value": 70_012 }));
+    fixture
+        .app
+        .get("/shops/1/stats/orders")
+        .status(200)
+        .has(json!({ "field": "sales", "value": 70_012 }));
 }
 
 #[test]
@@ -65,17 +69,22 @@ fn pages_quotas_masks_and_expiring_records_open() {
     assert_eq!(fixture.values("/users/1001/karma"), json!({ "up": 0, "down": -3 }));
     assert_eq!(fixture.history("/users/5/karma")[0], json!({ "up": 4_001, "down": 0 }));
     assert_eq!(fixture.history("/users/1001/karma")[2], json!({ "up": 0, "down": -3 }));
-    fixture.app.get("/users/6/karma").has(json!({ "exists": false }));
+    fixture.app.get("/users/6/karma").status(200).has(json!({ "exists": false }));
 
     assert_eq!(
         fixture.history("/users/7/quota"),
         json!([{ "posts": 5 }, { "posts": 0 }, { "posts": 4 }])
     );
 
-    fixture.app.get("/teams/red/roles").has(json!({ "flags": ["member"], "mask": "1" }));
+    fixture
+        .app
+        .get("/teams/red/roles")
+        .status(200)
+        .has(json!({ "flags": ["member"], "mask": "1" }));
     fixture
         .app
         .get("/teams/blue/roles")
+        .status(200)
         .has(json!({ "flags": ["owner", "billing"], "mask": "12" }));
 
     assert_eq!(fixture.values("/carts/9/items"), json!({ "count": 3 }));
@@ -149,7 +158,7 @@ fn audiences_open() {
 
     let with_typo = json!({ "of": { "or": [carted, { "event": "veiw" }] } });
     let reply = fixture.app.send("POST", "/audiences:count", with_typo);
-    reply.has(json!({ "count": 2, "unseen": ["veiw"] }));
+    reply.status(200).has(json!({ "count": 2, "unseen": ["veiw"] }));
 }
 
 #[test]

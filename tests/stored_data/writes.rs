@@ -9,7 +9,9 @@ use crate::support::Output;
 fn records_of_every_kind_take_more_writes() {
     let fixture = Fixture::open();
     let app = &fixture.app;
-    app.post("/shops/1/stats/sales:incr?at=2026-03-11T12:00:00Z").has(json!({ "value": 70_013 }));
+    app.post("/shops/1/stats/sales:incr?at=2026-03-11T12:00:00Z")
+        .status(200)
+        .has(json!({ "value": 70_013 }));
     assert_eq!(
         fixture.values("/shops/1/stats"),
         json!({ "balance": 0, "sales": 70_013, "points": -40, "stars": [0, 3], "dial": 200 })
@@ -18,26 +20,28 @@ fn records_of_every_kind_take_more_writes() {
         fixture.history("/shops/1/stats")[1],
         json!({ "balance": 0, "sales": 70_002, "points": 0, "stars": [0, 1] })
     );
-    app.post("/shops/2/stats/sales:incr").has(json!({ "value": 7 }));
+    app.post("/shops/2/stats/sales:incr").status(200).has(json!({ "value": 7 }));
     assert_eq!(fixture.history("/shops/2/stats")[2]["sales"], 7);
 
-    app.post("/users/6/karma/down:decr").has(json!({ "value": -1 }));
-    app.post("/users/5/karma/up:incr?by=1000").has(json!({ "value": 5_001 }));
-    app.post("/users/1000/karma/up:incr").has(json!({ "value": 13 }));
+    app.post("/users/6/karma/down:decr").status(200).has(json!({ "value": -1 }));
+    app.post("/users/5/karma/up:incr?by=1000").status(200).has(json!({ "value": 5_001 }));
+    app.post("/users/1000/karma/up:incr").status(200).has(json!({ "value": 13 }));
 
-    app.post("/users/7/quota/posts:incr").has(json!({ "value": 5 }));
+    app.post("/users/7/quota/posts:incr").status(200).has(json!({ "value": 5 }));
     app.post("/users/7/quota/posts:incr").problem(409, "overflow");
 
-    app.call("PUT", "/teams/red/roles/billing").has(json!({ "flags": ["member", "billing"] }));
-    app.post("/carts/9/items/count:incr").has(json!({ "value": 4 }));
+    app.call("PUT", "/teams/red/roles/billing")
+        .status(200)
+        .has(json!({ "flags": ["member", "billing"] }));
+    app.post("/carts/9/items/count:incr").status(200).has(json!({ "value": 4 }));
 }
 
 #[test]
 fn stored_actors_count_once_and_can_leave() {
     let fixture = Fixture::open();
     let like = "/shops/1/stats/sales/actors/ana";
-    fixture.app.call("PUT", like).has(json!({ "value": 70_012, "changed": false }));
-    fixture.app.call("DELETE", like).has(json!({ "value": 70_011, "changed": true }));
+    fixture.app.call("PUT", like).status(200).has(json!({ "value": 70_012, "changed": false }));
+    fixture.app.call("DELETE", like).status(200).has(json!({ "value": 70_011, "changed": true }));
 
     let erased = fixture.project.run(&["erase", "ana"]).ok();
     assert_eq!(erased.trim(), "memberships taken back: 3; marks removed: 3");
@@ -73,11 +77,11 @@ fn migrate_sweeps_the_older_keys_and_changes_no_value() {
 fn limiters_take_more_hits() {
     let fixture = Fixture::open();
     let hit = |target: &str| fixture.app.post(&format!("/ratelimit/{target}"));
-    hit("narrow").has(json!({ "remaining": 99_992 }));
-    hit("medium").has(json!({ "remaining": 99_696 }));
-    hit("wide").has(json!({ "remaining": 29_996 }));
-    hit("vip").has(json!({ "remaining": 499_999 }));
-    hit("sesame?policy=secret&cost=4").has(json!({ "allowed": true, "remaining": 0 }));
+    hit("narrow").status(200).has(json!({ "remaining": 99_992 }));
+    hit("medium").status(200).has(json!({ "remaining": 99_696 }));
+    hit("wide").status(200).has(json!({ "remaining": 29_996 }));
+    hit("vip").status(200).has(json!({ "remaining": 499_999 }));
+    hit("sesame?policy=secret&cost=4").status(200).has(json!({ "allowed": true, "remaining": 0 }));
     hit("sesame?policy=secret").problem(429, "rate_limited");
 }
 

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::service::Checked;
 use super::{Client, Reply};
 
 /// A reservation's text.
@@ -30,7 +31,14 @@ impl Reply {
     /// Asserts that a reservation was given.
     #[track_caller]
     pub fn held(self) -> Held {
-        Held(self.ok()["reservation"].as_str().unwrap().to_owned())
+        self.status(200).held()
+    }
+}
+
+impl Checked {
+    #[track_caller]
+    pub fn held(self) -> Held {
+        Held(self.json["reservation"].as_str().unwrap().to_owned())
     }
 }
 

@@ -240,18 +240,16 @@ impl Reply {
         self.json
     }
 
-    /// Asserts that the body has these members, among any others.
+    /// Asserts the status.
     #[track_caller]
-    pub fn has(self, members: Value) -> Self {
-        for (name, value) in members.as_object().unwrap() {
-            assert_eq!(self.json.get(name), Some(value), "`{name}` in {}", self.text);
-        }
-        self
+    pub fn status(self, status: u16) -> Checked {
+        assert_eq!(self.status, status, "{}", self.text);
+        Checked(self)
     }
 
     /// Asserts a problem document.
     #[track_caller]
-    pub fn problem(self, status: u16, code: &str) -> Self {
+    pub fn problem(self, status: u16, code: &str) -> Checked {
         assert_eq!(
             (self.status, self.json["code"].as_str()),
             (status, Some(code)),
@@ -259,6 +257,33 @@ impl Reply {
             self.text
         );
         assert_eq!(self.header("content-type"), Some("application/problem+json"));
+        Checked(self)
+    }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name).map(|value| value.to_str().unwrap())
+    }
+}
+
+/// A reply whose status a test has asserted. Only this has `has`, since a refusal shares members
+/// with a success.
+pub struct Checked(Reply);
+
+impl Deref for Checked {
+    type Target = Reply;
+
+    fn deref(&self) -> &Reply {
+        &self.0
+    }
+}
+
+impl Checked {
+    /// Asserts that the body has these members, among any others.
+    #[track_caller]
+    pub fn has(self, members: Value) -> Self {
+        for (name, value) in members.as_object().unwrap() {
+            assert_eq!(self.json.get(name), Some(value), "`{name}` in {}", self.text);
+        }
         self
     }
 
@@ -273,7 +298,7 @@ impl Reply {
         self
     }
 
-    pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers.get(name).map(|value| value.to_str().unwrap())
+    pub fn into_json(self) -> Value {
+        self.0.json
     }
 }

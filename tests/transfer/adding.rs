@@ -141,7 +141,7 @@ fn live_increments_during_an_import_all_count() {
         import.ended().is_some()
     });
     assert!(import.wait().success());
-    service.get("/t/1500/r/c").has(json!({"value": increments + 7}));
+    service.get("/t/1500/r/c").status(200).has(json!({"value": increments + 7}));
 }
 
 #[test]

@@ -31,7 +31,9 @@ fn an_export_puts_its_records_back_as_they_were_and_leaves_the_others() {
         assert_eq!(lines(&export(&project, &[])), [lines(&saved).remove(0), other], "{placement}");
         let top = app.get("/t/r:top?field=a").ok();
         assert_eq!(top["records"][0], json!({ "id": "1", "value": 4 }));
-        app.call("PUT", "/t/1/r/a/actors/bo").has(json!({ "changed": true, "value": 5 }));
+        app.call("PUT", "/t/1/r/a/actors/bo")
+            .status(200)
+            .has(json!({ "changed": true, "value": 5 }));
     }
 }
 

@@ -47,7 +47,10 @@ fn totals_days_and_actors_come_back_in_every_placement() {
         assert_eq!(export(&copy, &[]), dump);
         let restored = copy.serve();
         assert_eq!(restored.get("/t/300/r:history").ok(), service.get("/t/300/r:history").ok());
-        restored.call("PUT", "/t/300/r/h.1/actors/ann").has(json!({"changed": false, "value": 1}));
+        restored
+            .call("PUT", "/t/300/r/h.1/actors/ann")
+            .status(200)
+            .has(json!({"changed": false, "value": 1}));
         assert!(to.get::<i64>(&["TTL", &to.keys("*:2????")[0]]) > 0);
     }
 }
@@ -84,7 +87,7 @@ fn a_layout_without_totals_moves_as_days() {
         let (_redis, project) = start(&format!("{DAILY}\ntotal = false\n{placement}"));
         let line = json!({"id": "1", "days": {day(0): {"a": 5, "b": -1, "c": 0}}});
         import(&project, line.to_string(), &[]).ok();
-        project.serve().get("/t/1/r/a").has(json!({"value": 5}));
+        project.serve().get("/t/1/r/a").status(200).has(json!({"value": 5}));
         assert_eq!(lines(&export(&project, &[])), [line]);
         assert_eq!(rows(&project), [format!("1,{},5,-1,0", day(0))]);
         import(&project, "id,a\n1,5\n", &[]).fails_with(&["line 2", "needs a day"]);

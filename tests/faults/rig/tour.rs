@@ -45,23 +45,24 @@ pub fn tour(project: Project) -> Service {
 fn record(client: &Client, path: &str) {
     let (today, once) = (day(0), client.with("idempotency-key", "first"));
     for _ in 0..2 {
-        once.post(&format!("{path}/views:incr?by=3")).has(json!({ "value": 3 }));
+        once.post(&format!("{path}/views:incr?by=3")).status(200).has(json!({ "value": 3 }));
     }
-    client.post(&format!("{path}/views:decr")).has(json!({ "value": 2 }));
+    client.post(&format!("{path}/views:decr")).status(200).has(json!({ "value": 2 }));
     let like = format!("{path}/likes/actors/ann");
     for (method, value) in [("PUT", 1), ("PUT", 1), ("DELETE", 0), ("PUT", 1)] {
-        client.call(method, &like).has(json!({ "value": value }));
+        client.call(method, &like).status(200).has(json!({ "value": value }));
     }
     let values = json!({ "views": 2, "likes": 1 });
-    client.get(path).has(json!({ "values": values }));
+    client.get(path).status(200).has(json!({ "values": values }));
     client
         .get(&format!("{path}:history?from={today}&to={today}"))
+        .status(200)
         .has(json!({ "days": [{ "day": today, "values": values }] }));
     client.send("PATCH", path, json!({ "incr": { "likes": 255 } })).problem(409, "overflow");
     client.call("DELETE", path).ok();
-    client.get(path).has(json!({ "exists": false }));
+    client.get(path).status(200).has(json!({ "exists": false }));
     client.send("PUT", &format!("{path}/views"), json!({ "value": 250 })).ok();
-    client.call("PUT", &like).has(json!({ "changed": true }));
+    client.call("PUT", &like).status(200).has(json!({ "changed": true }));
 }
 
 fn batches(client: &Client, path: &str) {
@@ -81,33 +82,46 @@ fn across_records(client: &Client, kind: &str) {
     for (query, value) in [(String::new(), 255), (format!("&to={}", day(0)), 5)] {
         let records = IDS.map(|id| json!({ "id": id, "value": value }));
         let top = client.get(&format!("{path}:top?field=views&limit=2{query}"));
-        top.has(json!({ "records": records[..2], "complete": true }));
+        top.status(200).has(json!({ "records": records[..2], "complete": true }));
     }
     let body = json!({ "ids": IDS, "from": day(-1), "by": "range", "sum": true });
     let history = client.send("POST", &format!("{path}:batchHistory"), body).ok();
     assert_eq!(history["periods"][0]["values"]["views"], 5 * IDS.len());
-    let listed = client.get(&format!("{path}:list")).has(json!({ "cursor": null })).ok();
+    let listed =
+        client.get(&format!("{path}:list")).status(200).has(json!({ "cursor": null })).into_json();
     assert_eq!(column(&listed["records"], "/values/views"), [255; IDS.len()]);
-    client.get(&format!("/{kind}/200/stats/likes/actors")).has(json!({ "actors": ["ann"] }));
+    client
+        .get(&format!("/{kind}/200/stats/likes/actors"))
+        .status(200)
+        .has(json!({ "actors": ["ann"] }));
 }
 
 fn mask(client: &Client, path: &str) {
-    client.send("PUT", path, json!({ "flags": ["read", "write"] })).has(json!({ "mask": "3" }));
-    client.call("DELETE", &format!("{path}/write")).has(json!({ "mask": "1" }));
-    client.get(&format!("{path}:check?all=read,write")).has(json!({ "missing": ["write"] }));
+    client
+        .send("PUT", path, json!({ "flags": ["read", "write"] }))
+        .status(200)
+        .has(json!({ "mask": "3" }));
+    client.call("DELETE", &format!("{path}/write")).status(200).has(json!({ "mask": "1" }));
+    client
+        .get(&format!("{path}:check?all=read,write"))
+        .status(200)
+        .has(json!({ "missing": ["write"] }));
     client.call("DELETE", path).ok();
-    client.send("PATCH", path, json!({ "grant": ["write"] })).has(json!({ "mask": "2" }));
+    client
+        .send("PATCH", path, json!({ "grant": ["write"] }))
+        .status(200)
+        .has(json!({ "mask": "2" }));
 }
 
 fn limiter(client: &Client, path: &str) {
-    client.post(&format!("{path}?cost=5")).has(json!({ "remaining": 0 }));
+    client.post(&format!("{path}?cost=5")).status(200).has(json!({ "remaining": 0 }));
     client.post(path).problem(429, "rate_limited");
     client.post(&format!("{path}/refund?cost=2")).ok();
     assert_eq!(column(&client.get(&format!("{path}/window")).ok()["windows"], "/used"), [3, 3]);
     let limits = format!("{path}/override");
     client.send("PUT", &limits, json!({ "limits": [900, 1000], "ttl_seconds": 600 })).ok();
-    client.get(&limits).has(json!({ "limits": [900, 1000] }));
-    client.post(&format!("{path}?cost=800")).has(json!({ "remaining": 97 }));
+    client.get(&limits).status(200).has(json!({ "limits": [900, 1000] }));
+    client.post(&format!("{path}?cost=800")).status(200).has(json!({ "remaining": 97 }));
     client.call("DELETE", &limits).ok();
     client.call("DELETE", path).ok();
 }
@@ -144,7 +158,7 @@ fn audiences(client: &Client) {
     let marks = IDS.map(|id| json!({ "event": "view", "actor": id }));
     client.send("POST", "/events:batchMark", json!({ "marks": marks })).ok();
     for (method, marked) in [("PUT", true), ("DELETE", false), ("PUT", true), ("GET", true)] {
-        client.call(method, "/events/buy/actors/ann").has(json!({ "marked": marked }));
+        client.call(method, "/events/buy/actors/ann").status(200).has(json!({ "marked": marked }));
     }
     let (view, today) = (json!({ "event": "view" }), day(0));
     let ask = |query, body| client.send("POST", &format!("/audiences:{query}"), body).ok();
@@ -168,15 +182,24 @@ fn commands(project: &Project, client: &Client) {
     let report = project.run(&["migrate", "--allow-drop"]).ok();
     assert!(report.contains("upgraded 12 of 12 keys"), "{report}");
     for id in IDS {
-        client.post(&format!("/posts/{id}/stats/views:incr")).has(json!({ "value": 256 }));
-        client.post(&format!("/pages/{id}/stats/views:incr")).has(json!({ "value": 256 }));
-        client.post(&format!("/clips/{id}/stats/views:incr")).has(json!({ "value": 256 }));
+        client
+            .post(&format!("/posts/{id}/stats/views:incr"))
+            .status(200)
+            .has(json!({ "value": 256 }));
+        client
+            .post(&format!("/pages/{id}/stats/views:incr"))
+            .status(200)
+            .has(json!({ "value": 256 }));
+        client
+            .post(&format!("/clips/{id}/stats/views:incr"))
+            .status(200)
+            .has(json!({ "value": 256 }));
     }
     assert!(project.run(&["inspect", "posts/stats", "200"]).ok().contains("256"));
     assert!(project.run(&["inspect", "clips/stats", "200"]).ok().contains("256"));
     assert!(project.run(&["usage"]).ok().contains("packed records: 6 of 1 expected"));
     let top = client.get("/clips/stats:top?field=views&limit=1");
-    top.has(json!({ "records": [{ "id": "1", "value": 256 }], "complete": true }));
+    top.status(200).has(json!({ "records": [{ "id": "1", "value": 256 }], "complete": true }));
     project.run(&["forget", "users/rights", "--delete-data"]).ok();
 }
 
@@ -184,17 +207,23 @@ fn transfer(project: &Project, client: &Client) {
     let exported = project.run(&["export", "posts/stats"]).ok();
     project.write("posts.ndjson", &exported);
     project.run(&["erase", "ann"]).ok();
-    client.get("/posts/200/stats").has(json!({ "values": { "likes": 0, "views": 256 } }));
-    client.get("/events/buy/actors/ann").has(json!({ "marked": false }));
+    client
+        .get("/posts/200/stats")
+        .status(200)
+        .has(json!({ "values": { "likes": 0, "views": 256 } }));
+    client.get("/events/buy/actors/ann").status(200).has(json!({ "marked": false }));
     project.run(&["import", "posts/stats", "posts.ndjson"]).ok();
     project.write("more.csv", "id,views\n200,4\n");
     project.run(&["import", "posts/stats", "more.csv", "--mode", "add"]).ok();
-    client.get("/posts/200/stats").has(json!({ "values": { "likes": 1, "views": 260 } }));
+    client
+        .get("/posts/200/stats")
+        .status(200)
+        .has(json!({ "values": { "likes": 1, "views": 260 } }));
 
     project.write("clips.ndjson", project.run(&["export", "clips/stats"]).ok());
     client.call("DELETE", "/clips/200/stats").ok();
     project.run(&["import", "clips/stats", "clips.ndjson"]).ok();
-    client.get("/clips/200/stats").has(json!({ "values": { "views": 256 } }));
+    client.get("/clips/200/stats").status(200).has(json!({ "values": { "views": 256 } }));
 }
 
 /// One member of each row.
