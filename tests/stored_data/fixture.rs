@@ -1,4 +1,4 @@
-//! Loads `tests/fixtures/format-1`, whose README says how it was written.
+//! Loads a folder of `tests/fixtures`, whose README says how it was written.
 
 use serde_json::{Value, json};
 
@@ -17,19 +17,26 @@ pub struct Fixture {
 }
 
 impl Fixture {
+    /// Format 1.
     pub fn open() -> Self {
-        let clock = WallClock::at(NOW);
+        Self::load(FOLDER, NOW, &[])
+    }
+
+    /// Serves the folder's data on a clock that is set to `now`. The flags are for every command.
+    pub fn load(folder: &str, now: &str, flags: &[&str]) -> Self {
+        let clock = WallClock::at(now);
         let redis = Redis::on_clock(&clock);
         let mut connection = redis.connect().unwrap();
-        let keys = std::fs::read_to_string(format!("{FOLDER}/keys.txt")).unwrap();
+        let keys = std::fs::read_to_string(format!("{folder}/keys.txt")).unwrap();
         for line in keys.lines() {
             restore(line, &mut connection);
         }
         assert_eq!(redis.get::<usize>(&["DBSIZE"]), keys.lines().count());
 
         let project = Project::new(&redis.url())
-            .flags(&["--migrations", &format!("{FOLDER}/migrations")])
-            .flags(&["--config", &format!("{FOLDER}/tallybit.toml")])
+            .flags(&["--migrations", &format!("{folder}/migrations")])
+            .flags(&["--config", &format!("{folder}/tallybit.toml")])
+            .flags(flags)
             .on_clock(&clock);
         Self { app: project.serve(), project, redis, clock }
     }
@@ -39,7 +46,7 @@ impl Fixture {
         self.app.get(record).status(200).has(json!({ "exists": true })).into_json()["values"].take()
     }
 
-    /// A record's values on each of the three days on which the data was written.
+    /// A record's values on each of the three days on which format 1 was written.
     #[track_caller]
     pub fn history(&self, record: &str) -> Value {
         let reply = self.app.get(&format!("{record}:history?from=2026-03-10&to=2026-03-12")).ok();
@@ -54,6 +61,12 @@ impl Fixture {
         actors.sort();
         actors
     }
+}
+
+/// The named members of each object in a list.
+pub fn columns(list: &Value, names: &[&str]) -> Value {
+    let row = |object: &Value| names.iter().map(|name| object[name].clone()).collect::<Value>();
+    list.as_array().unwrap().iter().map(row).collect()
 }
 
 fn restore(line: &str, connection: &mut redis::Connection) {

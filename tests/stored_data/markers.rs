@@ -7,7 +7,7 @@ use crate::support::{Redis, Reply};
 
 /// Sends `request`, which is a method, a path and perhaps a body, and asserts that it is replayed.
 #[track_caller]
-fn replay(fixture: &Fixture, key: &str, request: &str) -> Reply {
+pub fn replay(fixture: &Fixture, key: &str, request: &str) -> Reply {
     let (method, rest) = request.split_once(' ').unwrap();
     let (path, body) = rest.split_once(' ').unwrap_or((rest, ""));
     let before = records(&fixture.redis);
@@ -28,7 +28,7 @@ fn records(redis: &Redis) -> Vec<(String, Vec<u8>)> {
     records
 }
 
-fn change(previous: i64, value: i64, outcome: &str) -> Value {
+pub fn change(previous: i64, value: i64, outcome: &str) -> Value {
     json!({ "previous": previous, "value": value, "outcome": outcome })
 }
 

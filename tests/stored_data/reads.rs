@@ -2,13 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::fixture::Fixture;
-
-/// The named members of each object in a list.
-fn columns(list: &Value, names: &[&str]) -> Value {
-    let row = |object: &Value| names.iter().map(|name| object[name].clone()).collect::<Value>();
-    list.as_array().unwrap().iter().map(row).collect()
-}
+use super::fixture::{Fixture, columns};
 
 #[test]
 fn the_registry_opens_and_matches_its_files() {
