@@ -72,6 +72,7 @@ package_of() {
     apt:luacheck) echo lua-check ;;
     apt:chromedriver) echo chromium-driver ;;
     apt:node) echo nodejs ;;
+    apt:ps) echo procps ;;
     apt:redis-cli) echo redis-tools ;;
     brew:npm) echo node ;;
     brew:redis-*) echo redis ;;
