@@ -2,39 +2,44 @@
 //!
 //! The product is the `tallybit` binary. This library exports its entry point and nothing else.
 //!
-//! A module may use only those below it in this table, and no two files import each other. Each
-//! module's `mod.rs` maps its files.
+//! Each folder is a room. A room may use only those below it in this table, and the files at the top
+//! of `src/`, which use no room. Each room's `mod.rs` maps its files.
 //!
-//! | Module | Job |
+//! | Room | Job |
 //! |---|---|
 //! | `cli` | A file for each command, which parses, calls and prints |
-//! | `server` | Wires the parts together, serves, and drains |
-//! | `config` | Reads layout files, the config file and Envoy's rules into validated values |
-//! | `http` | One table of routes. A handler parses, calls the service once, and renders |
-//! | `grpc` | Envoy's protocol, over the same service |
-//! | `inbound` | What both protocols read alike: a request's token and its body |
-//! | `service` | What the product does, for any protocol: records, limits, audiences and access |
+//! | `server` | Merges the features' routers, serves, reloads and drains |
 //! | `jobs` | Long work on stored data. A job returns a report, and never prints |
-//! | `store` | What is stored, and the arguments and replies of the scripts in `lua/` |
-//! | `redis` | Connections, topology, batching and admission, for any kind of data |
-//! | `clock`, `telemetry` | The time of day; logs and metrics |
-//! | `domain` | What layouts, values, days and policies mean, without input or output |
+//! | `envoy` | Envoy's rule files, and its protocol over gRPC and JSON |
+//! | `limits` | Policies, windows, periods, reservations and the gate |
+//! | `audiences` | Who did what on which day, and questions about it |
+//! | `records` | Counters and masks, with their days, actors and rankings |
+//! | `layouts` | Fields, versions and the registry |
+//! | `http` | What all routes share: extractors, problems, middleware and OpenAPI |
+//! | `redis` | Connections, topology, batching and scripts, for any kind of data |
 
 // Proving that a request's future is `Send` goes through every call down to the socket.
 #![recursion_limit = "256"]
 
+mod audiences;
+mod bounds;
+mod budget;
+mod calendar;
 mod cli;
 mod clock;
-mod config;
-mod domain;
-mod grpc;
+mod deadline;
+mod digest;
+mod envoy;
 mod http;
-mod inbound;
+mod id;
 mod jobs;
+mod layouts;
+mod limits;
+mod records;
 mod redis;
 mod server;
-mod service;
-mod store;
+mod source;
 mod telemetry;
+mod tokens;
 
 pub use cli::main;

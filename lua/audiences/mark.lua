@@ -3,7 +3,7 @@
 --
 -- KEYS   offsets, actors, events, days; then the first `chunk_count` chunks of everyone's bitmap,
 --        and as many of each target's bitmap
--- ARGV   one MessagePack map, written by src/store/audiences/protocol.rs:
+-- ARGV   one MessagePack map, written by src/audiences/store/protocol.rs:
 --        chunk_count, chunk_actors, and today for lib/clock
 --        targets  for each event-day, a map of event, day, bounds, expires_at, forget_before and
 --                 the actors to mark

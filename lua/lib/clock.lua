@@ -9,7 +9,7 @@ local function now_ms()
 end
 
 -- Takes the span of the day that the caller took it to be. Returns the reply that refuses the call
--- if it is another day, and otherwise nil. src/store/today.rs reads it. A script that knows the
+-- if it is another day, and otherwise nil. src/redis/today.rs reads it. A script that knows the
 -- time already passes it.
 local function refuse_other_day(from, to, now)
   now = now or now_ms()

@@ -1,4 +1,4 @@
--- Opens every script that has modules. src/store/scripts.rs puts each module into `run_module`, as
+-- Opens every script that has modules. src/redis/script.rs puts each module into `run_module`, as
 -- a branch that returns. Redis runs all of a script for each call, and a branch that is not taken
 -- costs it far less than a function that is not called.
 -- luacheck: ignore 211/require

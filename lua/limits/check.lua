@@ -3,8 +3,8 @@
 -- would refuse its hit does not stop the others, and neither does an alternative, unless no
 -- alternative fits.
 --
--- KEYS   each check's limiter, as snapshot.lua describes. With a reservation, its book and then
---        its record follow each, for claims.lua and reservation.lua
+-- KEYS   each check's limiter, as snapshot.lua describes. With a reservation, each is followed by
+--        the keys for open_reservations.lua, and then by its record, for reservation.lua
 -- ARGV   one MessagePack map:
 --        checks       a map of policy, name and cost for each; a cost of 0 asks about 1
 --        charge       false for a first pass, which only finds refusals
@@ -23,7 +23,7 @@ local call = cmsgpack.unpack(ARGV[1])
 local checks = call.checks
 local may_charge = call.charge
 local wanted = call.reservation
-local claims = wanted and require("limits/claims")
+local open_reservations = wanted and require("limits/open_reservations")
 
 local has_alternative, alternative_fits
 
@@ -36,8 +36,8 @@ for _, check in ipairs(checks) do
   end
   next_key = next_key + check.policy.key_count
   if wanted then
-    check.book = claims.book(snapshot, next_key)
-    if not check.book then
+    check.open = open_reservations.load(snapshot, next_key)
+    if not check.open then
       return { "unreadable" }
     end
     next_key = next_key + RESERVATION_KEYS
@@ -77,7 +77,7 @@ local function open_reservation()
     records[check.record_key] = record
     if check.fits then
       record.charged[check.name] = check.cost
-      claims.open(check.book, wanted.name, expires, check.state.windows, check.cost)
+      open_reservations.add(check.open, wanted.name, expires, check.state.windows, check.cost)
     end
   end
   for key, record in pairs(records) do

@@ -10,7 +10,7 @@
 -- writes nothing and returns nil.
 --
 -- The reply is one integer, which costs Redis much less than a list. Its decoder is
--- `decode_fast_hit` in src/store/limits/protocol/replies.rs.
+-- `decode_fast_hit` in src/limits/store/replies.rs.
 return function(key, value, cost, now, window_ms, limit)
   local VERSION, WIDTH, BUCKETS, CELL_MAX = 1, 1, 61, 255
   local HEADER, HEADER_BYTES = ">BBI6I4", 12

@@ -1,14 +1,14 @@
 #!lua flags=allow-oom
 -- Takes hits back from every window of one id, never below zero.
 --
--- KEYS   the limiter, as snapshot.lua describes; then its book, for claims.lua
+-- KEYS   the limiter, as snapshot.lua describes; then the keys for open_reservations.lua
 --        (in a moving slot, KEYS[1] twice if there is none)
 -- ARGV   one MessagePack map:
 --        policy, cost
 --        buckets  for each window, the one bucket to take from; or empty, to take the newest hits
 -- Reply  {"state", ...}, as `limiter.describe` describes | a refusal of `limiter.open`
 
-local claims = require("limits/claims")
+local open_reservations = require("limits/open_reservations")
 local limiter = require("limits/limiter")
 local snapshot = require("limits/snapshot")(KEYS)
 
@@ -21,13 +21,14 @@ local state, refusal = limiter.open(policy, snapshot, 1)
 if refusal then
   return refusal
 end
-local book = KEYS[#KEYS] ~= KEYS[1] and claims.book(snapshot, policy.key_count + 1)
+local has_reservation_keys = KEYS[#KEYS] ~= KEYS[1]
+local open = has_reservation_keys and open_reservations.load(snapshot, policy.key_count + 1)
 
 local taken = {}
 for index, window in ipairs(state.windows) do
   taken[index] = window.kind.refund(window, cost, buckets[index])
 end
-if book and not book.is_empty then
-  claims.cut(book, state.windows, taken)
+if open and not open.is_empty then
+  open_reservations.deduct_refund(open, state.windows, taken)
 end
 return limiter.describe(state)

@@ -2,8 +2,8 @@
 -- Settles, cancels or renews the part of one reservation that is in one slot. It frees slots and
 -- records work that is done, so it runs on a full Redis.
 --
--- KEYS   for each check: its limiter, as snapshot.lua describes, then its book and its record, for
---        claims.lua and reservation.lua
+-- KEYS   for each check: its limiter, as snapshot.lua describes, then the keys for
+--        open_reservations.lua, and its record, for reservation.lua
 -- ARGV   one MessagePack map:
 --        name         the reservation's
 --        action       "settle" | "renew" | "cancel", which leaves no trace of it
@@ -13,12 +13,12 @@
 -- Reply  {"done", when it expires} | {"settled"}  it was settled before; nothing changes
 --        | {"unknown"} | {"unreadable"} | {"wrong_day", Unix milliseconds}  nothing is written
 
-local claims = require("limits/claims")
+local open_reservations = require("limits/open_reservations")
 local limiter = require("limits/limiter")
 local reservation = require("limits/reservation")
 local snapshot = require("limits/snapshot")(KEYS)
 
-local BOOK_KEYS = 2
+local OPEN_RESERVATIONS_KEYS = 2
 
 local call = cmsgpack.unpack(ARGV[1])
 local checks = call.checks
@@ -27,8 +27,8 @@ local checks = call.checks
 local records = {}
 local next_key = 1
 for _, check in ipairs(checks) do
-  local book_position = next_key + check.policy.key_count
-  local record_position = book_position + BOOK_KEYS
+  local open_position = next_key + check.policy.key_count
+  local record_position = open_position + OPEN_RESERVATIONS_KEYS
   local record_key = KEYS[record_position]
   check.record = records[record_key]
     or reservation.load(snapshot, record_position, call.adopt_until)
@@ -41,8 +41,8 @@ for _, check in ipairs(checks) do
 
   local refusal
   check.state, refusal = limiter.open(check.policy, snapshot, next_key)
-  check.book = claims.book(snapshot, book_position)
-  if refusal or not check.book then
+  check.open = open_reservations.load(snapshot, open_position)
+  if refusal or not check.open then
     return refusal or { "unreadable" }
   end
   next_key = record_position + 1
@@ -54,13 +54,13 @@ local function close(check)
     return
   end
   local cost = call.action == "cancel" and 0 or check.cost
-  claims.close(check.book, call.name, check.state.windows, charged, cost)
+  open_reservations.close(check.open, call.name, check.state.windows, charged, cost)
 end
 
 local renewed_until = call.action == "renew" and snapshot.now + call.ttl_ms
 for _, check in ipairs(checks) do
   if renewed_until then
-    claims.renew(check.book, call.name, renewed_until)
+    open_reservations.renew(check.open, call.name, renewed_until)
   else
     close(check)
   end

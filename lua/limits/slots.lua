@@ -1,4 +1,5 @@
--- Counts the open reservations of one limiter, as if they were a window. claims.lua writes them.
+-- Counts the open reservations of one limiter, as if they were a window.
+-- open_reservations.lua writes them.
 
 local decimal = require("lib/decimal")
 

@@ -9,7 +9,7 @@
 --
 -- A snapshot does not see the script's own writes, so no limiter may appear twice in a call.
 --
--- src/store/limits/protocol/arguments.rs writes a policy, as a map of:
+-- src/limits/store/calls.rs writes a policy, as a map of:
 --
 --   spans, limits  lists with an entry for each window. A span is a sliding window's seconds,
 --                  a map for period.lua, or "concurrent"

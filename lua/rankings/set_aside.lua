@@ -1,6 +1,6 @@
 #!lua flags=allow-oom
--- Gives members of one ranking's list other names, under which their ceilings still count. A later
--- offer then makes a new member, and so outlives the removal of the one that was set aside.
+-- Gives members of one ranking's list other names, under which their upper bounds still count. A
+-- later write then adds a new member, which stays when the renamed one is removed.
 --
 -- KEYS   the list
 -- ARGV   a member and its new name, for each

@@ -1,7 +1,7 @@
 -- Writes the answer to an update, as {word, details}.
 --
 -- Markers store the details, so their bytes can never change. docs/storage.md describes them, and
--- src/store/records/protocol/answer.rs reads them.
+-- src/records/store/protocol/answer.rs reads them.
 
 local answer = {}
 

@@ -1,6 +1,6 @@
 -- Applies any update to one record. It is decided in full before anything is written.
 --
--- src/store/records/protocol/plan.rs describes `cells` and `plan`. A `record` is
+-- src/records/store/protocol/plan.rs describes `cells` and `plan`. A `record` is
 -- {key, place, slice_key, actors_key, marker_key}, with only the keys that its plan needs.
 
 local answer = require("records/answer")

@@ -1,4 +1,4 @@
--- A packed record's total or slice, as its bucket holds it. src/domain/entry.rs describes the form.
+-- A packed record's total or slice, as its bucket holds it. src/layouts/entry.rs has the form.
 --
 -- Decoded, it is a table from column to value, in which a zero may be absent.
 

@@ -2,7 +2,7 @@
 -- Stores totals and slices whose values the caller has encoded.
 --
 -- KEYS   the key of each
--- ARGV   one MessagePack map, written by src/store/records/loader.rs; then the body of each
+-- ARGV   one MessagePack map, written by src/records/store/loader.rs; then the body of each
 --        shapes         those of the keys
 --        shape_numbers  for each key, which shape it has
 --        places         for each key, the record's place in it

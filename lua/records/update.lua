@@ -5,7 +5,7 @@
 --
 -- KEYS   for each step: its record, then those of its slice, actors and marker that its plan has.
 --        Actors that are named only to renew their expiry may be KEYS[1] again, if there are none
--- ARGV   written by src/store/records/protocol. All but `fast fetch` are MessagePack values, and
+-- ARGV   written by src/records/store/protocol. All but `fast fetch` are MessagePack values, and
 --        one that does not apply is empty:
 --        steps        plan, times, first key, and place in a shared key, for each
 --        plans        one map of cells and plans, for records/apply

@@ -2,7 +2,7 @@
 -- Repacks one total, slice or page as the latest version of its layout.
 --
 -- KEYS   the key
--- ARGV   one MessagePack map, written by src/store/records/upgrader.rs:
+-- ARGV   one MessagePack map, written by src/records/store/upgrader.rs:
 --        latest  the key's shape in the latest version
 --        older   {shape, moves} for each earlier version
 --        A move is {from, from_width, signed, count, to, width}, and they come in order of `to`.

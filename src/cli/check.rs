@@ -3,13 +3,15 @@
 use std::io::{self, Write};
 
 use super::shared::Shared;
-use crate::config::envoy::EnvoyRules;
-use crate::config::rules::Config;
-use crate::domain::cells::Part;
-use crate::domain::layout::Layout;
-use crate::domain::limits::{AddressPrefixes, Plan, Policy, Span, Window};
-use crate::store::keys::Keys;
-use crate::store::records::placement;
+use crate::envoy::files::EnvoyRules;
+use crate::layouts::cells::Part;
+use crate::layouts::layout::Layout;
+use crate::limits::address::AddressPrefixes;
+use crate::limits::policy::{Plan, Policy};
+use crate::limits::window::{Span, Window};
+use crate::records::store::placement;
+use crate::redis::Namespace;
+use crate::server::config::Config;
 
 pub fn run(shared: &Shared) -> anyhow::Result<()> {
     let layouts = shared.layouts()?;
@@ -26,19 +28,19 @@ pub fn run(shared: &Shared) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn print_layout(out: &mut impl Write, keys: &Keys, layout: &Layout) -> io::Result<()> {
+fn print_layout(out: &mut impl Write, namespace: &Namespace, layout: &Layout) -> io::Result<()> {
     let definition = &layout.definition;
     let version = definition.version;
     writeln!(out, "{}, version {version}, fingerprint {:08x}", layout.name(), layout.fingerprint)?;
     if definition.total {
         writeln!(out, "  record: {}", placement::of(layout).describe(layout, Part::Total))?;
-        print_estimate(out, keys, layout, Part::Total)?;
+        print_estimate(out, namespace, layout, Part::Total)?;
     }
     if let Some(daily) = &definition.daily {
         let form = placement::of(layout).describe(layout, Part::Slice);
         let zone = daily.zone.name();
         writeln!(out, "  day slice: {form}, kept for {} days in {zone}", daily.keep_days)?;
-        print_estimate(out, keys, layout, Part::Slice)?;
+        print_estimate(out, namespace, layout, Part::Slice)?;
     }
     if let Some(seconds) = definition.ttl_seconds {
         writeln!(out, "  expires {seconds} s after its last write")?;
@@ -53,11 +55,11 @@ fn print_layout(out: &mut impl Write, keys: &Keys, layout: &Layout) -> io::Resul
 
 fn print_estimate(
     out: &mut impl Write,
-    keys: &Keys,
+    namespace: &Namespace,
     layout: &Layout,
     part: Part,
 ) -> io::Result<()> {
-    let (least, most) = placement::estimate(keys, layout, part).into_inner();
+    let (least, most) = placement::estimate(namespace, layout, part).into_inner();
     write!(out, "    in Redis, with a 7-byte id: about {least}")?;
     if least == most {
         writeln!(out, " bytes")

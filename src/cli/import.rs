@@ -8,11 +8,13 @@ use clap::{ArgGroup, Args, ValueEnum};
 
 use super::shared::Shared;
 use super::terminal::Terminal;
-use crate::jobs::import::{
-    Dialect, ImportJob, ImportMode, ImportReport, ImportSource, ImportStart, ImportTarget,
-    KeyPattern, Mapping, RowCounts,
+use crate::jobs::import::ImportJob;
+use crate::jobs::import::request::{
+    Dialect, ImportMode, ImportReport, ImportSource, ImportStart, ImportTarget, KeyPattern,
+    RowCounts,
 };
-use crate::store::Store;
+use crate::jobs::rows::csv::header::Mapping;
+use crate::jobs::store::Store;
 
 const STANDARD_INPUT: &str = "-";
 

@@ -7,7 +7,8 @@ use std::path::PathBuf;
 use anyhow::{Context, bail};
 use clap::Args;
 
-use crate::config::{layouts, rules};
+use crate::layouts::directory;
+use crate::server::config;
 
 #[derive(Args)]
 pub struct Init {
@@ -26,10 +27,10 @@ impl Init {
         let migrations = self.directory.join("migrations");
         let config = self.directory.join("tallybit.toml");
         let mut files = Vec::new();
-        for (name, text) in layouts::BUILT_IN {
+        for (name, text) in directory::BUILT_IN {
             files.push(NewFile { path: migrations.join(name), text });
         }
-        files.push(NewFile { path: config.clone(), text: rules::BUILT_IN });
+        files.push(NewFile { path: config.clone(), text: config::BUILT_IN });
         if let Some(file) = files.iter().find(|file| file.path.exists()) {
             bail!("{} exists already; nothing was written", file.path.display());
         }

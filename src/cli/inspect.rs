@@ -6,12 +6,13 @@ use anyhow::ensure;
 use clap::Args;
 
 use super::shared::Shared;
-use crate::domain::calendar::Day;
-use crate::domain::cells::Part;
-use crate::domain::codec::{Unreadable, Values};
-use crate::domain::id::Id;
-use crate::jobs::{deadline, registered};
-use crate::store::records::{KeyContents, KeyReport, StoredValues};
+use crate::calendar::Day;
+use crate::id::Id;
+use crate::jobs::steps::{deadline, registered};
+use crate::layouts::cells::Part;
+use crate::layouts::codec::Values;
+use crate::records::store::inspector::{KeyContents, KeyReport, StoredValues};
+use crate::redis::Unreadable;
 
 #[derive(Args)]
 pub struct Inspect {

@@ -7,8 +7,8 @@ use clap::Args;
 
 use super::shared::Shared;
 use super::terminal::Terminal;
-use crate::domain::evolution::Rename;
 use crate::jobs::migration_plan::{self, MigrateOptions, Migration, Swept, VersionChange};
+use crate::layouts::evolution::Rename;
 
 #[derive(Args)]
 pub struct Migrate {

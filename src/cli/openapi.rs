@@ -1,13 +1,15 @@
 //! `tallybit openapi`
 
 use std::io::{Write, stdout};
+use std::sync::Arc;
 
 use super::shared::Shared;
-use crate::http::openapi;
+use crate::server::docs;
 
 pub fn run(shared: &Shared) -> anyhow::Result<()> {
     let layouts = shared.layouts()?;
-    let document = openapi::document(layouts.iter().map(|files| files.lineage.latest()));
+    let latest: Vec<_> = layouts.iter().map(|files| Arc::clone(files.lineage.latest())).collect();
+    let document = docs::document(&latest);
     writeln!(stdout(), "{document:#}")?;
     Ok(())
 }

@@ -11,14 +11,20 @@ use clap::{Args, value_parser};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::{Builder, Runtime};
 
-use super::private_redis::{self, DataDir};
-use super::shared::{OpenStore, Shared};
+use super::private_redis;
+use super::private_redis::data_dir::DataDir;
+use super::shared::{OpenRedis, Shared};
 use super::signals::interruption;
-use crate::config::envoy::{EnvoyFiles, Listing};
-use crate::config::rules::{self, Config};
-use crate::redis;
-use crate::server::{self, ConfigFile, ConnectionLimits, EnvoyDirectory, Listeners, ServerOptions};
-use crate::{http, telemetry};
+use crate::deadline::Timeouts;
+use crate::envoy::files::{EnvoyFiles, Listing};
+use crate::http::{Origin, Origins};
+use crate::redis::Options;
+use crate::server::app::Settings;
+use crate::server::config::{self, Config};
+use crate::server::connections::ConnectionLimits;
+use crate::server::reload::{ConfigFile, EnvoyDirectory};
+use crate::server::{self, Listeners, ServerOptions};
+use crate::telemetry;
 
 /// The default of 128 drops connections when a proxy opens its whole pool at once.
 const BACKLOG: u32 = 4_096;
@@ -66,7 +72,7 @@ pub struct Serve {
     allow_anonymous: bool,
     /// Let pages of this origin call the service, such as https://app.example. May be repeated
     #[arg(long, value_name = "ORIGIN", value_delimiter = ',')]
-    allow_origin: Vec<http::Origin>,
+    allow_origin: Vec<Origin>,
     /// Use a Redis that may evict keys, and so zero counters and limits
     #[arg(long)]
     allow_eviction: bool,
@@ -92,31 +98,34 @@ impl Serve {
             let shutdown = interruption()?;
             let listeners =
                 Listeners { http: listen(address)?, grpc: grpc_address.map(listen).transpose()? };
-            let OpenStore { store, private_redis } =
+            let OpenRedis { context, private_redis } =
                 shared.open(self.redis_options(shared)).await?;
-            let served = server::run(listeners, store, metrics, options, shutdown).await;
+            let served = server::run(listeners, context, metrics, options, shutdown).await;
             let left = private_redis::leave(private_redis).await;
             served.and(left)
         })
     }
 
     fn server_options(&self, shared: &Shared) -> anyhow::Result<ServerOptions> {
-        let source = rules::source(shared.config.as_deref())?;
+        let source = config::source(shared.config.as_deref())?;
         Ok(ServerOptions {
             layouts: shared.layouts()?,
             config: Config::parse(&source)?,
             config_file: shared.config.clone().map(|path| (ConfigFile(path), source)),
             envoy: shared.envoy_files().map(|files| self.envoy_directory(files)).transpose()?,
             allow_eviction: self.allow_eviction,
-            settings: http::Settings {
-                timeout: milliseconds(self.timeout_ms),
-                query_timeout: milliseconds(self.query_timeout_ms),
+            settings: Settings {
+                timeouts: Timeouts {
+                    request: milliseconds(self.timeout_ms),
+                    query: milliseconds(self.query_timeout_ms),
+                },
                 idempotency_seconds: self.idempotency_seconds,
-            },
-            // Any other address needs a token or `--allow-anonymous`.
-            origins: http::Origins {
-                allowed: self.allow_origin.clone(),
-                relies_on_loopback: !self.allow_anonymous,
+                ranking_candidates: shared.ranking_candidates.into(),
+                // Any other address needs a token or `--allow-anonymous`.
+                origins: Origins {
+                    allowed: self.allow_origin.clone(),
+                    relies_on_loopback: !self.allow_anonymous,
+                },
             },
             limits: ConnectionLimits {
                 connections: self.max_connections as usize,
@@ -125,13 +134,14 @@ impl Serve {
         })
     }
 
-    fn redis_options(&self, shared: &Shared) -> redis::Options {
-        redis::Options {
+    fn redis_options(&self, shared: &Shared) -> Options {
+        Options {
             replica_reads: self.replica_reads,
             wait_replicas: shared.wait_replicas,
             pending_max: self.max_pending as usize,
             // Time must be left for the last try, so that it can end in a 503 and not a 504.
             patience: milliseconds(self.timeout_ms) / 4,
+            always_pooled: false,
         }
     }
 

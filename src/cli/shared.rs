@@ -1,25 +1,25 @@
-//! The flags of all commands, and the way from them to a store.
+//! The flags of all commands, and the way from them to Redis.
 
 use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context as _, ensure};
 use clap::{Args, value_parser};
 use tokio::runtime::Builder;
 
-use super::private_redis::{self, DataDir, PrivateRedis};
+use super::private_redis::data_dir::DataDir;
+use super::private_redis::{self, PrivateRedis};
 use super::signals::run_with_cleanup;
+use crate::bounds::RANKING_CANDIDATES_MAX;
 use crate::clock::Clock;
-use crate::config::envoy::EnvoyFiles;
-use crate::config::layouts;
-use crate::config::rules::{self, Config};
-use crate::domain::bounds::RANKING_CANDIDATES_MAX;
-use crate::domain::lineage::LayoutFiles;
-use crate::jobs::deadline;
-use crate::redis::{self, Credentials, Endpoint, Redis};
-use crate::store::Store;
-use crate::store::keys::Keys;
+use crate::envoy::files::EnvoyFiles;
+use crate::jobs::steps::deadline;
+use crate::jobs::store::Store;
+use crate::layouts::directory;
+use crate::layouts::lineage::LayoutFiles;
+use crate::redis::{Context, Credentials, Endpoint, Namespace, Options, Redis};
+use crate::server::config::{self, Config};
 
 /// A job has no caller waiting, so it can sit out a failover or a slot's move.
 const JOB_PATIENCE: Duration = Duration::from_secs(20);
@@ -43,7 +43,7 @@ pub struct Shared {
     envoy_merge_domains: bool,
     /// The prefix of every key
     #[arg(long, global = true, default_value = "tb")]
-    pub namespace: Keys,
+    pub namespace: Namespace,
     /// redis://, rediss://, redis+unix://, redis+cluster:// or redis+sentinel:// [default: run a private Redis]
     #[arg(long, global = true, value_name = "URL")]
     pub redis: Option<String>,
@@ -76,25 +76,25 @@ pub struct Shared {
         default_value_t = 1_000,
         value_parser = value_parser!(u16).range(1..=i64::from(RANKING_CANDIDATES_MAX))
     )]
-    ranking_candidates: u16,
+    pub ranking_candidates: u16,
     /// A level such as `debug`, or a tracing filter [default: info for serve, else error]
     #[arg(long, global = true, value_name = "FILTER")]
     pub log: Option<String>,
 }
 
-pub struct OpenStore {
-    pub store: Store,
+pub struct OpenRedis {
+    pub context: Context,
     /// This is set if no URL was given, and the caller has to leave it afterwards.
     pub private_redis: Option<PrivateRedis>,
 }
 
 impl Shared {
     pub fn layouts(&self) -> anyhow::Result<Vec<LayoutFiles>> {
-        layouts::load(self.migrations.as_deref())
+        directory::load(self.migrations.as_deref())
     }
 
     pub fn config(&self) -> anyhow::Result<Config> {
-        let source = rules::source(self.config.as_deref())?;
+        let source = config::source(self.config.as_deref())?;
         Config::parse(&source)
     }
 
@@ -107,30 +107,31 @@ impl Shared {
         self.data_dir.as_deref().unwrap_or(Path::new("tallybit-data"))
     }
 
-    pub async fn open(&self, options: redis::Options) -> anyhow::Result<OpenStore> {
+    pub async fn open(&self, options: Options) -> anyhow::Result<OpenRedis> {
         if let Some(url) = &self.redis {
             let endpoint = self.endpoint(url)?;
-            return Ok(OpenStore { store: self.store(endpoint, options), private_redis: None });
+            return Ok(OpenRedis { context: self.context(endpoint, options), private_redis: None });
         }
         let directory = DataDir::open(self.data_dir())?;
         let endpoint = Endpoint::parse(&directory.url(), &Credentials::default())?;
         let private_redis = Some(PrivateRedis::join(directory).await?);
-        Ok(OpenStore { store: self.store(endpoint, options), private_redis })
+        Ok(OpenRedis { context: self.context(endpoint, options), private_redis })
     }
 
-    pub fn job_options(&self) -> redis::Options {
-        redis::Options {
+    pub fn job_options(&self) -> Options {
+        Options {
             replica_reads: false,
             wait_replicas: self.wait_replicas,
             pending_max: JOB_PENDING_MAX,
             patience: JOB_PATIENCE,
+            always_pooled: true,
         }
     }
 
     /// Says on standard error which Redis a job will use. One that writes succeeds on any Redis, so
     /// a forgotten `--redis` would otherwise go unnoticed.
     pub fn announce_redis(&self) -> anyhow::Result<()> {
-        let namespace = self.namespace.namespace();
+        let namespace = &self.namespace;
         if let Some(url) = &self.redis {
             eprintln!("using {}, namespace {namespace}", self.endpoint(url)?);
             return Ok(());
@@ -169,16 +170,17 @@ impl Shared {
     ) -> anyhow::Result<T> {
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         runtime.block_on(async {
-            let OpenStore { store, private_redis } = self.open(self.job_options()).await?;
+            let OpenRedis { context, private_redis } = self.open(self.job_options()).await?;
+            let store = Store::new(context, self.ranking_candidates.into());
             let prepared_job = async {
-                store.set_clock(deadline()).await?;
+                store.registry.set_clock(deadline()).await?;
                 // Without an answer, calls stay grouped by slot, which works on any server.
-                let _ = store.redis.detect_sharding(deadline()).await;
+                let _ = store.context.redis.detect_sharding(deadline()).await;
                 job(&store).await
             };
             let rankings = Arc::clone(&store.rankings);
             let cleanup = async move {
-                // A job that fails or is interrupted leaves the offers of its last writes.
+                // A job that fails or is interrupted still has the candidates of its last writes to send.
                 rankings.flush_before_exit().await;
                 private_redis::leave(private_redis).await
             };
@@ -190,9 +192,9 @@ impl Shared {
         Endpoint::parse(url, &self.credentials()?).context("--redis")
     }
 
-    fn store(&self, endpoint: Endpoint, options: redis::Options) -> Store {
+    fn context(&self, endpoint: Endpoint, options: Options) -> Context {
         let redis = Redis::new(endpoint, options, self.namespace.scratch());
-        Store::new(redis, self.namespace.clone(), Clock::new(), self.ranking_candidates.into())
+        Context { redis, namespace: self.namespace.clone(), clock: Clock::new() }
     }
 
     fn credentials(&self) -> anyhow::Result<Credentials> {

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::jobs::{Extent, Observer, Warning};
+use crate::jobs::steps::{Extent, Observer, Warning};
 
 pub struct Terminal {
     draws_progress: bool,

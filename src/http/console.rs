@@ -1,63 +1,42 @@
-//! Serves the web console from inside the binary. Its source is in `console/`.
+//! Serves the web console from inside the binary. Its source is in `console/src/`.
 
-use http::HeaderValue;
-use http::header::{CONTENT_SECURITY_POLICY, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS};
+use axum::Router;
+use axum::http::header::{
+    CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
+};
+use axum::response::{IntoResponse, Redirect, Response};
+use axum::routing::get;
+use include_dir::{Dir, include_dir};
 
-use super::problem::{Code, Reply};
-use super::request::Request;
-use super::response::{content, redirect};
+use super::extract::Path;
+use super::middleware::route_label;
+use super::problem::{Code, Result};
 
-macro_rules! files {
-    ($($name:literal),* $(,)?) => {
-        &[$(($name, include_str!(concat!("../../console/", $name)))),*]
-    };
-}
-
-const FILES: &[(&str, &str)] = files![
-    "api.js",
-    "audiences.js",
-    "bitmap.js",
-    "charts.js",
-    "dialogs.js",
-    "dom.js",
-    "format.js",
-    "icon.svg",
-    "index.html",
-    "layout.js",
-    "limiter.js",
-    "limits.js",
-    "main.js",
-    "mask.js",
-    "overview.js",
-    "parts.js",
-    "record.js",
-    "routes.js",
-    "runbook.js",
-    "style.css"
-];
-const RUNBOOKS: (&str, &str) = ("runbooks.md", include_str!("../../docs/runbooks.md"));
+static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/console/src");
+const RUNBOOKS: &str = include_str!("../../docs/runbooks.md");
 
 /// Ids are users' text. With Trusted Types and no policy, no script can turn text into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
-                      connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
-                      require-trusted-types-for 'script'; trusted-types 'none'";
+    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'; trusted-types 'none'";
 
-pub async fn redirect_to_index(_: Request) -> Reply {
-    Ok(redirect("console/"))
+pub fn routes() -> Router {
+    let label = route_label("console");
+    Router::new()
+        // The address is relative, so that it also works behind a path prefix.
+        .route("/_/console", get(Redirect::temporary("console/")).route_layer(label.clone()))
+        .route("/_/console/", get(async || file("index.html")).route_layer(label.clone()))
+        .route(
+            "/_/console/{file}",
+            get(async |Path(name): Path<String>| file(&name)).route_layer(label),
+        )
 }
 
-pub async fn index(_: Request) -> Reply {
-    serve("index.html")
-}
-
-pub async fn file(request: Request) -> Reply {
-    serve(&request.param("file")?)
-}
-
-fn serve(wanted: &str) -> Reply {
-    let Some(&(name, text)) = FILES.iter().chain([&RUNBOOKS]).find(|(name, _)| *name == wanted)
-    else {
-        return Err(Code::NotFound.because("the console has no such file"));
+fn file(name: &str) -> Result<Response> {
+    let bytes = match FILES.get_file(name) {
+        Some(file) => file.contents(),
+        None if name == "runbooks.md" => RUNBOOKS.as_bytes(),
+        None => return Err(Code::NotFound.because("the console has no such file")),
     };
     let media_type = match name.rsplit('.').next() {
         Some("html") => "text/html; charset=utf-8",
@@ -66,13 +45,11 @@ fn serve(wanted: &str) -> Reply {
         Some("svg") => "image/svg+xml",
         _ => "text/plain; charset=utf-8",
     };
-    let mut response = content(HeaderValue::from_static(media_type), text);
-    for (name, value) in [
+    let headers = [
+        (CONTENT_TYPE, media_type),
         (CONTENT_SECURITY_POLICY, POLICY),
         (X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (REFERRER_POLICY, "no-referrer"),
-    ] {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
-    }
-    Ok(response)
+    ];
+    Ok((headers, bytes).into_response())
 }

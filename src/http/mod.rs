@@ -1,44 +1,43 @@
-//! The HTTP interface. A handler parses, calls the service once, and renders.
+//! What all routes share. It knows no feature: each has its own `routes()`, which `server` merges.
 //!
-//! To add a route, write a handler and its `RouteDoc`, and give them a line in `routes`.
-//!
-//! | Module | Job |
+//! | File | Job |
 //! |---|---|
-//! | `routes` | The table of every route |
-//! | `router` | What happens to every request: a deadline, a token, a body, a handler, metrics |
-//! | `routing` | Finds a request's route in the table |
-//! | `records`, `masks`, `limits`, `envoy`, `audiences`, `operations`, `docs`, `console` | The handlers |
-//! | `request`, `auth`, `wire` | Read what a caller sends |
+//! | `middleware` | Runs around the router: metrics, logs and the headers of every reply |
+//! | `caller`, `scope` | The extractor that checks a token, and what each kind of route asks of it |
+//! | `extract`, `body`, `values` | The extractors for a path, a query and a body, and what those hold |
+//! | `problem` | Every error reply |
+//! | `reply` | Bounds the memory of large replies, and renders them on other threads |
 //! | `origins` | CORS, and the guard against other sites |
-//! | `response`, `reply_body`, `problem` | Write replies and errors |
-//! | `render`, `document_cache` | Keep large replies off the threads that serve requests |
-//! | `route_doc`, `openapi` | Describe one route, and assemble the OpenAPI document |
-//! | `app` | What all requests share |
+//! | `seal` | The text of cursors and reservation tokens |
+//! | `audit` | The log of who changed what |
+//! | `openapi` | Completes the OpenAPI document |
+//! | `console` | Serves the web console |
 
-mod app;
-mod audiences;
-mod auth;
-mod console;
-mod docs;
-mod document_cache;
-mod envoy;
-mod limits;
-mod masks;
+pub mod audit;
+mod body;
+mod caller;
+pub mod console;
+mod extract;
+mod middleware;
 pub mod openapi;
-mod operations;
 mod origins;
 mod problem;
-mod records;
-mod render;
-mod reply_body;
-mod request;
-mod response;
-mod route_doc;
-mod router;
-mod routes;
-mod routing;
-mod wire;
+mod reply;
+pub mod scope;
+mod seal;
+mod values;
 
-pub use self::app::Settings;
-pub use self::origins::{Origin, Origins};
-pub use self::router::Router;
+pub use self::body::Upload;
+pub use self::caller::{Authorized, Caller, Guard};
+pub use self::extract::{
+    IDEMPOTENCY_KEY_HEADER, JsonBody, NoInput, Object, Path, Query, QueryAndBody, either,
+    from_json, not_null,
+};
+pub use self::middleware::{Cacheable, Labelled, RouteMeters, around_router, route_label};
+pub use self::origins::{EXPOSED_HEADERS, Origin, Origins};
+pub use self::problem::{Code, PROBLEM_JSON, Problem, ProblemDocument, Result, no_route};
+pub use self::reply::{
+    Budgeted, REPLY_BYTES_PER_VALUE, ReplyBudget, in_background, json_reply, to_json,
+};
+pub use self::seal::{PAGING, Page, Seal};
+pub(crate) use self::values::{Batch, Int, Scalar, Time, WireId, days_through, schema, within};

@@ -1,24 +1,26 @@
 //! What pages of other origins may do: CORS for those that are allowed, and a guard against the rest.
 
 use std::str::FromStr;
+use std::time::Duration;
 
-use http::header::{
-    ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS, ACCESS_CONTROL_ALLOW_ORIGIN,
-    ACCESS_CONTROL_EXPOSE_HEADERS, ACCESS_CONTROL_MAX_AGE, ACCESS_CONTROL_REQUEST_METHOD, ORIGIN,
-    VARY,
-};
-use http::request::Parts;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri};
+use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, ORIGIN};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, Uri};
+use tower_http::cors::{AllowOrigin, CorsLayer};
 
-use super::auth::Permission;
+use super::extract::{IDEMPOTENCY_KEY_HEADER, TOKEN_HEADER};
 use super::problem::{Code, Problem};
-use super::response::{Response, no_content};
-use crate::service::Service;
 
 /// The headers of a reply that a page may read, beside the plain ones.
-pub const EXPOSED: HeaderValue = HeaderValue::from_static(
-    "Retry-After, RateLimit, RateLimit-Policy, X-RateLimit-Limit, X-RateLimit-Remaining, X-RateLimit-Reset, Idempotent-Replayed",
-);
+pub const EXPOSED_HEADERS: [&str; 7] = [
+    "Retry-After",
+    "RateLimit",
+    "RateLimit-Policy",
+    "X-RateLimit-Limit",
+    "X-RateLimit-Remaining",
+    "X-RateLimit-Reset",
+    "Idempotent-Replayed",
+];
+const PREFLIGHT_MAX_AGE: Duration = Duration::from_secs(600);
 const FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
 
 /// As a browser sends it, such as `https://app.example`.
@@ -55,69 +57,39 @@ pub struct Origins {
 }
 
 impl Origins {
-    /// `None` if CORS is off for this route. Otherwise it holds the request's origin, if that is allowed.
-    pub(super) fn cors(&self, permission: Permission, headers: &HeaderMap) -> Option<Cors> {
-        // The gate's headers are those of a proxy's client.
-        let is_on = !self.allowed.is_empty() && permission != Permission::Proxy;
-        is_on.then(|| Cors { origin: self.allowed_origin(headers).cloned() })
-    }
-
-    pub(super) fn guard(
-        &self,
-        service: &Service,
-        permission: Permission,
-        headers: &HeaderMap,
-    ) -> Result<(), Problem> {
-        let is_guarded = self.relies_on_loopback && permission.is_of_a_write();
-        if is_guarded
-            && headers.get(FETCH_SITE).is_some_and(|site| site == "cross-site")
-            && self.allowed_origin(headers).is_none()
-            && !service.has_tokens()
-        {
-            return Err(Code::Forbidden
-                .because("a page of another site may not write here; --allow-origin allows one"));
-        }
-        Ok(())
-    }
-
-    fn allowed_origin<'a>(&self, headers: &'a HeaderMap) -> Option<&'a HeaderValue> {
-        headers
-            .get(ORIGIN)
-            .filter(|&origin| self.allowed.iter().any(|Origin(allowed)| allowed == origin))
-    }
-}
-
-pub(super) struct Cors {
-    origin: Option<HeaderValue>,
-}
-
-impl Cors {
-    /// A browser sends no token with a preflight, so the answer is the same for every path.
-    pub fn answer_preflight(&self, head: &Parts) -> Option<Response> {
-        let is_preflight = head.method == Method::OPTIONS
-            && head.headers.contains_key(ACCESS_CONTROL_REQUEST_METHOD);
-        if !is_preflight || self.origin.is_none() {
+    /// `None` if no origin is allowed. A browser sends no token with a preflight, so the layer gives
+    /// the same answer for every path.
+    pub fn cors(&self) -> Option<CorsLayer> {
+        if self.allowed.is_empty() {
             return None;
         }
-        let mut response = no_content();
-        for (name, value) in [
-            (ACCESS_CONTROL_ALLOW_METHODS, "GET, HEAD, POST, PUT, PATCH, DELETE"),
-            (
-                ACCESS_CONTROL_ALLOW_HEADERS,
-                "Authorization, Content-Type, Idempotency-Key, X-Tallybit-Token",
-            ),
-            (ACCESS_CONTROL_MAX_AGE, "600"),
-        ] {
-            response.headers_mut().insert(name, HeaderValue::from_static(value));
-        }
-        Some(response)
+        let methods =
+            [Method::GET, Method::HEAD, Method::POST, Method::PUT, Method::PATCH, Method::DELETE];
+        let cors = CorsLayer::new()
+            .allow_origin(AllowOrigin::list(
+                self.allowed.iter().map(|Origin(origin)| origin.clone()),
+            ))
+            .allow_methods(methods)
+            .allow_headers([AUTHORIZATION, CONTENT_TYPE, IDEMPOTENCY_KEY_HEADER, TOKEN_HEADER])
+            .expose_headers(
+                EXPOSED_HEADERS.map(|name| name.parse().expect("it is a header's name")),
+            )
+            .max_age(PREFLIGHT_MAX_AGE)
+            .vary([ORIGIN]);
+        Some(cors)
     }
 
-    pub fn add_to(self, headers: &mut HeaderMap) {
-        headers.insert(VARY, HeaderValue::from_static("Origin"));
-        if let Some(origin) = self.origin {
-            headers.insert(ACCESS_CONTROL_ALLOW_ORIGIN, origin);
-            headers.insert(ACCESS_CONTROL_EXPOSE_HEADERS, EXPOSED);
+    /// For a write to an instance that has no tokens.
+    pub fn refuse_other_sites(&self, headers: &HeaderMap) -> Result<(), Problem> {
+        let is_cross_site = || headers.get(FETCH_SITE).is_some_and(|site| site == "cross-site");
+        let is_allowed = |origin| self.allowed.iter().any(|Origin(allowed)| allowed == origin);
+        if self.relies_on_loopback
+            && is_cross_site()
+            && !headers.get(ORIGIN).is_some_and(is_allowed)
+        {
+            let cause = "a page of another site may not write here; --allow-origin allows one";
+            return Err(Code::Forbidden.because(cause));
         }
+        Ok(())
     }
 }

@@ -2,20 +2,20 @@
 
 use std::fmt::Display;
 
-use http::header::{CONNECTION, RETRY_AFTER, WWW_AUTHENTICATE};
-use http::{HeaderName, HeaderValue, StatusCode};
+use axum::Json;
+use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::{HeaderName, HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-use super::response::{Response, json_as};
-use crate::inbound::body::BodyError;
-use crate::service::ServiceError;
+use crate::redis::{CallError, Cause, StoreError};
 
-pub const MEDIA_TYPE: &str = "application/problem+json";
+pub const PROBLEM_JSON: &str = "application/problem+json";
 
-/// What a handler returns.
-pub type Reply = Result<Response, Problem>;
+/// Only after [`Code::OutcomeUnknown`] may anything have changed.
+pub type Result<T, E = Problem> = std::result::Result<T, E>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -97,7 +97,7 @@ pub struct ProblemDocument {
 }
 
 /// Its parts are boxed, so that a `Result` with a problem stays small.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Problem {
     document: Box<ProblemDocument>,
     header: Option<Box<(HeaderName, HeaderValue)>>,
@@ -114,12 +114,19 @@ impl Problem {
     }
 
     /// For an error about a part of the path, where an unknown name is a 404 and not a 400.
-    pub fn in_path(error: ServiceError) -> Self {
-        let problem = Self::from(error);
-        match problem.document.code {
-            Code::UnknownField | Code::UnknownFlag | Code::UnknownPolicy => problem.status(404),
-            _ => problem,
+    pub fn in_path(self) -> Self {
+        match self.code() {
+            Code::UnknownField | Code::UnknownFlag | Code::UnknownPolicy => self.status(404),
+            _ => self,
         }
+    }
+
+    pub fn code(&self) -> Code {
+        self.document.code
+    }
+
+    pub fn detail(&self) -> &str {
+        &self.document.detail
     }
 
     pub fn status(mut self, status: u16) -> Self {
@@ -146,11 +153,7 @@ impl Problem {
         *self.document
     }
 
-    pub fn into_response(self) -> Response {
-        self.respond_with(&())
-    }
-
-    /// As [`Self::with`] and then [`Self::into_response`], but cheap enough for a flood of 429s.
+    /// The reply that [`Self::with`] would lead to, but cheap enough for a flood of 429s.
     pub fn respond_with(self, members: &impl Serialize) -> Response {
         #[derive(Serialize)]
         struct Extended<'a, T> {
@@ -161,9 +164,10 @@ impl Problem {
         }
 
         let status = StatusCode::from_u16(self.document.status).unwrap_or(StatusCode::BAD_REQUEST);
-        let mut response = json_as(MEDIA_TYPE, &Extended { document: &self.document, members });
-        *response.status_mut() = status;
+        let mut response =
+            (status, Json(Extended { document: &self.document, members })).into_response();
         let headers = response.headers_mut();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static(PROBLEM_JSON));
         if let Some(header) = self.header {
             let (name, value) = *header;
             headers.insert(name, value);
@@ -175,37 +179,23 @@ impl Problem {
     }
 }
 
-impl From<ServiceError> for Problem {
-    fn from(error: ServiceError) -> Self {
-        match error {
-            ServiceError::Invalid(cause) => Code::InvalidRequest.because(cause),
-            ServiceError::UnknownField(cause) => Code::UnknownField.because(cause),
-            ServiceError::UnknownFlag(cause) => Code::UnknownFlag.because(cause),
-            ServiceError::UnknownPolicy(cause) => Code::UnknownPolicy.because(cause),
-            ServiceError::UnknownReservation(cause) => Code::UnknownReservation.because(cause),
-            ServiceError::NotFound(cause) => Code::NotFound.because(cause),
-            ServiceError::MissingToken => Self::unauthenticated(
-                "send a token, as `Authorization: Bearer` or in X-Tallybit-Token",
-            ),
-            ServiceError::UnknownToken => Self::unauthenticated("the token is not known"),
-            ServiceError::Forbidden(cause) => Code::Forbidden.because(cause),
-            ServiceError::OutsideRetention(cause) => Code::OutsideRetention.because(cause),
-            ServiceError::Overloaded(cause) => Code::Overloaded.because(cause),
-            ServiceError::StoreUnavailable(cause) => Code::StoreUnavailable.because(cause),
-            ServiceError::OutcomeUnknown(cause) => Code::OutcomeUnknown.because(cause),
-        }
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        self.respond_with(&())
     }
 }
 
-impl From<BodyError> for Problem {
-    fn from(error: BodyError) -> Self {
-        match error {
-            BodyError::TooLarge => Code::TooLarge.because(error),
-            BodyError::NoRoom => Code::Overloaded.because(error),
-            BodyError::Late => Code::RequestTimeout
-                .because(error)
-                .header(CONNECTION, HeaderValue::from_static("close")),
-            BodyError::Broken(_) => Self::invalid(error),
-        }
+impl From<StoreError> for Problem {
+    fn from(error: StoreError) -> Self {
+        let code = match error {
+            StoreError::Redis(CallError::NotApplied(Cause::Overloaded)) => Code::Overloaded,
+            StoreError::Redis(CallError::OutcomeUnknown(_)) => Code::OutcomeUnknown,
+            _ => Code::StoreUnavailable,
+        };
+        code.because(error)
     }
+}
+
+pub fn no_route() -> Problem {
+    Code::NotFound.because("no route has this path; /docs lists them")
 }

@@ -7,19 +7,15 @@ use std::sync::Arc;
 
 use anyhow::ensure;
 
-use super::observer::{Observer, progress};
-use super::steps::{confirm_replicated, deadline, registered};
-use crate::domain::cells::Element;
-use crate::domain::codec::Unreadable;
-use crate::domain::id::Id;
-use crate::domain::layout::{Layout, RecordId};
-use crate::domain::lineage::Lineage;
-use crate::domain::receipt::{Receipt, WriteResult};
-use crate::domain::update::{Action, Update, Write};
-use crate::redis::Access;
-use crate::store::Store;
-use crate::store::error::isolate_damage;
-use crate::store::records::placement::KeyKind;
+use super::steps::{Observer, confirm_replicated, deadline, progress, registered};
+use super::store::Store;
+use crate::id::Id;
+use crate::layouts::cells::Element;
+use crate::layouts::layout::{Layout, RecordId};
+use crate::layouts::lineage::Lineage;
+use crate::records::store::placement::interface::KeyKind;
+use crate::records::update::{Action, Receipt, Update, Write, WriteResult};
+use crate::redis::{Access, Unreadable, isolate_damage};
 
 /// One pass is for the live fields, one for the dropped, and one to see that nothing is left. The
 /// rest are for an actor who is still active.

@@ -2,11 +2,12 @@
 
 use anyhow::ensure;
 
-use super::observer::{Observer, progress};
-use super::steps::{confirm_replicated, deadline, let_instances_learn, registered};
-use crate::domain::layout::Layout;
-use crate::store::Store;
-use crate::store::records::placement::KeyKind;
+use super::steps::{
+    Observer, confirm_replicated, deadline, let_instances_learn, progress, registered,
+};
+use super::store::Store;
+use crate::layouts::layout::Layout;
+use crate::records::store::placement::interface::KeyKind;
 
 /// Returns how many keys were deleted. Without `delete_data`, it refuses a layout with records.
 pub async fn forget(
@@ -45,7 +46,7 @@ async fn unregister_if_empty(store: &Store, name: &str) -> anyhow::Result<()> {
 /// Returns once no instance writes to the layout any more.
 async fn unregister(store: &Store, name: &str) -> anyhow::Result<()> {
     store.registry.forget(name, deadline()).await?;
-    let_instances_learn(&store.clock, store.clock.now()).await;
+    let_instances_learn(&store.context.clock, store.context.clock.now()).await;
     Ok(())
 }
 

@@ -1,15 +1,20 @@
-//! Sweeps a layout's stored keys up to its latest version.
+//! Sweeps a layout's stored keys up to its latest version, and rebuilds its rankings.
 //!
 //! Each key says its own version, so a sweep keeps no state: a rerun skips what is done.
 
-use super::observer::{Observer, progress};
-use super::steps::deadline;
-use crate::domain::codec::Unreadable;
-use crate::domain::layout::Layout;
-use crate::domain::lineage::Lineage;
-use crate::store::Store;
-use crate::store::records::placement::KeyKind;
-use crate::store::records::{BucketCursor, Upgrade, ValuesKey};
+use std::sync::Arc;
+
+use anyhow::Context;
+
+use super::steps::{Observer, Warning, deadline, pace, progress};
+use super::store::Store;
+use crate::layouts::layout::Layout;
+use crate::layouts::lineage::Lineage;
+use crate::records::store::buckets::BucketCursor;
+use crate::records::store::maintenance::Finding;
+use crate::records::store::placement::interface::KeyKind;
+use crate::records::store::upgrader::{Upgrade, ValuesKey};
+use crate::redis::Unreadable;
 
 /// The keys of a step share one deadline, and a page is much work.
 const KEYS_PER_STEP: usize = 64;
@@ -122,4 +127,62 @@ impl Sweep {
             self.examples.push(format!("{what}: {cause}"));
         }
     }
+}
+
+#[derive(Default)]
+pub struct Ranked {
+    /// Totals and day slices.
+    pub read: u64,
+    pub unreadable: u64,
+}
+
+/// Every instance must know the latest version by now, or its writes could go unranked. It returns
+/// `None` if that version ranks no field.
+pub async fn rank(
+    store: &Store,
+    lineage: &Arc<Lineage>,
+    observer: &dyn Observer,
+) -> anyhow::Result<Option<Ranked>> {
+    let layout = lineage.latest();
+    if !lineage.layouts().any(|version| version.has_ranked_fields()) {
+        return Ok(None);
+    }
+    let maintenance = &store.records.maintenance;
+    let progress = progress(observer, layout.name(), "totals and days ranked");
+    let rebuild = store.rankings.begin_rebuild(lineage, pace()).await;
+    let rebuild = rebuild.with_context(|| format!("the rankings of {}", layout.name()))?;
+
+    let mut unreadable = 0;
+    let mut reader = store.records.key_reader(lineage);
+    let mut scan = maintenance.scan(layout.name(), deadline()).await?;
+    while let Some(keys) = scan.next(deadline()).await? {
+        for key in keys.iter().map(|key| maintenance.identify(layout, key)) {
+            match key.kind {
+                Some(KeyKind::Ranking(element)) if !layout.is_ranked(element) => {
+                    maintenance.unlink(&[&key.name], deadline()).await?;
+                }
+                _ if layout.has_ranked_fields() => reader.add(key),
+                _ => {}
+            }
+        }
+        while let Some(findings) = reader.next(deadline()).await? {
+            for finding in findings {
+                match finding {
+                    Finding::Values { record, day, values } => {
+                        rebuild.add_candidates(&record.id, day, &values);
+                        progress.advance(1);
+                    }
+                    Finding::Unreadable { what, cause, .. } => {
+                        observer.warn(Warning::Unreadable { what: &what, cause: &cause });
+                        unreadable += 1;
+                    }
+                }
+            }
+        }
+    }
+    if unreadable > 0 {
+        rebuild.allow_for_unknown_values().await?;
+    }
+    rebuild.finish().await?;
+    Ok(layout.has_ranked_fields().then(|| Ranked { read: progress.done(), unreadable }))
 }

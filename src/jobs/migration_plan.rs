@@ -2,16 +2,14 @@
 
 use std::sync::Arc;
 
-use super::migrate::{self, Sweep};
-use super::observer::Observer;
-use super::rank::{Ranked, rank};
-use super::steps::{confirm_replicated, deadline, let_instances_learn};
-use crate::domain::cells::Part;
-use crate::domain::evolution::{self, Rename};
-use crate::domain::layout::Layout;
-use crate::domain::lineage::LayoutFiles;
-use crate::store::Store;
-use crate::store::registry::{Drops, Plan};
+use super::migrate::{self, Ranked, Sweep, rank};
+use super::steps::{Observer, confirm_replicated, deadline, let_instances_learn};
+use super::store::Store;
+use crate::layouts::cells::Part;
+use crate::layouts::evolution::{self, Rename};
+use crate::layouts::layout::Layout;
+use crate::layouts::lineage::LayoutFiles;
+use crate::layouts::registry::registration::{Drops, Registration};
 
 #[derive(Clone, Copy)]
 pub struct MigrateOptions {
@@ -21,7 +19,7 @@ pub struct MigrateOptions {
 
 /// One layout's way from its registered versions to those of its files.
 pub struct Migration {
-    plan: Plan,
+    registration: Registration,
     options: MigrateOptions,
 }
 
@@ -57,16 +55,16 @@ pub async fn register(
     files: &[LayoutFiles],
     options: MigrateOptions,
 ) -> anyhow::Result<Vec<Migration>> {
-    let plans = if options.dry_run {
+    let registrations = if options.dry_run {
         // A dry run goes on past a drop, so that it can show every version.
         store.registry.plan(files, Drops::Allow, deadline()).await?
     } else {
         let drops = if options.allow_drop { Drops::Allow } else { Drops::Refuse };
-        let plans = store.registry.register(files, drops, deadline()).await?;
+        let registrations = store.registry.register(files, drops, deadline()).await?;
         confirm_replicated(store).await?;
-        plans
+        registrations
     };
-    Ok(plans.into_iter().map(|plan| Migration { plan, options }).collect())
+    Ok(registrations.into_iter().map(|registration| Migration { registration, options }).collect())
 }
 
 impl Swept {
@@ -79,18 +77,18 @@ impl Swept {
 
 impl Migration {
     pub fn layout_name(&self) -> &str {
-        self.plan.lineage.latest().name()
+        self.registration.lineage.latest().name()
     }
 
     /// The latest version that Redis had beforehand, or 0 if it had none.
     pub fn version_before(&self) -> usize {
-        self.plan.registered
+        self.registration.registered
     }
 
     pub fn new_versions(&self) -> Vec<NewVersion> {
-        let layouts: Vec<_> = self.plan.lineage.layouts().collect();
+        let layouts: Vec<_> = self.registration.lineage.layouts().collect();
         let mut versions = Vec::new();
-        for position in self.plan.registered..layouts.len() {
+        for position in self.registration.registered..layouts.len() {
             let previous = layouts[..position].last();
             let change = previous.map(|previous| self.change(previous, layouts[position]));
             versions.push(NewVersion { number: position + 1, change });
@@ -100,14 +98,14 @@ impl Migration {
 
     /// Upgrades the stored keys, and rebuilds the rankings.
     pub async fn sweep(&self, store: &Store, observer: &dyn Observer) -> anyhow::Result<Swept> {
-        let lineage = Arc::new(self.plan.lineage.clone());
+        let lineage = Arc::new(self.registration.lineage.clone());
         let dry_run = self.options.dry_run;
         let has_older_versions = lineage.versions().len() > 1;
         let mut swept = Swept::default();
         if has_older_versions {
             if !dry_run {
                 // Until then, an instance could write by an older version behind the scan.
-                let_instances_learn(&store.clock, lineage.newest().registered_at).await;
+                let_instances_learn(&store.context.clock, lineage.newest().registered_at).await;
             }
             swept.keys = Some(migrate::sweep(store, &lineage, dry_run, observer).await?);
         }
@@ -124,7 +122,7 @@ impl Migration {
 
     fn change(&self, previous: &Layout, layout: &Layout) -> VersionChange {
         // A layout that was never registered has no values to lose, and no program that reads them.
-        let has_values = self.plan.registered > 0;
+        let has_values = self.registration.registered > 0;
         let drops_a_field = evolution::dropped(previous, layout).next().is_some();
         VersionChange {
             differences: evolution::differences(&previous.definition, &layout.definition),

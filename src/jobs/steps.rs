@@ -1,5 +1,7 @@
-//! Deadlines, and the registry steps that several jobs take.
+//! What the jobs share: deadlines, steps on the registry, and how they tell of their progress.
 
+use std::cell::Cell;
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,11 +9,12 @@ use anyhow::bail;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
+use super::store::Store;
+use crate::bounds::REGISTRY_LAG_MAX;
 use crate::clock::Clock;
-use crate::domain::bounds::REGISTRY_LAG_MAX;
-use crate::domain::lineage::Lineage;
-use crate::store::Store;
-use crate::store::pace::Pace;
+use crate::deadline::Pace;
+use crate::layouts::lineage::Lineage;
+use crate::redis::Unreadable;
 
 /// A step takes milliseconds, so this only ends a wait on a Redis that has hung.
 const STEP_TIMEOUT: Duration = Duration::from_secs(30);
@@ -29,7 +32,7 @@ pub fn pace() -> Pace {
 /// Under `--wait-replicas`, waits until the replicas have all that Redis now holds. A job skips what
 /// an earlier run has done, and that run may have ended without their confirmation.
 pub async fn confirm_replicated(store: &Store) -> anyhow::Result<()> {
-    Ok(store.redis.confirm_all_replicated(deadline()).await?)
+    Ok(store.context.redis.confirm_all_replicated(deadline()).await?)
 }
 
 /// The layout as Redis has it now.
@@ -52,4 +55,71 @@ pub async fn let_instances_learn(clock: &Clock, changed: Timestamp) {
     // The change may be stamped by a host whose clock is ahead, which makes the time negative.
     let elapsed = Duration::try_from(elapsed).unwrap_or_default();
     sleep(REGISTRY_LAG_MAX.saturating_sub(elapsed)).await;
+}
+
+/// Watches a job, which goes through one task at a time.
+pub trait Observer {
+    fn task_started(&self, task: &str, extent: Extent);
+
+    fn task_advanced(&self, amount: u64);
+
+    fn task_ended(&self);
+
+    fn warn(&self, warning: Warning);
+}
+
+/// How much work a task has before it.
+#[derive(Clone, Copy)]
+pub enum Extent {
+    Known(u64),
+    /// There is no telling how many of `unit`, such as keys, there are.
+    Unknown {
+        unit: &'static str,
+    },
+}
+
+/// A problem that does not stop the job. There can be one for every record, so warnings are passed
+/// on as they arise, and a report only counts them.
+pub enum Warning<'a> {
+    /// A line above a CSV file's header is not imported.
+    SkippedTitle { line: u64, quoted_text: &'a str },
+    /// With `--map`, these columns match no field.
+    SkippedColumns { quoted_titles: &'a str },
+    /// An imported row was not applied in full. A row from a source Redis has no line.
+    LostWrite { line: Option<u64>, row: &'a str, cause: &'a str },
+    /// Something stored is left out of an export or a ranking.
+    Unreadable { what: &'a dyn Display, cause: &'a Unreadable },
+}
+
+/// A task under way, which ends when this is dropped.
+pub struct Progress<'a> {
+    observer: &'a dyn Observer,
+    done: Cell<u64>,
+}
+
+/// Starts a task that counts `unit`s, without knowing how many there are.
+pub fn progress<'a>(observer: &'a dyn Observer, task: &str, unit: &'static str) -> Progress<'a> {
+    Progress::start(observer, task, Extent::Unknown { unit })
+}
+
+impl<'a> Progress<'a> {
+    pub fn start(observer: &'a dyn Observer, task: &str, extent: Extent) -> Self {
+        observer.task_started(task, extent);
+        Self { observer, done: Cell::new(0) }
+    }
+
+    pub fn advance(&self, amount: u64) {
+        self.done.set(self.done.get() + amount);
+        self.observer.task_advanced(amount);
+    }
+
+    pub fn done(&self) -> u64 {
+        self.done.get()
+    }
+}
+
+impl Drop for Progress<'_> {
+    fn drop(&mut self) {
+        self.observer.task_ended();
+    }
 }

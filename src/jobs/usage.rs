@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::observer::{Observer, progress};
-use super::steps::deadline;
-use crate::domain::calendar::Day;
-use crate::domain::layout::Layout;
-use crate::store::Store;
-use crate::store::keys::Owner;
-use crate::store::records::placement::KeyKind;
-use crate::store::registry::Catalog;
+use super::memory::Owner;
+use super::steps::{Observer, deadline, progress};
+use super::store::Store;
+use crate::calendar::Day;
+use crate::layouts::layout::Layout;
+use crate::layouts::registry::catalog::Catalog;
+use crate::records::store::placement::interface::KeyKind;
 
 #[derive(Default, Serialize)]
 pub struct Usage {

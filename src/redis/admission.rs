@@ -1,12 +1,9 @@
 //! Bounds the operations that wait for Redis, so that a stall cannot use up the service's memory.
 
-use std::time::Duration;
+use metrics::gauge;
 
-use tokio::sync::{Semaphore, SemaphorePermit};
-use tokio::time::timeout;
-
-use super::error::{CallError, Cause, Result};
-use crate::telemetry;
+use super::channel::Channel;
+use crate::budget::Budget;
 
 /// Each workload has the whole capacity to itself, so that a flood of one cannot starve another.
 #[derive(Clone, Copy)]
@@ -28,6 +25,14 @@ impl Workload {
         if keys > 1 { Self::BulkReads } else { Self::Reads }
     }
 
+    /// The connection for this workload's reads.
+    pub fn read_channel(self) -> Channel {
+        match self {
+            Self::BulkReads => Channel::BulkReads,
+            _ => Channel::Reads,
+        }
+    }
+
     fn label(self) -> &'static str {
         match self {
             Self::Checks => "checks",
@@ -38,56 +43,37 @@ impl Workload {
     }
 }
 
-pub struct Admission {
-    capacity: usize,
-    free: [Semaphore; Workload::ALL.len()],
-}
+pub struct Admission([Budget; Workload::ALL.len()]);
 
 impl Admission {
     pub fn new(capacity: usize) -> Self {
-        Self { capacity, free: Workload::ALL.map(|_| Semaphore::new(capacity)) }
+        Self(Workload::ALL.map(|_| Budget::new(capacity)))
     }
 
-    /// Reserves room until the permit is dropped, or refuses at once. A request that is larger than
-    /// the whole capacity takes all of it.
-    pub fn admit(&self, workload: Workload, operations: usize) -> Result<SemaphorePermit<'_>> {
-        let permits = operations.min(self.capacity) as u32;
-        self.free[workload as usize]
-            .try_acquire_many(permits)
-            .map_err(|_| counted(Cause::Overloaded))
-    }
-
-    /// As [`Self::admit`], but waits for room in order of arrival, and fails with a timeout.
-    pub async fn admit_within(
-        &self,
-        workload: Workload,
-        operations: usize,
-        wait: Duration,
-    ) -> Result<SemaphorePermit<'_>> {
-        let permits = operations.min(self.capacity) as u32;
-        match timeout(wait, self.free[workload as usize].acquire_many(permits)).await {
-            Ok(Ok(permit)) => Ok(permit),
-            _ => Err(counted(Cause::Timeout)),
-        }
-    }
-
-    pub fn depth(&self, workload: Workload) -> usize {
-        self.capacity - self.free[workload as usize].available_permits()
+    pub fn of(&self, workload: Workload) -> &Budget {
+        &self.0[workload as usize]
     }
 
     /// Brings the queues' gauges up to date.
     pub fn publish(&self) {
-        let mut deepest = 0;
         for workload in Workload::ALL {
-            let depth = self.depth(workload);
-            telemetry::set_workload_depth(workload.label(), depth);
-            deepest = deepest.max(depth);
+            gauge!(
+                description: "Operations that wait for Redis, by workload",
+                "tallybit_redis_workload_depth",
+                "workload" => workload.label(),
+            )
+            .set(self.of(workload).used() as f64);
         }
-        telemetry::set_queue(deepest, self.capacity);
+        let deepest = self.0.iter().max_by_key(|queue| queue.used()).expect("there are workloads");
+        gauge!(
+            description: "Operations that wait for Redis, in the workload that has most",
+            "tallybit_redis_queue_depth"
+        )
+        .set(deepest.used() as f64);
+        gauge!(
+            description: "Operations of one workload that may wait before requests are refused",
+            "tallybit_redis_queue_capacity"
+        )
+        .set(deepest.capacity() as f64);
     }
-}
-
-fn counted(cause: Cause) -> CallError {
-    telemetry::redis_failures(cause.label()).increment(1);
-    cause.into()
 }

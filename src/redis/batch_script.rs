@@ -1,16 +1,20 @@
 //! Scripts that take many independent operations in one call.
 
 use std::cmp::Ordering;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
+use metrics::{Histogram, histogram};
 use redis::Value;
 
-use super::admission::Workload;
 use super::call::Call;
+use super::channel::Channel;
 use super::client::Redis;
 use super::error::{CallError, Cause, Result};
 use super::slot::Slot;
-use crate::telemetry;
+
+static BATCH_SIZES: LazyLock<Histogram> = LazyLock::new(
+    || histogram!(description: "Operations in one script call", "tallybit_redis_batch_size"),
+);
 
 /// The most work in one call. Redis serves nobody else while a script runs, so this caps the stall.
 pub const CALL_WEIGHT_MAX: usize = 128;
@@ -19,7 +23,7 @@ pub trait BatchScript: Send + Sync + 'static {
     type Operation: Send + Sync;
     type Answer: Send;
 
-    const WORKLOAD: Workload = Workload::Writes;
+    const CHANNEL: Channel = Channel::Writes;
 
     fn slot(operation: &Self::Operation) -> Slot;
 
@@ -70,8 +74,8 @@ pub struct BoundScript<S> {
 
 impl<S: BatchScript> BoundScript<S> {
     pub fn encode(&self, operations: &[S::Operation]) -> Call {
-        telemetry::record_batch(operations.len());
-        self.script.call(operations).workload(S::WORKLOAD)
+        BATCH_SIZES.record(operations.len() as f64);
+        self.script.call(operations).channel(S::CHANNEL)
     }
 
     pub fn decode(

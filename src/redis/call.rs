@@ -3,7 +3,8 @@
 use redis::{Arg, Cmd, ToRedisArgs};
 use serde::Serialize;
 
-use super::admission::Workload;
+use super::channel::Channel;
+use super::script::Script;
 use super::slot::Slot;
 
 /// A script's keys follow `EVALSHA`, the hash and their count.
@@ -12,31 +13,17 @@ const FIRST_KEY: usize = 3;
 /// Enough for most arguments, so that their buffers need not grow.
 const ARGUMENT_BYTES_EXPECTED: usize = 1_024;
 
-/// How calls may be routed and repeated.
+/// Which server may take a call, and whether the call may be sent again.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Access {
-    /// Sent again only if Redis says that it did not run.
+    /// It is sent again only if Redis says that it did not run.
     Write,
-    /// Safe to repeat, and answered by the primary.
+    /// A write that does no harm if it runs twice, or if a failover loses it.
+    RepeatableWrite,
+    /// The primary answers it.
     Read,
-    /// A read that a replica may answer.
+    /// A replica may answer it.
     ReplicaRead,
-    /// A replica read that is too large to stand in front of others, so it gets its own connection.
-    Query,
-}
-
-pub struct Script {
-    /// For logs.
-    name: &'static str,
-    source: String,
-    hash: String,
-}
-
-impl Script {
-    pub fn new(name: &'static str, source: String) -> Self {
-        let hash = redis::Script::new(&source).get_hash().to_owned();
-        Self { name, source, hash }
-    }
 }
 
 pub struct Call {
@@ -44,8 +31,8 @@ pub struct Call {
     pub(super) name: &'static str,
     pub(super) slot: Slot,
     pub(super) command: Cmd,
-    /// Picks the connection. Without one, the call travels with ordinary reads or writes.
-    pub(super) workload: Option<Workload>,
+    /// Without one, the call travels with ordinary reads or writes.
+    pub(super) channel: Option<Channel>,
     script: Option<&'static Script>,
     /// Positions among the script's keys, from 0.
     pub(super) optional_keys: Vec<usize>,
@@ -69,7 +56,7 @@ impl Call {
             name,
             slot,
             command,
-            workload: None,
+            channel: None,
             script: None,
             optional_keys: Vec::new(),
             is_divisible: false,
@@ -86,8 +73,9 @@ impl Call {
         Self { script: Some(script), ..Self::new(slot, script.name, command) }
     }
 
-    pub fn workload(self, workload: Workload) -> Self {
-        Self { workload: Some(workload), ..self }
+    /// Picks the connection. Calls that are sent together all take that of the first.
+    pub fn channel(self, channel: Channel) -> Self {
+        Self { channel: Some(channel), ..self }
     }
 
     pub fn arg(mut self, argument: impl ToRedisArgs) -> Self {

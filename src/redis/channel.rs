@@ -1,36 +1,26 @@
-//! The connections to one server that all callers share.
+//! The choice of a connection.
+//!
+//! A reply waits for all that was sent before it on its connection, while Redis serves connections in
+//! turn. So what is urgent never shares a connection with what may be large.
 
-use super::admission::Workload;
-
-/// A reply waits for all that was sent before it on its connection, while Redis serves connections
-/// in turn. So what is urgent never shares one with what may be large.
-#[derive(Clone, Copy)]
+/// Each server has one connection for each channel, which all callers share. `Pool` is the exception.
+#[derive(Clone, Copy, PartialEq)]
 pub enum Channel {
     /// Writes are apart from reads, because `WAIT` blocks all that is behind it.
     Writes,
+    /// The writes of rate limits.
     CheckWrites,
-    /// For writes that no caller waits for. Their calls name the workload of bulk reads.
+    /// Writes that no caller waits for.
     BackgroundWrites,
     Reads,
+    /// A request's reads of several keys.
     BulkReads,
     Probes,
+    /// A connection that is borrowed from a pool, and that nobody else uses meanwhile. It is for work
+    /// of many steps, of which only a few run at once: scans, listings, queries and jobs.
+    Pool,
 }
 
 impl Channel {
-    pub const COUNT: usize = 6;
-
-    pub fn for_writes(workload: Option<Workload>) -> Self {
-        match workload {
-            Some(Workload::Checks) => Self::CheckWrites,
-            Some(Workload::BulkReads) => Self::BackgroundWrites,
-            _ => Self::Writes,
-        }
-    }
-
-    pub fn for_reads(workload: Option<Workload>) -> Self {
-        match workload {
-            Some(Workload::BulkReads) => Self::BulkReads,
-            _ => Self::Reads,
-        }
-    }
+    pub(super) const SHARED_COUNT: usize = Self::Pool as usize;
 }

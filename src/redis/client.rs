@@ -1,25 +1,23 @@
-//! The handle through which the store speaks to Redis, whatever its topology.
+//! The handle through which a feature speaks to Redis, whatever its topology.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use redis::{FromRedisValue, Value};
-use tokio::sync::SemaphorePermit;
 use tokio::time::Instant;
 
 use super::admission::{Admission, Workload};
-use super::call::{Access, Call, Script};
+use super::call::{Access, Call};
 use super::channel::Channel;
 use super::delivery::{Delivery, Terms};
-use super::endpoint::Endpoint;
-use super::error::{Cause, Result, parse};
+use super::endpoint::{Endpoint, Options};
+use super::error::{CallError, Cause, Result, failures, parse};
 use super::node::Node;
-use super::options::Options;
-use super::scratch::ScratchKeys;
+use super::script::Script;
 use super::sharding::{self, Sharding};
-use super::slot::Slot;
+use super::slot::{ScratchKeys, Slot};
 use super::topology::Topology;
-use crate::telemetry;
+use crate::budget::Permit;
 
 /// Hidden shards hold far longer runs of slots than this, so such steps touch each of them.
 const SLOT_STEP: usize = 64;
@@ -36,7 +34,7 @@ impl Redis {
     pub fn new(endpoint: Endpoint, options: Options, scratch: ScratchKeys) -> Arc<Self> {
         // A series that starts at 0 shows its first failure as an increase.
         for cause in Cause::LABELS {
-            telemetry::redis_failures(cause).increment(0);
+            failures(cause).increment(0);
         }
         if options.wait_replicas > 0 {
             ScratchKeys::prepare();
@@ -80,8 +78,8 @@ impl Redis {
     }
 
     /// Reserves room for `operations` until the permit is dropped, or refuses at once.
-    pub fn admit(&self, workload: Workload, operations: usize) -> Result<SemaphorePermit<'_>> {
-        self.admission.admit(workload, operations)
+    pub fn admit(&self, workload: Workload, operations: usize) -> Result<Permit> {
+        self.admission.of(workload).try_take(operations).ok_or_else(|| counted(Cause::Overloaded))
     }
 
     /// As [`Self::admit`], but waits for room, and fails with a timeout.
@@ -90,12 +88,13 @@ impl Redis {
         workload: Workload,
         operations: usize,
         wait: Duration,
-    ) -> Result<SemaphorePermit<'_>> {
-        self.admission.admit_within(workload, operations, wait).await
+    ) -> Result<Permit> {
+        let permit = self.admission.of(workload).take_within(operations, wait).await;
+        permit.ok_or_else(|| counted(Cause::Timeout))
     }
 
     pub(super) fn is_waiting(&self, workload: Workload) -> bool {
-        self.admission.depth(workload) > 0
+        self.admission.of(workload).used() > 0
     }
 
     /// Whether the primary of `slot` has run and answered a write that left after `time`.
@@ -186,21 +185,27 @@ impl Redis {
         Ok(self.topology.map(deadline).await?.primaries().to_vec())
     }
 
-    /// Waits until a write to `slot` could be sent at once.
+    /// Waits until the shared connection for a write to `slot` is open.
     pub(super) async fn connect_for_write(
         &self,
         slot: Slot,
-        workload: Workload,
+        channel: Channel,
         deadline: Instant,
     ) -> Result<()> {
         let map = self.topology.map(deadline).await?;
         let primary = &map.shard(slot)?.primary;
-        if let Err(cause) =
-            primary.shared_connection(Channel::for_writes(Some(workload)), deadline).await
+        let channel = self.options.channel_for(Access::Write, Some(channel));
+        if channel != Channel::Pool
+            && let Err(cause) = primary.shared_connection(channel, deadline).await
         {
             self.topology.request_refresh();
             return Err(cause.into());
         }
         Ok(())
     }
+}
+
+fn counted(cause: Cause) -> CallError {
+    failures(cause.label()).increment(1);
+    cause.into()
 }

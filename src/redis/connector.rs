@@ -2,7 +2,8 @@
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::Duration;
 
 use deadpool_redis::{Connection, Manager, Pool, PoolError, Runtime};
@@ -48,6 +49,12 @@ impl Connector {
             }
         }
         Self { address, pools, preferred: AtomicUsize::new(0) }
+    }
+
+    pub fn close_idle(&self) {
+        for pool in &self.pools {
+            pool.retain(|_, _| false);
+        }
     }
 
     pub async fn check_out(&self) -> Result<Connection, Cause> {

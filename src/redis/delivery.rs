@@ -9,12 +9,12 @@ use redis::Value;
 use tokio::time::{Instant, sleep};
 
 use super::call::{Access, Call};
+use super::endpoint::Options;
 use super::error::{CallError, Cause, Result};
 use super::node_batch::{Destination, NodeBatch};
-use super::options::Options;
 use super::replica_wait::ReplicaWait;
 use super::retry::{Next, PendingCall};
-use super::scratch::ScratchKeys;
+use super::slot::ScratchKeys;
 use super::slot_map::SlotMap;
 use super::topology::Topology;
 
@@ -143,7 +143,7 @@ impl Terms<'_> {
             return Ok(Destination::primary(&redirect.node));
         }
         let shard = map.shard(pending.call.slot)?;
-        let may_lag = matches!(self.access, Access::ReplicaRead | Access::Query);
+        let may_lag = self.access == Access::ReplicaRead;
         if may_lag
             && self.options.replica_reads
             && !pending.primary_only
@@ -161,6 +161,7 @@ impl Terms<'_> {
             None => batches.push(NodeBatch {
                 to,
                 access: self.access,
+                channel: self.options.channel_for(self.access, call.call.channel),
                 in_cluster: self.topology.is_cluster(),
                 calls: vec![call],
             }),

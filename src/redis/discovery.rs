@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use super::endpoint::{Deployment, Endpoint};
 use super::error::{Cause, parse};
 use super::node::Node;
-use super::role::PrimaryRole;
+use super::replicas::PrimaryRole;
 use super::slot_map::{Shard, SlotMap};
 
 /// Short, because a server that is silent holds up the news from the others.

@@ -1,4 +1,5 @@
-//! Reads a Redis URL. No error here quotes it, since it may hold a password.
+//! The Redis URL, and the flags that concern Redis. No error here quotes the URL, since it may hold a
+//! password.
 
 use std::fmt;
 use std::net::IpAddr;
@@ -11,6 +12,9 @@ use redis::{
     Client, ClientTlsConfig, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, ProtocolVersion,
     RedisConnectionInfo, TlsCertificates,
 };
+
+use super::call::Access;
+use super::channel::Channel;
 
 /// Probes keep a NAT or a load balancer from dropping an idle connection, and find one that it has
 /// dropped before a write is sent into it.
@@ -185,4 +189,30 @@ fn sentinel_login(credentials: &Credentials) -> RedisConnectionInfo {
         login = login.set_password(password);
     }
     login
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// Whether replicas may answer the reads that allow it.
+    pub replica_reads: bool,
+    /// How many replicas must have a write before it counts as done.
+    pub wait_replicas: u32,
+    /// How many operations of each workload may wait for Redis at once.
+    pub pending_max: usize,
+    /// How long to keep sending a call that Redis turns away without running it.
+    pub patience: Duration,
+    /// Whether every call borrows its connection from the pool, as a job's calls do.
+    pub always_pooled: bool,
+}
+
+impl Options {
+    /// The channel of a call that has asked for `wanted`, or for none.
+    pub(super) fn channel_for(&self, access: Access, wanted: Option<Channel>) -> Channel {
+        match (wanted, access) {
+            _ if self.always_pooled => Channel::Pool,
+            (Some(channel), _) => channel,
+            (None, Access::Write) => Channel::Writes,
+            (None, _) => Channel::Reads,
+        }
+    }
 }

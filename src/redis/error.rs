@@ -1,8 +1,9 @@
 //! Why a call failed, and whether it may have run all the same.
 
+use metrics::{Counter, counter};
 use redis::{FromRedisValue, ServerError, Value};
 
-use crate::telemetry::{self, Throttle};
+use crate::telemetry::Throttle;
 
 pub type Result<T, E = CallError> = std::result::Result<T, E>;
 
@@ -30,7 +31,7 @@ impl CallError {
 
     /// For a call whose time ran out in the service's own queues. It is counted as such.
     pub fn into_overloaded(self) -> Self {
-        telemetry::redis_failures(Cause::Overloaded.label()).increment(1);
+        failures(Cause::Overloaded.label()).increment(1);
         match self {
             Self::NotApplied(_) => Self::NotApplied(Cause::Overloaded),
             Self::OutcomeUnknown(_) => Self::OutcomeUnknown(Cause::Overloaded),
@@ -46,7 +47,7 @@ impl CallError {
         if matches!(cause, Cause::WrongType) {
             return;
         }
-        telemetry::redis_failures(cause.label()).increment(1);
+        failures(cause.label()).increment(1);
         if THROTTLE.admits() {
             tracing::warn!(cause = cause.in_full(), "a call to Redis failed");
         }
@@ -161,4 +162,8 @@ impl From<&ServerError> for Cause {
 /// Converts a reply. After a write, the caller must treat a failure as an unknown outcome.
 pub fn parse<T: FromRedisValue>(reply: Value) -> Result<T, Cause> {
     T::from_redis_value(reply).map_err(|_| Cause::UnexpectedReply)
+}
+
+pub(super) fn failures(cause: &'static str) -> Counter {
+    counter!(description: "Calls to Redis that failed or were never sent", "tallybit_redis_failures_total", "cause" => cause)
 }

@@ -1,31 +1,28 @@
 //! Carries calls to the right Redis server, and says truthfully what became of each.
 //!
-//! It knows nothing of records or limits. A call goes down this list:
+//! It knows no feature. A call goes down this list:
 //!
 //! | File | Job |
 //! |---|---|
-//! | `batcher`, `batch_script` | Take operations that can share a script call |
-//! | `lane` | Joins those that wait together for one primary into batches |
-//! | `client` | [`Redis`], which the store holds |
-//! | `admission` | Bounds the operations that wait for Redis |
-//! | `delivery` | Routes calls to their servers, in rounds, until each has a result |
-//! | `node_batch` | Sends the calls for one server as one pipeline |
-//! | `replica_wait` | Ends a pipeline of writes, so that replicas confirm them |
-//! | `retry` | Decides from a reply whether its call may be sent again |
-//! | `topology`, `discovery`, `slot_map` | Know which server holds which slots |
-//! | `sharding`, `scratch` | Find the shards that hide behind one address |
-//! | `sent_scripts` | Sends a script's source to each server once |
-//! | `offsets`, `role` | Tell whether a replica is current enough to answer |
-//! | `node`, `channel`, `connector` | One server, and the connections to it |
+//! | `batcher`, `batch_script` | Join operations that wait together into script calls |
+//! | `outbox` | Sends notes for operators' lists in the background |
+//! | `client`, `admission` | [`Redis`], and the bounds on the operations that wait for it |
+//! | `delivery`, `retry` | Route calls in rounds, and decide which may be sent again |
+//! | `node_batch`, `replica_wait` | Send one server's calls as a pipeline, and have replicas confirm it |
+//! | `topology`, `discovery`, `slot_map`, `sharding` | Know which server holds which slots |
+//! | `replicas` | Tells whether a replica is current enough to answer |
+//! | `node`, `channel`, `connector` | One server, the choice of a connection, and the pool |
 //!
 //! Beside that path:
 //!
 //! | File | Job |
 //! |---|---|
-//! | `call`, `slot`, `error` | What is sent, where it belongs, and how it can fail |
-//! | `endpoint`, `options` | The URL, and the flags that concern Redis |
-//! | `health`, `time` | Ask the servers about their state and their clocks |
-//! | `probe` | Shows that Redis takes writes while the service itself is overloaded |
+//! | `context` | What every feature's store holds |
+//! | `call`, `slot` | What is sent, and where it belongs |
+//! | `script`, `sent_scripts`, `today` | Embed the Lua, load it on each server, and have it confirm the day |
+//! | `error`, `store_error` | Why a call failed, and why a store's operation did |
+//! | `endpoint` | The URL, and the flags that concern Redis |
+//! | `health`, `time`, `probe` | Ask the servers about their state, their clocks, and whether they take writes |
 //! | `scan` | Walks the keys of every primary |
 
 mod admission;
@@ -35,39 +32,44 @@ mod call;
 mod channel;
 mod client;
 mod connector;
+mod context;
 mod delivery;
 mod discovery;
 mod endpoint;
 mod error;
 pub mod health;
-mod lane;
 mod node;
 mod node_batch;
-mod offsets;
-mod options;
+mod outbox;
 mod probe;
 mod replica_wait;
+mod replicas;
 mod retry;
-mod role;
 mod scan;
-mod scratch;
+mod script;
 mod sent_scripts;
 mod sharding;
 mod slot;
 mod slot_map;
+mod store_error;
 mod time;
+mod today;
 mod topology;
 
 pub use self::admission::Workload;
 pub use self::batch_script::{BatchScript, CALL_WEIGHT_MAX, call_length};
 pub use self::batcher::Batcher;
-pub use self::call::{Access, Call, Script};
+pub use self::call::{Access, Call};
+pub use self::channel::Channel;
 pub use self::client::Redis;
-pub use self::endpoint::{Credentials, Endpoint};
+pub use self::context::{Context, Namespace, escape, unescape};
+pub use self::endpoint::{Credentials, Endpoint, Options};
 pub use self::error::{CallError, Cause, parse};
-pub use self::options::Options;
+pub use self::outbox::{LatestMembers, Notes, Outbox};
 pub use self::probe::start_probing;
 pub use self::scan::{SCAN_STEP_KEYS, Scan, ScanPosition};
-pub use self::scratch::ScratchKeys;
-pub use self::slot::Slot;
+pub(crate) use self::script::{Script, script};
+pub use self::slot::{ScratchKeys, Slot};
+pub use self::store_error::{Result, StoreError, Unreadable, isolate_damage};
 pub use self::time::ServerTime;
+pub use self::today::{DaySpan, call_on_its_day, read_wrong_day};

@@ -1,11 +1,13 @@
 //! One Redis server, and the connections to it.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use deadpool_redis::Connection;
 use futures_util::future::{BoxFuture, FutureExt, Shared};
+use metrics::{Histogram, histogram};
 use redis::aio::{ConnectionLike, MultiplexedConnection};
 use redis::{Cmd, ConnectionAddr, ConnectionInfo, FromRedisValue, InfoDict, Pipeline, Value};
 use tokio::time::{Instant, timeout_at};
@@ -13,9 +15,12 @@ use tokio::time::{Instant, timeout_at};
 use super::channel::Channel;
 use super::connector::Connector;
 use super::error::{CallError, Cause, Detail, Result, parse};
-use super::offsets::RecentOffsets;
+use super::replicas::RecentOffsets;
 use super::sent_scripts::SentScripts;
-use crate::telemetry;
+
+static ROUND_TRIPS: LazyLock<Histogram> = LazyLock::new(
+    || histogram!(description: "Time for one pipeline to Redis and back", "tallybit_redis_round_trip_seconds"),
+);
 
 /// How long a replica that failed a read is passed over.
 const AVOID_FOR: Duration = Duration::from_secs(2);
@@ -31,10 +36,10 @@ pub struct Node {
     /// It never has an idle connection to give, so each shared one is driven by the runtime that
     /// asked for it.
     shared_connector: Arc<Connector>,
-    exclusive_connector: Connector,
+    pool: Connector,
     /// Grows whenever the connections so far must be given up, as when the server closes one.
     generation: Arc<AtomicU64>,
-    channels: [Mutex<Option<Connecting>>; Channel::COUNT],
+    channels: [Mutex<Option<Connecting>>; Channel::SHARED_COUNT],
     /// When the newest of the writes that the server has run and answered was sent.
     answered_write_sent_at: Mutex<Option<Instant>>,
     avoided_until: Mutex<Instant>,
@@ -66,7 +71,7 @@ impl Node {
             offsets: RecentOffsets::default(),
             sent_scripts: SentScripts::default(),
             shared_connector: Arc::new(connector()),
-            exclusive_connector: connector(),
+            pool: connector(),
             generation,
             channels: Default::default(),
             answered_write_sent_at: Mutex::default(),
@@ -89,9 +94,18 @@ impl Node {
         command: &Cmd,
         deadline: Instant,
     ) -> Result<T, Cause> {
+        self.ask_on(Channel::Reads, command, deadline).await
+    }
+
+    pub async fn ask_on<T: FromRedisValue>(
+        &self,
+        channel: Channel,
+        command: &Cmd,
+        deadline: Instant,
+    ) -> Result<T, Cause> {
         let mut pipeline = redis::pipe();
         pipeline.add_command(command.clone());
-        let replies = self.send_shared(Channel::Reads, &pipeline, deadline).await;
+        let replies = self.send(channel, &pipeline, deadline).await;
         match replies.map_err(|error| error.cause().clone())?.swap_remove(0) {
             Value::ServerError(error) => Err(Cause::from(&error)),
             reply => parse(reply),
@@ -107,12 +121,15 @@ impl Node {
     }
 
     /// Sends `pipeline` once. The error is `NotApplied` only if none of it left this process.
-    pub async fn send_shared(
+    pub async fn send(
         &self,
         channel: Channel,
         pipeline: &Pipeline,
         deadline: Instant,
     ) -> Result<Vec<Value>> {
+        if channel == Channel::Pool {
+            return self.send_on_pooled(pipeline, deadline).await;
+        }
         let shared = self.shared_connection(channel, deadline).await?;
         let replies = round_trip(&mut shared.connection.clone(), pipeline, deadline).await;
         if let Err(CallError::OutcomeUnknown(_)) = replies {
@@ -121,18 +138,14 @@ impl Node {
         replies
     }
 
-    /// As [`Self::send_shared`], but on a connection that nobody else uses meanwhile.
-    pub async fn send_exclusive(
-        &self,
-        pipeline: &Pipeline,
-        deadline: Instant,
-    ) -> Result<Vec<Value>> {
-        let checking_out = self.exclusive_connector.check_out();
+    async fn send_on_pooled(&self, pipeline: &Pipeline, deadline: Instant) -> Result<Vec<Value>> {
+        let generation = self.generation.load(Relaxed);
         let mut connection =
-            timeout_at(deadline, checking_out).await.map_err(|_| Cause::Timeout)??;
+            timeout_at(deadline, self.pool.check_out()).await.map_err(|_| Cause::Timeout)??;
         let replies = round_trip(&mut connection, pipeline, deadline).await;
-        if replies.is_err() {
-            // Replies may still be on their way, so the connection must not go back to the pool.
+        // After an error, replies may still be on their way. After a reconnection, this connection
+        // may lead to the wrong machine. Either way it must not go back to the pool.
+        if replies.is_err() || generation != self.generation.load(Relaxed) {
             drop(Connection::take(connection));
         }
         replies
@@ -158,6 +171,7 @@ impl Node {
     /// Makes the next caller connect afresh, in case the server's name now means another machine.
     pub fn reconnect(&self) {
         self.generation.fetch_add(1, Relaxed);
+        self.pool.close_idle();
     }
 
     pub fn note_primary(&self) {
@@ -228,7 +242,7 @@ async fn round_trip(
     }
     let sending = connection.req_packed_commands(pipeline, 0, pipeline.len());
     let replies = timeout_at(deadline, sending).await;
-    telemetry::record_round_trip(start.elapsed());
+    ROUND_TRIPS.record(start.elapsed());
     let cause = match replies {
         Ok(Ok(replies)) if replies.len() == pipeline.len() => return Ok(replies),
         Ok(Ok(_)) => Cause::UnexpectedReply,

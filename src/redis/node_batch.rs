@@ -5,13 +5,13 @@ use std::sync::Arc;
 use redis::{Pipeline, Value};
 use tokio::time::Instant;
 
-use super::call::{Access, Call};
+use super::call::Access;
 use super::channel::Channel;
 use super::error::{CallError, Cause, Result};
 use super::node::Node;
 use super::replica_wait::ReplicaWait;
+use super::replicas::is_in_sync;
 use super::retry::PendingCall;
-use super::role::is_in_sync;
 
 pub struct Destination {
     pub node: Arc<Node>,
@@ -36,6 +36,7 @@ impl Destination {
 pub struct NodeBatch {
     pub to: Destination,
     pub access: Access,
+    pub channel: Channel,
     pub in_cluster: bool,
     /// Never empty.
     pub calls: Vec<PendingCall>,
@@ -138,17 +139,9 @@ impl NodeBatch {
 
     async fn exchange(&self, pipeline: &Pipeline, deadline: Instant) -> Result<Vec<Value>> {
         let node = &self.to.node;
-        let Call { name: first_call, workload, .. } = self.calls[0].call;
+        let first_call = self.calls[0].call.name;
         tracing::debug!(server = %node.address, calls = self.calls.len(), first_call, "sending to Redis");
-        let replies = match self.access {
-            Access::Write => {
-                node.send_shared(Channel::for_writes(workload), pipeline, deadline).await
-            }
-            Access::Read | Access::ReplicaRead => {
-                node.send_shared(Channel::for_reads(workload), pipeline, deadline).await
-            }
-            Access::Query => node.send_exclusive(pipeline, deadline).await,
-        };
+        let replies = node.send(self.channel, pipeline, deadline).await;
         match &replies {
             Ok(_) => tracing::debug!(server = %node.address, "Redis answered"),
             Err(error) => tracing::debug!(server = %node.address, %error, "Redis gave no answer"),

@@ -54,7 +54,7 @@ async fn probe(primary: &Node, timeout: Duration) {
     let mut pipeline = redis::pipe();
     pipeline.cmd("EVAL").arg(EMPTY_WRITE).arg(0);
     let sent_at = Instant::now();
-    let replies = primary.send_shared(Channel::Probes, &pipeline, sent_at + timeout).await;
+    let replies = primary.send(Channel::Probes, &pipeline, sent_at + timeout).await;
     if replies.is_ok_and(|replies| replies == [Value::Int(1)]) {
         primary.note_answered_write(sent_at);
     }

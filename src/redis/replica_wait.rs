@@ -11,9 +11,8 @@ use std::time::Duration;
 use redis::{Pipeline, Value};
 
 use super::error::{Cause, Detail};
-use super::scratch::ScratchKeys;
 use super::sharding::Sharding;
-use super::slot::Slot;
+use super::slot::{ScratchKeys, Slot};
 
 /// It is always sent whole, since a `NOSCRIPT` would come too late for the writes before it.
 const BARRIER: &str = include_str!("../../lua/replication/barrier.lua");

@@ -1,7 +1,6 @@
 //! Decides from each reply whether its call may be sent again.
 //!
-//! The redis crate's own Cluster client and connection manager are not used, because they repeat a
-//! command whose reply was lost.
+//! The redis crate's Cluster client is not used, because it sends a command again after a lost reply.
 
 use std::sync::Arc;
 
@@ -143,7 +142,7 @@ impl PendingCall {
         }
     }
 
-    /// A read changes nothing, so it can also go again after a broken connection or a failover.
+    /// A read or a repeatable write can also go again after a broken connection or a failover.
     pub fn after_primary_read(
         &mut self,
         reply: Result<Value>,

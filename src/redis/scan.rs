@@ -6,12 +6,13 @@ use redis::cmd;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
+use super::channel::Channel;
 use super::client::Redis;
 use super::error::{Cause, Result};
 use super::node::Node;
 use super::sharding::{Sharding, check_holds_every_slot};
 use super::slot::SLOT_COUNT;
-use crate::domain::digest::Digest;
+use crate::digest::Digest;
 
 /// Keys that Redis looks at in one step, which keeps it near a millisecond.
 pub const SCAN_STEP_KEYS: usize = 1_000;
@@ -99,7 +100,7 @@ impl Scan {
         };
         let mut command = cmd("SCAN");
         command.arg(self.cursor).arg("MATCH").arg(&self.pattern).arg("COUNT").arg(count);
-        let (cursor, keys) = primary.ask(&command, deadline).await?;
+        let (cursor, keys) = primary.ask_on(Channel::Pool, &command, deadline).await?;
         self.cursor = cursor;
         if cursor == 0 {
             self.finished += 1;

@@ -8,8 +8,7 @@ use tokio::time::Instant;
 use super::channel::Channel;
 use super::error::{CallError, Cause, Result};
 use super::node::Node;
-use super::scratch::ScratchKeys;
-use super::slot::{SLOT_COUNT, Slot};
+use super::slot::{SLOT_COUNT, ScratchKeys, Slot};
 
 /// Their slots, 15495 and 3300, are far enough apart to lie on different shards.
 const DISTANT_TAGS: [&str; 2] = ["a", "b"];
@@ -29,7 +28,7 @@ pub async fn detect(node: &Node, scratch: &ScratchKeys, deadline: Instant) -> Re
     let keys = DISTANT_TAGS.map(|tag| scratch.with_tag(tag));
     let mut probe = redis::pipe();
     probe.cmd("EVAL").arg("return 0").arg(keys.len()).arg(&keys);
-    let replies = node.send_shared(Channel::Writes, &probe, deadline).await;
+    let replies = node.send(Channel::Writes, &probe, deadline).await;
     let replies = replies.map_err(CallError::into_not_applied)?;
     let Value::ServerError(error) = &replies[0] else { return Ok(Sharding::Unsharded) };
     match Cause::from(error) {
@@ -62,7 +61,7 @@ async fn check_holds(
     for slot in slots {
         questions.cmd("EXISTS").arg(scratch.in_slot(Slot(slot)));
     }
-    let replies = node.send_shared(Channel::Reads, &questions, deadline).await;
+    let replies = node.send(Channel::Pool, &questions, deadline).await;
     for reply in replies.map_err(|error| error.cause().clone())? {
         if let Value::ServerError(error) = reply {
             return Err(match error.code() {

@@ -1,6 +1,7 @@
 //! Keeps the slot map up to date.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use super::discovery::Discovery;
 use super::endpoint::{Deployment, Endpoint};
 use super::error::Cause;
 use super::node::Node;
-use super::role::PrimaryRole;
+use super::replicas::PrimaryRole;
 use super::sharding::Sharding;
 use super::slot::Slot;
 use super::slot_map::SlotMap;

@@ -1,4 +1,6 @@
 //! Accepts HTTP and gRPC connections, within bounds.
+//!
+//! `axum::serve` is not used, because it has no timeout for a request's headers and no cap on connections.
 
 use std::convert::Infallible;
 use std::future::pending;
@@ -7,18 +9,19 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use axum::Router;
 use hyper::server::conn::{http1, http2};
-use hyper::service::{Service, service_fn};
+use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::sleep;
+use tower::ServiceExt;
 
+use super::router::HttpService;
 use super::socket::Socket;
-use crate::grpc::GrpcRouter;
-use crate::http::Router;
+use crate::budget::{Budget, Permit};
 
 /// Room for the cookies that a proxy passes to the gate. It also caps each connection's buffer.
 const HEADER_BYTES_MAX: usize = 64 << 10;
@@ -39,8 +42,8 @@ pub struct Connections {
     http: http1::Builder,
     grpc: http2::Builder<TokioExecutor>,
     header_timeout: Duration,
-    /// A permit for each connection that may be open.
-    permits: Arc<Semaphore>,
+    /// How many connections may be open.
+    budget: Budget,
     open: GracefulShutdown,
 }
 
@@ -67,20 +70,19 @@ impl Connections {
         // Envoy cancels each call that outlasts its timeout, and in a stall that is all of them.
         grpc.max_pending_accept_reset_streams(CALLS_PER_CONNECTION_MAX as usize);
 
-        let permits = Arc::new(Semaphore::new(limits.connections));
         Self {
             http,
             grpc,
             header_timeout: limits.header_timeout,
-            permits,
+            budget: Budget::new(limits.connections),
             open: GracefulShutdown::new(),
         }
     }
 
-    pub async fn serve_http(&self, listener: TcpListener, router: Router) -> Infallible {
+    pub async fn serve_http(&self, listener: TcpListener, service: impl HttpService) -> Infallible {
         loop {
             let (socket, permit) = self.accept(&listener).await;
-            let connection = self.open.watch(self.http.serve_connection(socket, router.clone()));
+            let connection = self.open.watch(self.http.serve_connection(socket, service.clone()));
             tokio::spawn(async move {
                 let _ = connection.await;
                 drop(permit);
@@ -88,7 +90,7 @@ impl Connections {
         }
     }
 
-    pub async fn serve_grpc(&self, listener: TcpListener, router: GrpcRouter) -> Infallible {
+    pub async fn serve_grpc(&self, listener: TcpListener, router: Router) -> Infallible {
         loop {
             let (socket, permit) = self.accept(&listener).await;
             let is_used = Arc::new(AtomicBool::new(false));
@@ -96,7 +98,7 @@ impl Connections {
             let router = router.clone();
             let service = service_fn(move |request| {
                 is_used.store(true, Relaxed);
-                router.call(request)
+                router.clone().oneshot(request)
             });
             let connection = self.open.watch(self.grpc.serve_connection(socket, service));
             tokio::spawn(async move {
@@ -111,13 +113,13 @@ impl Connections {
 
     /// Callers beyond the cap wait: the first here, and the rest in the listener's backlog. Taking
     /// the permit first would let an idle listener keep it from the other.
-    async fn accept(&self, listener: &TcpListener) -> (TokioIo<Socket>, OwnedSemaphorePermit) {
+    async fn accept(&self, listener: &TcpListener) -> (TokioIo<Socket>, Permit) {
         loop {
             match listener.accept().await {
                 Ok((stream, _)) => {
-                    let permit = Arc::clone(&self.permits).acquire_owned().await;
+                    let permit = self.budget.take(1).await;
                     let socket = Socket::new(stream, self.header_timeout);
-                    return (TokioIo::new(socket), permit.expect("the semaphore is never closed"));
+                    return (TokioIo::new(socket), permit);
                 }
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");

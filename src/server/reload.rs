@@ -8,17 +8,17 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
+use metrics::gauge;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
-use crate::config::Source;
-use crate::config::envoy::{EnvoyFiles, EnvoyRules, Listing};
-use crate::config::rules::Config;
-use crate::domain::envoy::policy_name;
-use crate::service::envoy::Rulebook;
-use crate::service::{Rules, Service};
-use crate::telemetry;
+use super::app::App;
+use super::config::Config;
+use crate::envoy::files::{EnvoyFiles, EnvoyRules, Listing};
+use crate::envoy::rulebook::Rulebook;
+use crate::envoy::rules::policy_name;
+use crate::source::Source;
 
 const POLL: Duration = Duration::from_millis(400);
 
@@ -32,7 +32,7 @@ pub trait Reloadable: Send + Sync + 'static {
     fn read(&self) -> anyhow::Result<Self::Text>;
 
     /// Returns the names of the policies that are now in force.
-    fn apply(&self, service: &Service, text: &Self::Text) -> anyhow::Result<String>;
+    fn apply(&self, app: &App, text: &Self::Text) -> anyhow::Result<String>;
 }
 
 pub struct ConfigFile(pub PathBuf);
@@ -43,25 +43,17 @@ pub struct EnvoyDirectory {
 }
 
 /// `text` is what the files said when the rules in force were made.
-pub fn start<R: Reloadable>(
-    service: &Arc<Service>,
-    files: Option<(R, R::Text)>,
-) -> std::io::Result<()> {
+pub fn start<R: Reloadable>(app: &Arc<App>, files: Option<(R, R::Text)>) -> std::io::Result<()> {
     note_validity(R::SUBJECT, true);
     // Listening even without a file keeps SIGHUP from ending the process.
     let hangups = signal(SignalKind::hangup())?;
     if let Some((files, text)) = files {
-        tokio::spawn(watch(Arc::clone(service), Arc::new(files), text, hangups));
+        tokio::spawn(watch(Arc::clone(app), Arc::new(files), text, hangups));
     }
     Ok(())
 }
 
-async fn watch<R: Reloadable>(
-    service: Arc<Service>,
-    files: Arc<R>,
-    text: R::Text,
-    mut hangups: Signal,
-) {
+async fn watch<R: Reloadable>(app: Arc<App>, files: Arc<R>, text: R::Text, mut hangups: Signal) {
     let mut last_tried = Ok(text);
     let mut last_read = last_tried.clone();
     loop {
@@ -74,17 +66,15 @@ async fn watch<R: Reloadable>(
         let has_changed = contents != last_tried && contents == last_read;
         if signalled || has_changed {
             last_tried = contents.clone();
-            let (service, files, contents) =
-                (Arc::clone(&service), Arc::clone(&files), contents.clone());
-            let _ = spawn_blocking(move || reload(&service, &*files, contents)).await;
+            let (app, files, contents) = (Arc::clone(&app), Arc::clone(&files), contents.clone());
+            let _ = spawn_blocking(move || reload(&app, &*files, contents)).await;
         }
         last_read = contents;
     }
 }
 
-fn reload<R: Reloadable>(service: &Service, files: &R, contents: Result<R::Text, String>) {
-    let applied =
-        contents.map_err(|cause| anyhow!(cause)).and_then(|text| files.apply(service, &text));
+fn reload<R: Reloadable>(app: &App, files: &R, contents: Result<R::Text, String>) {
+    let applied = contents.map_err(|cause| anyhow!(cause)).and_then(|text| files.apply(app, &text));
     note_validity(R::SUBJECT, applied.is_ok());
     match applied {
         Ok(policies) => tracing::info!(policies, "{} is reloaded", R::SUBJECT),
@@ -102,7 +92,11 @@ fn note_validity(subject: &'static str, is_valid: bool) {
     } else {
         refused.insert(subject);
     }
-    telemetry::set_config_valid(refused.is_empty());
+    let valid = gauge!(
+        description: "0 while the config file or Envoy's rules are refused, and older ones are in force",
+        "tallybit_config_valid",
+    );
+    valid.set(u8::from(refused.is_empty()));
 }
 
 impl Reloadable for ConfigFile {
@@ -114,15 +108,15 @@ impl Reloadable for ConfigFile {
         Source::read(&self.0)
     }
 
-    fn apply(&self, service: &Service, source: &Source) -> anyhow::Result<String> {
+    fn apply(&self, app: &App, source: &Source) -> anyhow::Result<String> {
         let config = Config::parse(source)?;
         ensure!(
-            !config.tokens.is_empty() || !service.has_tokens(),
+            !config.tokens.is_empty() || !app.guard.has_tokens(),
             "{} removes the last token, which would open the service to all; that takes a restart",
             source.name
         );
         let names: Vec<_> = config.policies.iter().map(|policy| policy.name.clone()).collect();
-        service.replace_rules(Rules::new(config.policies, config.tokens, config.audiences));
+        app.replace_config(config);
         Ok(names.join(", "))
     }
 }
@@ -136,13 +130,13 @@ impl Reloadable for EnvoyDirectory {
         self.files.read()
     }
 
-    fn apply(&self, service: &Service, listing: &Listing) -> anyhow::Result<String> {
+    fn apply(&self, app: &App, listing: &Listing) -> anyhow::Result<String> {
         let EnvoyRules { domains, warnings } = self.files.parse(listing)?;
         for warning in warnings {
             tracing::warn!("{warning}");
         }
         let names: Vec<_> = domains.iter().map(|domain| policy_name(&domain.name)).collect();
-        service.envoy.replace_rules(Rulebook::new(domains, self.hash_descriptors));
+        app.envoy.replace_rules(Rulebook::new(domains, self.hash_descriptors));
         Ok(names.join(", "))
     }
 }

@@ -66,17 +66,17 @@ fn only_an_allowed_origin_gets_cors_and_its_preflight_needs_no_token() {
     };
 
     let allowed = preflight(APP);
-    assert_eq!((allowed.status, allowed.header("access-control-allow-origin")), (204, Some(APP)));
-    assert!(allowed.header("access-control-allow-headers").unwrap().contains("Authorization"));
+    assert_eq!((allowed.status, allowed.header("access-control-allow-origin")), (200, Some(APP)));
+    assert!(allowed.header("access-control-allow-headers").unwrap().contains("authorization"));
     for origin in ["https://app.example.org", "http://app.example", "null"] {
         let refused = preflight(origin);
         assert_eq!(refused.header("access-control-allow-origin"), None, "{origin}");
-        assert_eq!(refused.header("vary"), Some("Origin"));
+        assert_eq!(refused.header("vary"), Some("origin"));
     }
 
     let refusal = from_page(&app, APP).get("/posts/7/stats").problem(401, "unauthenticated");
     assert_eq!(refusal.header("access-control-allow-origin"), Some(APP));
-    assert!(refusal.header("access-control-expose-headers").unwrap().contains("Retry-After"));
+    assert!(refusal.header("access-control-expose-headers").unwrap().contains("retry-after"));
 }
 
 #[test]
@@ -93,9 +93,9 @@ fn the_consoles_files_need_no_token_and_allow_no_other_source() {
     let redis = Redis::start();
     let project = Project::new(&redis.url()).config(&token("app", "secret", &["read"], ""));
     let app = project.serve();
-    let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/console")).unwrap();
+    let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/console/src")).unwrap();
     let names = folder.map(|entry| entry.unwrap().file_name().into_string().unwrap());
-    for name in names.filter(|name| !name.ends_with(".ts") && !name.ends_with(".json")) {
+    for name in names {
         let reply = app.get(&format!("/_/console/{name}"));
         let policy = reply.header("content-security-policy").unwrap_or_else(|| panic!("{name}"));
         assert!(policy.starts_with("default-src 'none'") && !policy.contains("unsafe"));

@@ -55,8 +55,8 @@ fn each_question_checks_its_own_members() {
         ("count", json!({}), "missing member `of`"),
         ("funnel", json!({ "steps": [] }), "empty"),
         ("funnel", json!({ "steps": vec![on("view", -89, 0); 56] }), "event-days"),
-        ("list", json!({ "of": view, "cursor": "" }), "not a cursor"),
-        ("list", json!({ "of": view, "cursor": format!("{}.16.0", day(0)) }), "not a cursor"),
+        ("list", json!({ "of": view, "cursor": "" }), "`cursor` is not"),
+        ("list", json!({ "of": view, "cursor": format!("{}.16.0", day(0)) }), "`cursor` is not"),
         ("retention", json!({ "cohort": "a", "returned": "b", "days": 0 }), "`days` is 1 to 1000"),
         ("retention", json!({ "cohort": "a", "returned": "b", "days": 1001 }), "`days`"),
     ] {

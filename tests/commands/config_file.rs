@@ -94,7 +94,7 @@ fn a_reload_keeps_the_hits_and_a_bad_file_changes_nothing() {
 }
 
 #[test]
-fn a_reload_drops_the_series_of_removed_policies_and_keeps_the_rest() {
+fn a_reload_removes_a_policy_and_resets_no_series() {
     let redis = Redis::start();
     let kept = policy("kept", &[(5, 600)], "");
     let project = Project::new(&redis.url()).config(&(policy("gone", &[(5, 600)], "") + &kept));
@@ -105,8 +105,9 @@ fn a_reload_drops_the_series_of_removed_policies_and_keeps_the_rest() {
         assert_eq!(decisions(name), Some(1.));
     }
     project.write("tallybit.toml", kept);
-    until("the series are gone", || decisions("gone").is_none());
-    assert_eq!(decisions("kept"), Some(1.));
+    until("the policy is gone", || app.get("/ratelimit/a/window?policy=gone").status == 400);
+    app.get("/ratelimit/a?policy=kept").ok();
+    assert_eq!([decisions("kept"), decisions("gone")], [Some(2.), Some(1.)]);
 }
 
 #[test]

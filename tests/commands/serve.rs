@@ -64,7 +64,7 @@ fn the_debug_log_follows_a_request_to_redis_and_back_and_shows_no_id() {
 
     let log = app.log();
     let is_of_the_write =
-        |line: &&str| line.contains("field_incr") || line.contains(r#""batch":1"#);
+        |line: &&str| line.contains(r#""method":"POST""#) || line.contains(r#""batch":1"#);
     let mut lines = log.lines().filter(is_of_the_write);
     let steps = [
         "request received",
@@ -72,7 +72,7 @@ fn the_debug_log_follows_a_request_to_redis_and_back_and_shows_no_id() {
         "sending to Redis",
         "Redis answered",
         "the batch is back from Redis",
-        "request answered",
+        r#""request answered","route":"field_incr""#,
     ];
     for step in steps {
         assert!(lines.any(|line| line.contains(step)), "{step:?} is missing or early: {log}");

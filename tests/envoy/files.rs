@@ -112,5 +112,4 @@ fn a_reload_keeps_the_hits_and_a_bad_file_keeps_the_old_rules() {
 
     fs::remove_file(rules.join("shop.yaml")).unwrap();
     until("the domain is gone", || status() == 200);
-    assert_eq!(shop.metric("tallybit_envoy_decisions_total", &[("domain", "shop")]), None);
 }

@@ -66,7 +66,7 @@ fn top(client: &Client, query: &str) -> String {
     words.join(" ")
 }
 
-/// The list of the totals of `n` in Redis, best first, with each ceiling.
+/// The list of the totals of `n` in Redis, best first, with each upper bound.
 fn stored_list(redis: &Redis) -> Vec<(String, i64)> {
     let scored: Vec<(String, f64)> =
         redis.get(&["ZRANGE", "tb:t/r:top:0.0", "0", "-1", "WITHSCORES"]);
@@ -74,5 +74,5 @@ fn stored_list(redis: &Redis) -> Vec<(String, i64)> {
 }
 
 fn members(listed: &[(&str, i64)]) -> Vec<(String, i64)> {
-    listed.iter().map(|&(member, ceiling)| (member.to_owned(), ceiling)).collect()
+    listed.iter().map(|&(member, bound)| (member.to_owned(), bound)).collect()
 }

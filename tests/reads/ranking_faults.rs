@@ -14,7 +14,7 @@ fn a_write_whose_reply_is_lost_is_ranked_all_the_same() {
     app.post("/t/a/r/n:incr").ok();
     proxy.lose_every(1);
     app.post("/t/b/r/n:incr?by=5").problem(504, "outcome_unknown");
-    until("an offer's reply is lost too", || proxy.lost() >= 3);
+    until("a delivery's reply is lost too", || proxy.lost() >= 3);
     proxy.lose_every(0);
     until("it is ranked", || top(&app, "") == "b=5 a=1" && top(&app, &days(0, 0)) == "b=5 a=1");
 }
@@ -43,11 +43,11 @@ fn what_a_killed_instance_has_not_offered_is_healed_by_a_write_a_retry_or_migrat
 }
 
 #[test]
-fn offers_wait_while_redis_refuses_them_and_reach_a_full_one() {
+fn candidates_wait_while_redis_refuses_them_and_reach_a_full_one() {
     let (app, redis, _project) = start("", &[RANKED]);
     redis.run(&["ACL", "SETUSER", "default", "-zadd"]);
     app.post("/t/a/r/n:incr").ok();
-    until("an offer is refused", || app.log().contains("a call to Redis failed"));
+    until("a delivery is refused", || app.log().contains("a call to Redis failed"));
     assert_eq!(top(&app, ""), "a=1");
     assert_eq!(stored_list(&redis), []);
 
@@ -57,7 +57,7 @@ fn offers_wait_while_redis_refuses_them_and_reach_a_full_one() {
 }
 
 #[test]
-fn ceilings_that_were_left_aside_count_until_a_review_or_migrate_takes_them_over() {
+fn upper_bounds_that_were_left_aside_count_until_a_review_or_migrate_takes_them_over() {
     let (app, redis, project) = start("", &[RANKED]);
     update(&app, [adding("a", 9, 0), adding("b", 3, 0)]);
     drop(app);

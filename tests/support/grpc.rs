@@ -58,7 +58,7 @@ impl Channel {
     }
 
     pub async fn send(&self, method: &str, message: &[u8]) -> ResponseFuture {
-        let mut head = http::Request::post(format!("http://tallybit{method}"));
+        let mut head = axum::http::Request::post(format!("http://tallybit{method}"));
         for &(name, value) in [("content-type", "application/grpc")].iter().chain(&self.metadata) {
             head = head.header(name, value);
         }

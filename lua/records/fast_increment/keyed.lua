@@ -2,7 +2,7 @@
 -- bound. It rewrites the few whole bytes around the field with SETRANGE, which costs Redis less
 -- than BITFIELD. Any other case is left to records/apply.
 --
--- src/store/records/protocol/fast_increment.rs writes the cells, and says which plans qualify.
+-- src/records/store/protocol/fast_increment.rs writes the cells, and says which plans qualify.
 
 -- Adds to one cell of a key's string. Returns the offset of the cell's bytes and those bytes anew,
 -- or nil if the string is not of this version or the sum is out of range. If the field is ranked,

@@ -1,7 +1,7 @@
 -- The commonest write to a packed record: one increment that meets no bound, in buckets that exist.
 -- Any other case is left to records/apply.
 --
--- src/store/records/protocol/fast_increment.rs writes the cells, and says which plans qualify.
+-- src/records/store/protocol/fast_increment.rs writes the cells, and says which plans qualify.
 
 local entry = require("records/entry")
 

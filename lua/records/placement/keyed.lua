@@ -1,6 +1,6 @@
 -- A total or a slice that has a key to itself: a fingerprint, then the values.
 --
--- Every placement has the functions from `load` to `delete_slices`. src/store/records/placement
+-- Every placement has the functions from `load` to `delete_slices`. src/records/store/placement
 -- writes a key's `shape`, a record's `place` within its key, and each cell's `position`.
 --
 -- An "image" is a fingerprint and then a "body", which is one record's values. A "part" is one

@@ -1,21 +1,27 @@
 //! Reads a source into a spool, then goes through the sorted rows to count and hash them.
+//!
+//! A file's first line tells NDJSON from CSV.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, BufReader, Read};
 use std::path::Path;
 
 use anyhow::{Context, ensure};
 use sha2::{Digest as _, Sha256};
 
-use super::identity::SourceIdentity;
-use super::report::RowCounts;
-use super::request::{Dialect, ImportMode, ImportSource};
-use super::{source_file, source_redis};
+use super::checkpoint::SourceIdentity;
+use super::request::{Dialect, ImportMode, ImportSource, RowCounts};
+use super::source_redis;
 use crate::clock::Clock;
-use crate::domain::digest::Digest;
-use crate::domain::lineage::Lineage;
-use crate::jobs::observer::{Observer, progress};
-use crate::jobs::rows::{Duplicates, Row, RowValidator, Spool, Subject, is_kept};
+use crate::digest::Digest;
+use crate::jobs::rows::csv::header::Mapping;
+use crate::jobs::rows::lines::Lines;
+use crate::jobs::rows::row::{Row, Subject, is_kept};
+use crate::jobs::rows::spool::{Duplicates, Spool};
+use crate::jobs::rows::validator::RowValidator;
+use crate::jobs::rows::{csv, ndjson};
+use crate::jobs::steps::{Extent, Observer, Progress, progress};
+use crate::layouts::lineage::Lineage;
 
 /// A source that has been read and found good.
 pub struct CheckedSource {
@@ -70,14 +76,7 @@ impl SourceChecker<'_> {
     fn check_text(&self, reader: impl Read, length: Option<u64>) -> anyhow::Result<CheckedSource> {
         let duplicates = if self.mode.adds() { Duplicates::Sum } else { Duplicates::MustAgree };
         let mut spool = Spool::new(self.lineage.latest(), duplicates);
-        source_file::read(
-            &self.validator(),
-            self.dialect.mappings,
-            reader,
-            length,
-            &mut spool,
-            self.observer,
-        )?;
+        read(&self.validator(), self.dialect.mappings, reader, length, &mut spool, self.observer)?;
         let summary = self.summarize(&mut spool)?;
         let RowCounts { rows, day_slices, expired_day_slices, .. } = summary.counts;
         // Otherwise a day's figures would overwrite the totals.
@@ -134,5 +133,41 @@ impl SourceChecker<'_> {
 fn remove_zeros(row: &mut Row) {
     if !row.subject.is_actor() {
         row.values.retain(|&(_, value)| value != 0);
+    }
+}
+
+pub fn read(
+    validator: &RowValidator,
+    mappings: &[Mapping],
+    reader: impl Read,
+    length: Option<u64>,
+    spool: &mut Spool,
+    observer: &dyn Observer,
+) -> anyhow::Result<()> {
+    let extent = length.map_or(Extent::Unknown { unit: "bytes" }, Extent::Known);
+    let progress = Progress::start(observer, "reading", extent);
+    let reader = BufReader::new(ProgressReader { reader, progress });
+    let mut lines = Lines::new(reader).peekable();
+    match lines.peek() {
+        None => Ok(()),
+        Some(Ok(first)) if first.text.trim_start().starts_with('{') => {
+            ensure!(mappings.is_empty(), "--map is for the columns of CSV, and this is NDJSON");
+            ndjson::read::read(validator, lines, spool)
+        }
+        Some(_) => csv::read::read(validator, mappings, lines, spool, observer),
+    }
+}
+
+/// Counts the bytes that are read as progress.
+struct ProgressReader<'a, R> {
+    reader: R,
+    progress: Progress<'a>,
+}
+
+impl<R: Read> Read for ProgressReader<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.reader.read(buffer)?;
+        self.progress.advance(count as u64);
+        Ok(count)
     }
 }

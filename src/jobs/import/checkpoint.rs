@@ -3,21 +3,22 @@
 //! A checkpoint says how far the import has come, but on a Cluster it cannot change in the same
 //! script as a record. So each write of the step under way has an idempotency key, which is released
 //! once the checkpoint has passed it.
+//!
+//! A source is recognized by its digest. Stored checkpoints hold those digests, so the way that they
+//! are made must never change.
 
 use anyhow::{bail, ensure};
 use tokio::time::Instant;
 
-use super::identity::SourceIdentity;
-use super::report::ImportStart;
-use super::request::ImportMode;
-use crate::domain::digest::Digest;
-use crate::domain::layout::Layout;
-use crate::domain::update::IdempotencyKey;
-use crate::jobs::rows::Row;
+use super::checkpoint_store::ImportCheckpoint;
+use super::request::{ImportMode, ImportStart, KeyPattern};
+use crate::digest::Digest;
+use crate::jobs::rows::row::Row;
 use crate::jobs::steps::deadline;
-use crate::store::Store;
-use crate::store::error::Result;
-use crate::store::imports::ImportCheckpoint;
+use crate::jobs::store::Store;
+use crate::layouts::layout::Layout;
+use crate::records::update::IdempotencyKey;
+use crate::redis::Result;
 
 /// An idempotency key stays this long if another run may be sending its write. That run has one
 /// step's time to do so, and the rest is for a connection that delivers late.
@@ -191,4 +192,33 @@ fn advance(position: &mut String, to: &str) {
     if to > position.as_str() {
         to.clone_into(position);
     }
+}
+
+pub struct SourceIdentity {
+    /// Names the source's checkpoint.
+    pub digest: Digest,
+    /// For a source Redis, a hash of its address.
+    pub origin: Option<String>,
+}
+
+impl SourceIdentity {
+    /// A file is known by its rows, so saving it in another format does not make it a new source.
+    pub fn of_file(content_digest: Digest) -> Self {
+        Self { digest: content_digest, origin: None }
+    }
+
+    /// The numbers in a source Redis can change between two runs, so it is known by its pattern.
+    pub fn of_redis(url: &str, pattern: &KeyPattern) -> Self {
+        Self { digest: Digest::of(format!("redis {pattern}")), origin: Some(origin(url)) }
+    }
+}
+
+/// Neither a new password nor spelling out database 0 makes a URL another address.
+fn origin(url: &str) -> String {
+    let (_scheme, after_scheme) = url.trim().split_once("://").unwrap_or_default();
+    let after_credentials = after_scheme.rsplit('@').next().unwrap_or_default();
+    let (address, query) = after_credentials.split_once('?').unwrap_or((after_credentials, ""));
+    let address = address.trim_end_matches('/').trim_end_matches("/0");
+    let database = query.split('&').find_map(|pair| pair.strip_prefix("db=")).unwrap_or("0");
+    Digest::of(format!("{address} {database}")).hex()
 }

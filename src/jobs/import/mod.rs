@@ -1,32 +1,166 @@
 //! Import: all of the source is read and checked, and only then written, step by step.
 //!
-//! | Module | Job |
+//! | File | Job |
 //! |---|---|
-//! | `job` | The phases of an import, in order |
-//! | `request`, `report` | What is asked for, and what came of it |
-//! | `check` | Has a source read, then counts and hashes its rows |
-//! | `source_file` | Reads a file or a stream |
-//! | `source_redis`, `pattern`, `source_value` | Read another program's Redis |
-//! | `write`, `losses` | Write one step, and explain what did not apply |
+//! | `request` | What is asked for, and what came of it |
+//! | `check` | Reads a source, then counts and hashes its rows |
+//! | `source_redis` | Reads another program's Redis |
+//! | `write` | Writes one step |
 //! | `replace` | Removes from a record what the source does not have |
-//! | `identity`, `checkpoint` | Make sure that a source is added only once |
+//! | `checkpoint`, `checkpoint_store` | Make sure that a source is added only once |
 
-mod check;
-mod checkpoint;
-mod identity;
-mod job;
-mod losses;
-mod pattern;
-mod replace;
-mod report;
-mod request;
-mod source_file;
-mod source_redis;
-mod source_value;
-mod write;
+pub mod check;
+pub mod checkpoint;
+pub mod checkpoint_store;
+pub mod replace;
+pub mod request;
+pub mod source_redis;
+pub mod write;
 
-pub use self::job::ImportJob;
-pub use self::pattern::KeyPattern;
-pub use self::report::{ImportReport, ImportStart, RowCounts};
-pub use self::request::{Dialect, ImportMode, ImportSource, ImportTarget};
-pub use crate::jobs::rows::csv::Mapping;
+use anyhow::Context;
+
+use self::check::{CheckedSource, SourceChecker};
+use self::checkpoint::Round;
+use self::replace::Replacer;
+use self::request::{Dialect, ImportMode, ImportReport, ImportSource, ImportStart, ImportTarget};
+use self::write::write_rows;
+use super::rows::row::Row;
+use super::steps::{Extent, Observer, Progress, confirm_replicated, deadline, pace};
+use super::store::Store;
+use crate::layouts::lineage::LayoutFiles;
+use crate::layouts::registry::registration::Drops;
+
+/// Live requests wait behind a step's pipeline, so a step ends at this many rows.
+const STEP_ROWS_MAX: usize = 512;
+/// Wide rows make a long pipeline too, so a step also ends at this many values.
+const STEP_VALUES_MAX: usize = 4_096;
+
+const NOTHING_IMPORTED: &str = "nothing was imported";
+
+/// An import whose source has been read and found good.
+pub struct ImportJob<'a> {
+    store: &'a Store,
+    observer: &'a dyn Observer,
+    target: ImportTarget,
+    mode: ImportMode,
+    source: CheckedSource,
+}
+
+impl<'a> ImportJob<'a> {
+    /// Reads and checks all of `source`, and changes nothing.
+    pub async fn check(
+        store: &'a Store,
+        target: ImportTarget,
+        source: ImportSource<'_>,
+        mode: ImportMode,
+        dialect: Dialect<'_>,
+        observer: &'a dyn Observer,
+    ) -> anyhow::Result<Self> {
+        let checker = SourceChecker {
+            lineage: &target.lineage,
+            mode,
+            dialect,
+            clock: &store.context.clock,
+            observer,
+        };
+        let source = checker.check(source).await.context(NOTHING_IMPORTED)?;
+        Ok(Self { store, observer, target, mode, source })
+    }
+
+    /// What [`Self::write`] would report, as far as that is known without writing.
+    pub async fn dry_run(&self) -> anyhow::Result<ImportReport> {
+        let start = self.expected_start().await?;
+        Ok(ImportReport::new(start, self.source.counts))
+    }
+
+    /// Registers the layout if Redis lacks it, and returns whether it did so.
+    pub async fn register_layout(&self) -> anyhow::Result<bool> {
+        if self.target.is_registered {
+            return Ok(false);
+        }
+        let lineage = self.target.lineage.as_ref().clone();
+        let files = [LayoutFiles { lineage, yields: false }];
+        self.store.registry.register(&files, Drops::Refuse, deadline()).await?;
+        Ok(true)
+    }
+
+    /// Writes the rows, and warns the observer of each loss. After a failure it is safe to repeat.
+    pub async fn write(mut self) -> anyhow::Result<ImportReport> {
+        // The checkpoint is read beforehand, so that its refusal is not reported as a partial import.
+        self.expected_start().await.context(NOTHING_IMPORTED)?;
+        self.write_steps().await.context("stopped partway: run the same command to finish")
+    }
+
+    async fn expected_start(&self) -> anyhow::Result<ImportStart> {
+        if !self.mode.adds() {
+            return Ok(ImportStart::Fresh);
+        }
+        let layout = self.target.lineage.latest();
+        checkpoint::expected_start(self.store, layout, &self.source.identity, self.mode).await
+    }
+
+    async fn write_steps(&mut self) -> anyhow::Result<ImportReport> {
+        let CheckedSource { spool, identity, counts } = &mut self.source;
+        let lineage = &self.target.lineage;
+        let round = match self.mode {
+            ImportMode::Set | ImportMode::Replace => None,
+            mode => Some(Round::join(self.store, lineage.latest(), identity, mode).await?),
+        };
+        let start = round.as_ref().map_or(ImportStart::Fresh, Round::start);
+        let mut report = ImportReport::new(start, *counts);
+
+        let progress = Progress::start(self.observer, "writing", Extent::Known(counts.rows));
+        let mut rows = spool.sorted_rows()?;
+        let mut replacer = (self.mode == ImportMode::Replace).then(Replacer::default);
+        while start != ImportStart::Finished
+            && let Some(mut step) = next_step(&mut rows)?
+        {
+            let row_count = step.len() as u64;
+            if let Some(replacer) = &mut replacer {
+                let losses = replacer.prepare(self.store, lineage, &mut step).await?;
+                losses.warn(self.observer);
+                report.losses += losses.count();
+            }
+            let deadline = deadline();
+            let unwritten = match &round {
+                Some(round) => round.claim(&step, deadline).await?,
+                None => &step,
+            };
+            let losses =
+                write_rows(self.store, lineage, unwritten, round.as_ref(), deadline).await?;
+            losses.warn(self.observer);
+            if let Some(round) = &round {
+                // A later run skips what is committed, and so would not rank it.
+                self.store.rankings.flush(deadline).await?;
+                round.commit(unwritten, losses.count()).await?;
+            }
+            report.losses += losses.count();
+            report.wraps += losses.wraps();
+            progress.advance(row_count);
+        }
+
+        if let Some(round) = &round {
+            let losses_of_all_runs = round.finish().await?;
+            report.losses = report.losses.max(losses_of_all_runs);
+        }
+        self.store.rankings.flush(deadline()).await?;
+        self.store.rankings.review(pace()).await?;
+        confirm_replicated(self.store).await?;
+        Ok(report)
+    }
+}
+
+fn next_step(
+    rows: &mut impl Iterator<Item = anyhow::Result<Row>>,
+) -> anyhow::Result<Option<Vec<Row>>> {
+    let mut step = Vec::new();
+    let mut values = 0;
+    while step.len() < STEP_ROWS_MAX
+        && values < STEP_VALUES_MAX
+        && let Some(row) = rows.next().transpose()?
+    {
+        values += row.values.len();
+        step.push(row);
+    }
+    Ok((!step.is_empty()).then_some(step))
+}

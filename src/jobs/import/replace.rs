@@ -4,15 +4,15 @@
 
 use futures_util::future::join_all;
 
-use super::losses::StepLosses;
-use crate::domain::cells::Part;
-use crate::domain::layout::{Layout, RecordId};
-use crate::domain::lineage::Lineage;
-use crate::jobs::rows::{Row, Subject, is_kept};
+use super::write::StepLosses;
+use crate::jobs::rows::row::{Row, Subject, is_kept};
 use crate::jobs::steps::deadline;
-use crate::store::Store;
-use crate::store::error::Result;
-use crate::store::records::Spared;
+use crate::jobs::store::Store;
+use crate::layouts::cells::Part;
+use crate::layouts::layout::{Layout, RecordId};
+use crate::layouts::lineage::Lineage;
+use crate::records::store::deleter::Spared;
+use crate::redis::Result;
 
 /// Each record names all its possible days, and live requests wait behind a pipeline.
 const RECORDS_PER_PIPELINE: usize = 32;
@@ -33,7 +33,7 @@ impl Replacer {
     ) -> Result<StepLosses> {
         // A record with only days that are no longer kept is not imported, so it must not be cleared.
         step.retain(|row| match row.subject {
-            Subject::Day(day) => is_kept(lineage, day, &store.clock),
+            Subject::Day(day) => is_kept(lineage, day, &store.context.clock),
             Subject::Total | Subject::Actor(_) => true,
         });
         for row in step.iter_mut() {

@@ -1,15 +1,16 @@
-//! What an import is asked to do: from where, into which layout, and how.
+//! What an import is asked to do, and the report of what it did.
 
+use std::fmt;
 use std::io::Read;
 use std::path::Path;
+use std::str::FromStr;
 use std::sync::Arc;
 
-use super::pattern::KeyPattern;
-use crate::domain::lineage::{LayoutFiles, Lineage};
-use crate::jobs::rows::csv::Mapping;
+use crate::jobs::rows::csv::header::Mapping;
 use crate::jobs::steps::{deadline, registered};
+use crate::jobs::store::Store;
+use crate::layouts::lineage::{LayoutFiles, Lineage};
 use crate::redis::Options;
-use crate::store::Store;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum ImportMode {
@@ -74,5 +75,90 @@ impl ImportTarget {
         }
         let lineage = registered(store, name).await?;
         Ok(Self { lineage, is_registered: true })
+    }
+}
+
+pub struct ImportReport {
+    pub start: ImportStart,
+    pub counts: RowCounts,
+    /// Writes that did not apply in full, in this run or in an earlier one that it finishes.
+    pub losses: u64,
+    /// Values that wrapped around.
+    pub wraps: u64,
+}
+
+/// How far earlier runs had come with the source.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ImportStart {
+    Fresh,
+    /// Another run has begun it, and may still be at work.
+    Partway,
+    Finished,
+}
+
+/// What the source holds.
+#[derive(Clone, Copy, Default)]
+pub struct RowCounts {
+    pub rows: u64,
+    pub records: u64,
+    pub day_slices: u64,
+    pub memberships: u64,
+    /// Day slices that are left out, because they would have expired by now.
+    pub expired_day_slices: u64,
+}
+
+impl ImportReport {
+    /// The report of an import that has written nothing yet.
+    pub(super) fn new(start: ImportStart, counts: RowCounts) -> Self {
+        Self { start, counts, losses: 0, wraps: 0 }
+    }
+}
+
+/// A key with `*` in place of the id. Every other character stands for itself.
+#[derive(Clone)]
+pub struct KeyPattern {
+    prefix: String,
+    suffix: String,
+}
+
+impl KeyPattern {
+    /// The pattern as `SCAN` takes it.
+    pub(super) fn glob(&self) -> String {
+        format!("{}*{}", escape_glob(&self.prefix), escape_glob(&self.suffix))
+    }
+
+    pub(super) fn id_in<'a>(&self, key: &'a str) -> Option<&'a str> {
+        key.strip_prefix(&self.prefix)?.strip_suffix(&self.suffix)
+    }
+}
+
+fn escape_glob(text: &str) -> String {
+    let mut escaped = String::new();
+    for character in text.chars() {
+        if matches!(character, '\\' | '?' | '[' | ']') {
+            escaped.push('\\');
+        }
+        escaped.push(character);
+    }
+    escaped
+}
+
+impl FromStr for KeyPattern {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.split_once('*') {
+            Some((prefix, suffix)) if !suffix.contains('*') => {
+                Ok(Self { prefix: prefix.to_owned(), suffix: suffix.to_owned() })
+            }
+            _ => Err("it needs exactly one `*`, where the id is"),
+        }
+    }
+}
+
+/// The pattern as it was given. Checkpoints are named by this text, so it must never change.
+impl fmt::Display for KeyPattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}*{}", self.prefix, self.suffix)
     }
 }

@@ -4,10 +4,12 @@ use std::fmt;
 
 use bytes::{Buf, BufMut};
 
-use crate::domain::calendar::Day;
-use crate::domain::cells::{Element, Field};
-use crate::domain::id::Id;
-use crate::domain::layout::{Layout, RecordId};
+use crate::calendar::Day;
+use crate::clock::Clock;
+use crate::id::Id;
+use crate::layouts::cells::{Element, Field};
+use crate::layouts::layout::{Layout, RecordId};
+use crate::layouts::lineage::{Lineage, Retention};
 
 const TOTAL_TAG: u8 = 0;
 const DAY_TAG: u8 = 1;
@@ -170,4 +172,11 @@ impl fmt::Display for Row {
             Subject::Actor(_) => write!(f, "the actors of id {id:?}"),
         }
     }
+}
+
+/// Whether history would show a slice of `day` now.
+pub fn is_kept(lineage: &Lineage, day: Day, clock: &Clock) -> bool {
+    let Some(zone) = lineage.zone() else { return false };
+    let today = zone.day_of(clock.now());
+    lineage.retention(day, today) != Retention::Gone
 }

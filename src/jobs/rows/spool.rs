@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 
-use super::messages::label;
 use super::row::{Row, RowValues};
 use super::sorter::Sorter;
-use crate::domain::cells::Element;
-use crate::domain::layout::Layout;
+use super::validator::label;
+use crate::layouts::cells::Element;
+use crate::layouts::layout::Layout;
 
 /// What to do when a record's total, or one of its days, comes more than once.
 #[derive(Clone, Copy, PartialEq)]
@@ -156,9 +156,9 @@ fn into_values(merged: BTreeMap<Element, MergedValue>) -> RowValues {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::domain::definition::{Definition, FieldDefinition, Ids};
-    use crate::domain::id::Id;
+    use crate::id::Id;
     use crate::jobs::rows::row::Subject;
+    use crate::layouts::definition::{Definition, FieldDefinition, Ids};
 
     #[test]
     fn a_key_that_a_scan_finds_twice_counts_once_even_if_it_changed_in_between() {

@@ -43,7 +43,7 @@ fn rankings_of_totals_and_days_open() {
 #[test]
 fn unfinished_rankings_are_incomplete_until_migrate_has_run() {
     let fixture = open();
-    // Its ceiling for the records that were turned away is 20, and is set aside.
+    // Its upper bound for the records that were skipped is 20, and is set aside.
     let votes = |limit| top(&fixture, "posts/votes", &format!("up&limit={limit}"));
     let leaders = json!([["4", 40], ["5", 35], ["3", 30]]);
     assert_eq!(votes(3), (leaders.clone(), true));

@@ -1,14 +1,14 @@
-//! What each column holds.
+//! What each column holds, by its heading or by `--map`.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::str::FromStr;
 
 use csv::StringRecord;
 
-use super::mapping::Mapping;
-use crate::domain::cells::{Element, Field, Part};
-use crate::domain::layout::Layout;
-use crate::jobs::rows::messages::quote;
+use crate::jobs::rows::validator::quote;
+use crate::layouts::cells::{Element, Field, Part};
+use crate::layouts::layout::Layout;
 
 /// This goes before the name of a field that is itself called `id` or `day`.
 const FIELD_PREFIX: &str = "field.";
@@ -174,6 +174,28 @@ impl Header {
         match self.titles.get(position).map(str::trim) {
             None | Some("") => format!("column {number}: {cause}"),
             Some(title) => format!("column {number} ({}): {cause}", quote(title)),
+        }
+    }
+}
+
+/// `SOURCE=FIELD`.
+#[derive(Clone)]
+pub struct Mapping {
+    pub source: String,
+    /// A field, `id` or `day`.
+    pub target: String,
+}
+
+impl FromStr for Mapping {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        // A heading may hold `=`, and a field's name cannot.
+        match text.rsplit_once('=') {
+            Some((source, target)) if !source.trim().is_empty() && !target.trim().is_empty() => {
+                Ok(Self { source: source.to_owned(), target: target.to_owned() })
+            }
+            _ => Err("write a column's heading, `=`, and a field, `id` or `day`".to_owned()),
         }
     }
 }

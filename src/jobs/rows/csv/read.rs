@@ -2,16 +2,12 @@
 
 use anyhow::{Context, anyhow, bail};
 
-use super::cells;
-use super::header::{Column, Header, Headings};
-use super::long_text;
-use super::mapping::Mapping;
-use super::split::Splitter;
-use crate::jobs::observer::{Observer, Warning};
+use super::cells::{self, Splitter};
+use super::header::{Column, Header, Headings, Mapping};
 use crate::jobs::rows::lines::Line;
-use crate::jobs::rows::messages::quote;
 use crate::jobs::rows::spool::Spool;
-use crate::jobs::rows::validator::RowValidator;
+use crate::jobs::rows::validator::{RowValidator, quote};
+use crate::jobs::steps::{Observer, Warning};
 
 /// This leaves room for a title and some notes, and refuses a file without a header early.
 const LINES_ABOVE_HEADER_MAX: usize = 20;
@@ -48,10 +44,10 @@ pub fn read(
     while let Some(line) = lines.next() {
         let Line { number, mut text } = line?;
         let mut cells = table.splitter.split(&text)?;
-        while long_text::is_open(&table.header, cells) {
+        while cells::ends_in_open_quotes(&table.header, cells) {
             let column = cells.len() - 1;
             let splitter = &mut table.splitter;
-            long_text::read_rest(validator, &table.header, splitter, &mut lines, &mut text)
+            cells::read_to_closing_quote(validator, &table.header, splitter, &mut lines, &mut text)
                 .with_context(|| {
                     let cause = table.header.error_at(column, "its quote is not closed");
                     format!("line {number}, {cause}")

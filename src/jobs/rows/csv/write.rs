@@ -3,9 +3,9 @@
 use std::io::{self, Write};
 
 use super::{header, id};
-use crate::domain::cells::{Field, Part};
-use crate::domain::layout::Layout;
 use crate::jobs::rows::row::{Row, Subject};
+use crate::layouts::cells::{Field, Part};
+use crate::layouts::layout::Layout;
 
 /// All of `rows` must be of `part`.
 pub fn write(

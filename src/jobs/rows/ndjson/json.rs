@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use crate::jobs::rows::messages::quote;
+use crate::jobs::rows::validator::quote;
 
 /// One well-formed value, as a slice of its line.
 #[derive(Clone, Copy)]

@@ -5,15 +5,14 @@ use std::collections::BTreeMap;
 use anyhow::bail;
 
 use super::json::{JsonError, JsonMember, RawJson};
-use crate::domain::cells::{Element, Part};
-use crate::domain::definition::Definition;
-use crate::domain::id::Id;
-use crate::domain::layout::RecordId;
+use crate::id::Id;
 use crate::jobs::rows::lines::Line;
-use crate::jobs::rows::messages::{label, quote};
 use crate::jobs::rows::row::{Row, RowValues, Subject};
 use crate::jobs::rows::spool::Spool;
-use crate::jobs::rows::validator::RowValidator;
+use crate::jobs::rows::validator::{RowValidator, label, quote};
+use crate::layouts::cells::{Element, Part};
+use crate::layouts::definition::Definition;
+use crate::layouts::layout::RecordId;
 
 enum LineError<'a> {
     Invalid(JsonError<'a>),

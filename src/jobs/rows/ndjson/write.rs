@@ -6,10 +6,10 @@ use std::io::{self, Write};
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
-use crate::domain::calendar::Day;
-use crate::domain::id::Id;
-use crate::domain::layout::Layout;
+use crate::calendar::Day;
+use crate::id::Id;
 use crate::jobs::rows::row::{Row, Subject};
+use crate::layouts::layout::Layout;
 
 /// A line ends at this many values and memberships, which keeps it short enough to import.
 const LINE_VALUES_MAX: usize = 8_000;

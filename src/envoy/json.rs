@@ -1,0 +1,208 @@
+//! `POST /json`: the protocol's messages in proto3 JSON.
+//!
+//! There a member has two spellings, a null is its default, and an integer may be a string.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use serde::de::{Deserializer, Error};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::request::{Descriptor, Entry, Limit, Metadata, Request, Status, Unit};
+use super::service::EnvoyService;
+use crate::http::{Authorized, JsonBody, Labelled, Object, Result, Scalar, scope};
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+struct EnvoyResponse {
+    /// `OK` or `OVER_LIMIT`.
+    overall_code: &'static str,
+    statuses: Vec<EnvoyStatus>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Object>, nullable = false)]
+    dynamic_metadata: Option<Metadata>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+struct EnvoyStatus {
+    code: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    current_limit: Option<EnvoyLimit>,
+    limit_remaining: u64,
+    /// Such as `61s`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    duration_until_reset: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+struct EnvoyLimit {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<String>,
+    requests_per_unit: u64,
+    unit: &'static str,
+}
+
+impl From<Status> for EnvoyStatus {
+    fn from(Status { is_over_limit, remaining, standing }: Status) -> Self {
+        Self {
+            code: code(is_over_limit),
+            limit_remaining: remaining.into(),
+            duration_until_reset: standing
+                .as_ref()
+                .map(|standing| format!("{}s", standing.reset_seconds)),
+            current_limit: standing.map(|standing| EnvoyLimit {
+                name: Some(standing.name).filter(|name| !name.is_empty()),
+                requests_per_unit: standing.limit.requests.into(),
+                unit: standing.limit.unit.name(),
+            }),
+        }
+    }
+}
+
+fn code(is_over_limit: bool) -> &'static str {
+    if is_over_limit { "OVER_LIMIT" } else { "OK" }
+}
+
+pub fn routes() -> OpenApiRouter<Arc<EnvoyService>> {
+    OpenApiRouter::new().routes(routes!(envoy_json).labelled("envoy_json"))
+}
+
+/// Ask as Envoy does, in JSON
+///
+/// It needs `--envoy-rules`, and is a 404 without.
+#[utoipa::path(
+    post, path = "/json", tag = "rate limits",
+    request_body = EnvoyRequest,
+    responses(
+        (status = 200, body = EnvoyResponse, description = "The request is allowed"),
+        (status = 429, body = EnvoyResponse, description = "The request is over a limit"),
+    ),
+)]
+async fn envoy_json(
+    caller: Authorized<scope::Hit>,
+    State(envoy): State<Arc<EnvoyService>>,
+    body: Result<JsonBody<EnvoyRequest>>,
+) -> Result<(StatusCode, Json<EnvoyResponse>)> {
+    envoy.check_is_on()?;
+    let JsonBody(request) = body?;
+    let answer = envoy.decide(&caller, request.into()).await?;
+    let status = if answer.is_over_limit { StatusCode::TOO_MANY_REQUESTS } else { StatusCode::OK };
+    let response = EnvoyResponse {
+        overall_code: code(answer.is_over_limit),
+        statuses: answer.statuses.into_iter().map(Into::into).collect(),
+        dynamic_metadata: answer.metadata,
+    };
+    Ok((status, Json(response)))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[schema(examples(json!({ "domain": "shop", "descriptors": [{ "entries": [{ "key": "user", "value": "ann" }] }] })))]
+struct EnvoyRequest {
+    domain: Option<String>,
+    #[schema(value_type = Vec<EnvoyDescriptor>)]
+    descriptors: Option<Vec<Object<EnvoyDescriptor>>>,
+    #[serde(alias = "hits_addend")]
+    #[schema(value_type = Option<u64>)]
+    hits_addend: Option<Unsigned<u32>>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct EnvoyDescriptor {
+    #[schema(value_type = Vec<EnvoyEntry>)]
+    entries: Option<Vec<Object<EnvoyEntry>>>,
+    #[schema(value_type = Option<EnvoyOwnLimit>, nullable = false)]
+    limit: Option<Object<EnvoyOwnLimit>>,
+    /// It is charged even past the limit. 0 only looks.
+    #[serde(alias = "hits_addend")]
+    #[schema(value_type = Option<u64>)]
+    hits_addend: Option<Unsigned<u64>>,
+    #[serde(alias = "is_negative_hits")]
+    is_negative_hits: Option<bool>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct EnvoyEntry {
+    key: Option<String>,
+    value: Option<String>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct EnvoyOwnLimit {
+    #[serde(alias = "requests_per_unit")]
+    #[schema(value_type = Option<u64>)]
+    requests_per_unit: Option<Unsigned<u32>>,
+    /// `SECOND`, `MINUTE`, `HOUR`, `DAY`, `WEEK`, `MONTH` or `YEAR`.
+    #[serde(deserialize_with = "unit")]
+    #[schema(value_type = String)]
+    unit: Unit,
+}
+
+#[derive(Default)]
+struct Unsigned<T>(T);
+
+impl<'de, T: TryFrom<i128>> Deserialize<'de> for Unsigned<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let number = match Scalar::read(deserializer, "an unsigned integer")? {
+            Scalar::Integer(number) => Some(number),
+            Scalar::Text(text) => text.parse().ok(),
+        };
+        let converted = number.and_then(|number| number.try_into().ok());
+        let bits = 8 * size_of::<T>();
+        converted
+            .map(Self)
+            .ok_or_else(|| D::Error::custom(format!("it is not an unsigned {bits}-bit integer")))
+    }
+}
+
+fn unit<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Unit, D::Error> {
+    let unit = match Scalar::read(deserializer, "a unit's name or number")? {
+        Scalar::Integer(number) => Unit::numbered(number),
+        Scalar::Text(name) => Unit::named(&name),
+    };
+    unit.ok_or_else(|| D::Error::custom(format!("a unit is {}", Unit::NAMES)))
+}
+
+impl From<EnvoyRequest> for Request {
+    fn from(request: EnvoyRequest) -> Self {
+        let descriptors = request.descriptors.into_iter().flatten();
+        Self {
+            domain: request.domain.unwrap_or_default(),
+            descriptors: descriptors.map(|Object(descriptor)| descriptor.into()).collect(),
+            hits_addend: request.hits_addend.unwrap_or_default().0,
+        }
+    }
+}
+
+impl From<EnvoyDescriptor> for Descriptor {
+    fn from(descriptor: EnvoyDescriptor) -> Self {
+        let entries =
+            descriptor.entries.into_iter().flatten().map(|Object(EnvoyEntry { key, value })| {
+                Entry {
+                    key: key.unwrap_or_default().into(),
+                    value: value.unwrap_or_default().into(),
+                }
+            });
+        let limit = descriptor.limit.map(|Object(own)| Limit {
+            requests: own.requests_per_unit.unwrap_or_default().0,
+            unit: own.unit,
+        });
+        Self {
+            entries: entries.collect(),
+            limit,
+            hits_addend: descriptor.hits_addend.map(|Unsigned(cost)| cost),
+            is_negative_hits: descriptor.is_negative_hits.unwrap_or_default(),
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! What Envoy asks, and what it is told.
+
+use std::fmt;
+
+use bytes::Bytes;
+use serde_json::{Map, Value};
+
+use crate::limits::window::{Period, Span, Window};
+
+pub struct Request {
+    pub domain: String,
+    pub descriptors: Vec<Descriptor>,
+    /// The cost of each descriptor that has none of its own. 0 means 1.
+    pub hits_addend: u32,
+}
+
+pub struct Descriptor {
+    pub entries: Vec<Entry>,
+    /// It applies in the place of any rule.
+    pub limit: Option<Limit>,
+    /// A cost of its own, which is charged even past the limit. 0 only looks.
+    pub hits_addend: Option<u64>,
+    /// Whether the cost is given back.
+    pub is_negative_hits: bool,
+}
+
+/// Envoy copies headers into these, so they need not be UTF-8.
+pub struct Entry {
+    pub key: Bytes,
+    pub value: Bytes,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Limit {
+    pub requests: u32,
+    pub unit: Unit,
+}
+
+/// The numbers are those of Envoy's protocol.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Unit {
+    Second = 1,
+    Minute = 2,
+    Hour = 3,
+    Day = 4,
+    Week = 7,
+    Month = 5,
+    Year = 6,
+}
+
+impl Limit {
+    pub fn window(self) -> Window {
+        Window { limit: self.requests.into(), span: self.unit.span() }
+    }
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} per {}", self.requests, self.unit.name().to_lowercase())
+    }
+}
+
+impl Unit {
+    pub const NAMES: &str = "second, minute, hour, day, week, month or year";
+    const ALL: [Self; 7] =
+        [Self::Second, Self::Minute, Self::Hour, Self::Day, Self::Week, Self::Month, Self::Year];
+
+    /// In any letter case.
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|unit| unit.name().eq_ignore_ascii_case(name))
+    }
+
+    pub fn numbered(number: i128) -> Option<Self> {
+        Self::ALL.into_iter().find(|&unit| unit as i128 == number)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Second => "SECOND",
+            Self::Minute => "MINUTE",
+            Self::Hour => "HOUR",
+            Self::Day => "DAY",
+            Self::Week => "WEEK",
+            Self::Month => "MONTH",
+            Self::Year => "YEAR",
+        }
+    }
+
+    fn span(self) -> Span {
+        match self {
+            Self::Second => Span::Sliding { seconds: 1 },
+            Self::Minute => Span::Sliding { seconds: 60 },
+            Self::Hour => Span::Sliding { seconds: 3_600 },
+            Self::Day => Span::Sliding { seconds: 86_400 },
+            Self::Week => Span::Calendar(Period::Week),
+            Self::Month => Span::Calendar(Period::Month),
+            Self::Year => Span::Calendar(Period::Year),
+        }
+    }
+}
+
+pub type Metadata = Map<String, Value>;
+
+pub struct Answer {
+    pub is_over_limit: bool,
+    /// One for each descriptor.
+    pub statuses: Vec<Status>,
+    /// For Envoy's dynamic metadata, if a rule that was passed has any.
+    pub metadata: Option<Metadata>,
+}
+
+#[derive(Default)]
+pub struct Status {
+    pub is_over_limit: bool,
+    /// It is 0 over the limit, since Envoy makes its headers from the status with least left.
+    pub remaining: u32,
+    /// `None` if no limit applies.
+    pub standing: Option<Standing>,
+}
+
+pub struct Standing {
+    pub limit: Limit,
+    /// The rule's, or empty.
+    pub name: String,
+    /// Until the cost fits, or if it does, until more is free. It is rounded up.
+    pub reset_seconds: u32,
+}
+
+/// Where both have a value, the one that is there stays.
+pub fn merge_metadata(into: &mut Metadata, from: &Metadata) {
+    for (key, new) in from {
+        match (into.get_mut(key), new) {
+            (Some(Value::Object(old)), Value::Object(new)) => merge_metadata(old, new),
+            (Some(_), _) => {}
+            (None, _) => drop(into.insert(key.clone(), new.clone())),
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Decides who is calling. Nothing else looks at a token's scopes, layouts or policies.
+
+use std::marker::PhantomData;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use axum::extract::FromRequestParts;
+use axum::http::header::AUTHORIZATION;
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderValue};
+use sha2::{Digest, Sha256};
+
+use super::extract::TOKEN_HEADER;
+use super::origins::Origins;
+use super::problem::{Code, Problem, Result};
+use super::scope::Requirement;
+use crate::tokens::Token;
+
+const BEARER_PREFIX: &[u8] = b"bearer ";
+
+/// Decides who is let in. The middleware gives it to every request, as an extension.
+pub struct Guard {
+    tokens: ArcSwap<Vec<Arc<Token>>>,
+    pub origins: Origins,
+}
+
+impl Guard {
+    pub fn new(origins: Origins) -> Self {
+        Self { tokens: ArcSwap::default(), origins }
+    }
+
+    pub fn replace_tokens(&self, tokens: Vec<Token>) {
+        self.tokens.store(Arc::new(tokens.into_iter().map(Arc::new).collect()));
+    }
+
+    pub fn has_tokens(&self) -> bool {
+        !self.tokens.load().is_empty()
+    }
+
+    pub fn authenticate<R: Requirement>(&self, headers: &HeaderMap) -> Result<Caller> {
+        let tokens = self.tokens.load();
+        if tokens.is_empty() {
+            if R::GUARDS_AGAINST_OTHER_SITES {
+                self.origins.refuse_other_sites(headers)?;
+            }
+            return Ok(Caller { token: None });
+        }
+        let hash = Sha256::digest(secret::<R>(headers)?);
+        let Some(token) = tokens.iter().find(|token| token.has_hash(&hash)) else {
+            return Err(Problem::unauthenticated("the token is not known"));
+        };
+        if let [first, ..] = R::SCOPES
+            && !R::SCOPES.iter().any(|scope| token.scopes.contains(scope))
+        {
+            return Err(forbidden(token, "scope", first.as_str()));
+        }
+        Ok(Caller { token: Some(Arc::clone(token)) })
+    }
+}
+
+fn secret<R: Requirement>(headers: &HeaderMap) -> Result<&[u8]> {
+    if let Some(secret) = headers.get(TOKEN_HEADER) {
+        return Ok(secret.as_bytes());
+    }
+    if !R::READS_AUTHORIZATION {
+        return Err(Problem::unauthenticated("the gate needs a token in X-Tallybit-Token"));
+    }
+    headers.get(AUTHORIZATION).and_then(bearer).ok_or_else(|| {
+        Problem::unauthenticated("send a token, as `Authorization: Bearer` or in X-Tallybit-Token")
+    })
+}
+
+fn bearer(authorization: &HeaderValue) -> Option<&[u8]> {
+    let (scheme, secret) = authorization.as_bytes().split_at_checked(BEARER_PREFIX.len())?;
+    scheme.eq_ignore_ascii_case(BEARER_PREFIX).then(|| secret.trim_ascii_start())
+}
+
+/// The sender of one request.
+#[derive(Clone)]
+pub struct Caller {
+    /// `None` if no token is configured, and so none is needed.
+    token: Option<Arc<Token>>,
+}
+
+impl Caller {
+    pub fn token_name(&self) -> Option<&str> {
+        self.token.as_ref().map(|token| token.name.as_str())
+    }
+
+    pub fn authorize_layout(&self, name: &str) -> Result<()> {
+        match &self.token {
+            Some(token) if !token.covers_layout(name) => Err(forbidden(token, "layout", name)),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn authorize_policy(&self, name: &str) -> Result<()> {
+        match &self.token {
+            Some(token) if !token.covers_policy(name) => Err(forbidden(token, "policy", name)),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn forbidden(token: &Token, kind: &str, name: &str) -> Problem {
+    Code::Forbidden.because(format!("the token `{}` does not have the {kind} `{name}`", token.name))
+}
+
+/// Extracts a caller who meets the requirement `R`. It comes first among a handler's arguments, so
+/// that a stranger learns nothing from any other error.
+pub struct Authorized<R>(Caller, PhantomData<R>);
+
+impl<R: Requirement, S: Sync> FromRequestParts<S> for Authorized<R> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        let guard: &Arc<Guard> = parts.extensions.get().expect("the middleware adds the guard");
+        Ok(Self(guard.authenticate::<R>(&parts.headers)?, PhantomData))
+    }
+}
+
+impl<R> Deref for Authorized<R> {
+    type Target = Caller;
+
+    fn deref(&self) -> &Caller {
+        &self.0
+    }
+}

@@ -1,0 +1,93 @@
+//! Remembers what `import --mode add` has added, in one short string for each source.
+
+use std::sync::LazyLock;
+
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+use crate::digest::Digest;
+use crate::layouts::layout::{Layout, RecordId};
+use crate::records::store::keys::LayoutKeys;
+use crate::records::store::placement;
+use crate::redis::{Access, Cause, Context, Result, Script, parse, script};
+
+static IMPORT_SWAP: LazyLock<Script> = script!("imports/swap");
+
+/// Stored as JSON. An import goes in sorted order, so a position stands for all that is before it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ImportCheckpoint {
+    /// Counts from 1, and `--again` starts the next.
+    pub round: u32,
+    pub finished: bool,
+    /// Everything up to this position is written.
+    pub written: String,
+    /// No run has sent anything beyond this position.
+    pub claimed: String,
+    /// Beyond this position, nothing has been sent by more than one run.
+    pub contested: String,
+    /// How many of the round's writes did not apply in full.
+    pub losses: u64,
+    /// For `--from-redis`, a hash of the address that the round reads.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<String>,
+}
+
+pub struct Checkpoints {
+    context: Context,
+}
+
+impl Checkpoints {
+    pub fn new(context: &Context) -> Self {
+        Self { context: context.clone() }
+    }
+
+    /// Applies `change` atomically, calling it again if another run gets in between.
+    pub async fn edit<T>(
+        &self,
+        layout: &Layout,
+        source: Digest,
+        change: impl Fn(&mut ImportCheckpoint) -> T,
+        deadline: Instant,
+    ) -> Result<T> {
+        let redis = &self.context.redis;
+        let key = LayoutKeys::new(&self.context.namespace, layout.name()).import_checkpoint(source);
+        loop {
+            let stored: Option<String> =
+                redis.query(Access::Read, redis.command("GET", &key), deadline).await?;
+            let before: ImportCheckpoint = match &stored {
+                Some(json) => serde_json::from_str(json).map_err(|_| Cause::UnexpectedReply)?,
+                None => ImportCheckpoint::default(),
+            };
+            let mut after = before.clone();
+            let result = change(&mut after);
+            if after == before {
+                return Ok(result);
+            }
+            let json = serde_json::to_string(&after).expect("a checkpoint is plain data");
+            let swap =
+                redis.script(&IMPORT_SWAP, &[&key]).arg(stored.unwrap_or_default()).arg(json);
+            if parse::<String>(redis.call(Access::Write, swap, deadline).await?)? == "swapped" {
+                return Ok(result);
+            }
+        }
+    }
+
+    /// Gives the import's idempotency markers `seconds` more to live. With 0, they go at once.
+    pub async fn expire_markers(
+        &self,
+        layout: &Layout,
+        markers: impl Iterator<Item = (&RecordId, Digest)>,
+        seconds: u32,
+        deadline: Instant,
+    ) -> Result<()> {
+        let redis = &self.context.redis;
+        let calls = markers.map(|(record, idempotency_key)| {
+            let keys = placement::record_keys(&self.context.namespace, layout, record);
+            redis.command("EXPIRE", &keys.marker(idempotency_key)).arg(seconds)
+        });
+        for reply in redis.run(Access::Write, calls.collect(), deadline).await {
+            reply?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,133 @@
+//! A record's values, and their form as bits.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::cells::{Element, Field, Part};
+use super::field::FieldType;
+use super::layout::Layout;
+use super::lineage::Lineage;
+use crate::redis::Unreadable;
+
+/// Every value of one part of a record, under one version.
+#[derive(Clone, Debug)]
+pub struct Values {
+    pub layout: Arc<Layout>,
+    numbers: Vec<i64>,
+}
+
+impl Values {
+    pub fn zeros(layout: &Arc<Layout>) -> Self {
+        Self { layout: Arc::clone(layout), numbers: vec![0; layout.value_count()] }
+    }
+
+    /// Reads `body`, which version `written` packed, as the same or a later version sees it.
+    pub fn unpack(layout: &Arc<Layout>, written: &Layout, part: Part, body: &[u8]) -> Self {
+        let mut values = Self::zeros(layout);
+        for old in &written.fields {
+            let Some(field) = layout.numbered(old.number) else { continue };
+            let Some(cells) = old.cells(part) else { continue };
+            for index in 0..old.count() {
+                values.numbers[field.first + index] =
+                    read(body, cells.offset_of(index), cells.kind);
+            }
+        }
+        values
+    }
+
+    /// The given values, and zeros otherwise. Those without a place in `part` are left out.
+    pub fn sparse(layout: &Arc<Layout>, part: Part, given: &BTreeMap<Element, i64>) -> Self {
+        let mut values = Self::zeros(layout);
+        for (&element, &value) in given {
+            if layout.cells(element, part).is_some() {
+                values.set(element, value);
+            }
+        }
+        values
+    }
+
+    /// Refuses values that no write could have stored.
+    pub fn checked(self, part: Part) -> Result<Self, Unreadable> {
+        for field in &self.layout.fields {
+            if let Some(cells) = field.cells(part)
+                && !self.of(field).iter().all(|&value| cells.holds(value))
+            {
+                return Err(Unreadable::OutOfRange(field.name.clone()));
+            }
+        }
+        Ok(self)
+    }
+
+    pub fn of(&self, field: &Field) -> &[i64] {
+        &self.numbers[field.first..field.first + field.count()]
+    }
+
+    pub fn get(&self, element: Element) -> Option<i64> {
+        let field = self.layout.numbered(element.field)?;
+        self.of(field).get(usize::from(element.index)).copied()
+    }
+
+    pub fn set(&mut self, element: Element, value: i64) {
+        if let Some(field) = self.layout.numbered(element.field) {
+            self.numbers[field.first + usize::from(element.index)] = value;
+        }
+    }
+
+    /// For a mask: the flags that are held, with their bit numbers.
+    pub fn flags(&self) -> impl Iterator<Item = (usize, &str)> {
+        let held = self.layout.fields.iter().filter(|flag| !flag.retired && self.of(flag) == [1]);
+        held.map(|flag| (flag.first, flag.name.as_str()))
+    }
+}
+
+/// Splits a stored string into the version that wrote it and the bytes after the fingerprint.
+pub fn split_fingerprint<'a>(
+    lineage: &'a Lineage,
+    stored: &'a [u8],
+) -> Result<(&'a Arc<Layout>, &'a [u8]), Unreadable> {
+    let (fingerprint, body) = stored.split_first_chunk().ok_or(Unreadable::Malformed)?;
+    let fingerprint = u32::from_be_bytes(*fingerprint);
+    match lineage.by_fingerprint(fingerprint) {
+        Some(written) => Ok((written, body)),
+        None => Err(Unreadable::UnknownFingerprint(fingerprint)),
+    }
+}
+
+/// Reads the elements in which one actor is a member. Some may be of fields since dropped.
+pub fn memberships(entries: &[u8]) -> Result<Vec<Element>, Unreadable> {
+    let (entries, rest) = entries.as_chunks();
+    if !rest.is_empty() {
+        return Err(Unreadable::Malformed);
+    }
+    Ok(entries.iter().map(|&entry| u32::from_be_bytes(entry).into()).collect())
+}
+
+/// The bits of a `part` with these values, and zeros otherwise. Each must have a place there.
+pub fn pack(layout: &Layout, part: Part, values: &[(Element, i64)]) -> Vec<u8> {
+    let mut body = vec![0; layout.bytes(part)];
+    for &(element, value) in values {
+        let cells = layout.cells(element, part).expect("the element has a place");
+        let offset = cells.offset_of(element.index.into());
+        let at_top = u128::from(value.cast_unsigned()) << (128 - cells.kind.bits());
+        let window = (at_top >> (offset % 8)).to_be_bytes();
+        for (byte, bits) in body[offset / 8..].iter_mut().zip(window) {
+            *byte |= bits;
+        }
+    }
+    body
+}
+
+/// Reads as `BITFIELD GET` does: most significant bit first, and zeros past the end.
+pub fn read(bytes: &[u8], offset: usize, kind: FieldType) -> i64 {
+    let rest = bytes.get(offset / 8..).unwrap_or_default();
+    let mut window = [0; 16];
+    let length = rest.len().min(window.len());
+    window[..length].copy_from_slice(&rest[..length]);
+    let at_top = u128::from_be_bytes(window) << (offset % 8);
+    let bits_below = 128 - kind.bits();
+    if kind.signed() {
+        (at_top.cast_signed() >> bits_below) as i64
+    } else {
+        (at_top >> bits_below) as i64
+    }
+}

@@ -1,0 +1,263 @@
+//! All the registered versions of one layout, and what they say about which days are kept.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::cells::Element;
+use super::definition::{Definition, DefinitionError, Place};
+use super::layout::Layout;
+use crate::bounds::{EVENT_LEAD_MAX, REGISTRY_LAG_MAX};
+use crate::calendar::{Day, Zone};
+
+#[derive(Clone, Debug)]
+pub struct Version {
+    pub layout: Arc<Layout>,
+    pub registered_at: Timestamp,
+    /// When `migrate` finished bringing every stored value up to this version.
+    pub swept_at: Option<Timestamp>,
+}
+
+/// There is at least one version, and the oldest comes first.
+#[derive(Clone, Debug)]
+pub struct Lineage {
+    versions: Vec<Version>,
+}
+
+/// A layout's versions as its files give them.
+#[derive(Clone)]
+pub struct LayoutFiles {
+    pub lineage: Lineage,
+    /// Whether the files are passed over if another layout is registered under their name.
+    pub yields: bool,
+}
+
+/// What a missing slice means.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Retention {
+    /// Nothing changed that day.
+    Kept,
+    /// The day came before `daily` was added, so nobody knows.
+    Untracked,
+    /// The slice may have expired.
+    Gone,
+}
+
+impl Lineage {
+    /// Adds a version to `earlier`, or starts a lineage with it.
+    pub fn extend(
+        earlier: Option<Self>,
+        definition: Definition,
+        registered_at: Timestamp,
+    ) -> Result<Self, DefinitionError> {
+        let mut versions = earlier.map(|earlier| earlier.versions).unwrap_or_default();
+        let previous = versions.last().map(|last| last.layout.as_ref());
+        let layout = Arc::new(Layout::new(definition, previous)?);
+        if versions.iter().any(|version| version.layout.fingerprint == layout.fingerprint) {
+            let cause = "its fingerprint is that of an earlier version: reorder two fields";
+            return Err(Place::Member("version").error(cause));
+        }
+        versions.push(Version { layout, registered_at, swept_at: None });
+        Ok(Self { versions })
+    }
+
+    /// Records that `migrate` has finished for a version. The earliest time is kept.
+    pub fn mark_swept(&mut self, fingerprint: u32, at: Timestamp) {
+        let swept =
+            self.versions.iter_mut().find(|version| version.layout.fingerprint == fingerprint);
+        if let Some(version) = swept {
+            version.swept_at.get_or_insert(at);
+        }
+    }
+
+    pub fn versions(&self) -> &[Version] {
+        &self.versions
+    }
+
+    pub fn layouts(&self) -> impl DoubleEndedIterator<Item = &Arc<Layout>> {
+        self.versions.iter().map(|version| &version.layout)
+    }
+
+    pub fn newest(&self) -> &Version {
+        &self.versions[self.versions.len() - 1]
+    }
+
+    pub fn latest(&self) -> &Arc<Layout> {
+        &self.newest().layout
+    }
+
+    pub fn by_fingerprint(&self, fingerprint: u32) -> Option<&Arc<Layout>> {
+        self.layouts().rev().find(|layout| layout.fingerprint == fingerprint)
+    }
+
+    /// Whether this lineage is `other`, or `other` with more versions.
+    pub fn continues(&self, other: &Self) -> bool {
+        self.by_fingerprint(other.latest().fingerprint).is_some()
+    }
+
+    pub fn zone(&self) -> Option<&Zone> {
+        self.latest().definition.daily.as_ref().map(|daily| &daily.zone)
+    }
+
+    /// Every day that can have a slice at `now`, under any version.
+    pub fn possible_days(&self, now: Timestamp) -> Vec<Day> {
+        let longest = self.layouts().filter_map(|layout| keep_days(layout)).max();
+        let Some(longest) = longest else { return Vec::new() };
+        let Some(zone) = self.zone() else { return Vec::new() };
+        let today = zone.day_of(now);
+        (today - longest).through(today + 1).collect()
+    }
+
+    /// What it means if `day` has no slice.
+    ///
+    /// A slice expires by the version that last wrote it. A longer `keep_days` therefore covers an
+    /// earlier day only if `migrate` reached that day's slices while they were all still there.
+    pub fn retention(&self, day: Day, today: Day) -> Retention {
+        let Some(daily) = &self.latest().definition.daily else { return Retention::Gone };
+        if day + daily.keep_days <= today {
+            return Retention::Gone;
+        }
+        let mut retention = Retention::Kept;
+        for successor in 1..self.versions.len() {
+            let version = &self.versions[successor - 1];
+            let later = &self.versions[successor..];
+            match retention_under(version, later, &daily.zone, day, today) {
+                Retention::Gone => return Retention::Gone,
+                Retention::Untracked => retention = Retention::Untracked,
+                Retention::Kept => {}
+            }
+        }
+        retention
+    }
+
+    /// Whether a ranking has been told of every value that is stored. It has not, from the time
+    /// that `ranked` is added to a field until `migrate` has finished.
+    pub fn has_ranked_all(&self, ranking: Ranking) -> bool {
+        for successor in (1..self.versions.len()).rev() {
+            let version = &self.versions[successor - 1];
+            let later = &self.versions[successor..];
+            let field = version.layout.numbered(ranking.element.field);
+            if field.is_none_or(|field| field.ranked) || !ever_served(version, later) {
+                continue;
+            }
+            let is_after_its_time = match self.zone().zip(ranking.day) {
+                Some((zone, day)) => day > last_day_written(zone, later),
+                None => false,
+            };
+            return is_after_its_time || later.iter().any(|version| version.swept_at.is_some());
+        }
+        true
+    }
+}
+
+/// Versions that were registered together share their time, and only the last of them served.
+fn ever_served(version: &Version, later: &[Version]) -> bool {
+    version.registered_at != later[0].registered_at
+}
+
+/// The last day whose slices the version before the `later` ones can have written.
+fn last_day_written(zone: &Zone, later: &[Version]) -> Day {
+    zone.day_of(later[0].registered_at + REGISTRY_LAG_MAX + EVENT_LEAD_MAX)
+}
+
+/// What became of the slices that `version` wrote for `day`, before the `later` ones replaced it.
+fn retention_under(
+    version: &Version,
+    later: &[Version],
+    zone: &Zone,
+    day: Day,
+    today: Day,
+) -> Retention {
+    let replaced_at = later[0].registered_at;
+    if !ever_served(version, later) || day > last_day_written(zone, later) {
+        return Retention::Kept;
+    }
+    let Some(keep_days) = keep_days(&version.layout) else {
+        return if day < zone.day_of(replaced_at) { Retention::Untracked } else { Retention::Kept };
+    };
+    let expiry_day = day + keep_days;
+    let mut sweeps = later.iter().filter_map(|version| version.swept_at);
+    if today < expiry_day || sweeps.any(|swept_at| zone.day_of(swept_at) < expiry_day) {
+        Retention::Kept
+    } else {
+        Retention::Gone
+    }
+}
+
+fn keep_days(layout: &Layout) -> Option<u16> {
+    layout.definition.daily.as_ref().map(|daily| daily.keep_days)
+}
+
+/// One value of every record, in the slices of `day` or else in the totals.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ranking {
+    pub element: Element,
+    pub day: Option<Day>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Retention::{Gone, Kept, Untracked};
+    use super::*;
+    use crate::layouts::definition::{Daily, FieldDefinition, Ids};
+
+    fn noon(day: i64) -> Timestamp {
+        Timestamp::from_second(day * 86_400 + 43_200).unwrap()
+    }
+
+    fn definition(version: u32, keep_days: Option<u16>) -> Definition {
+        Definition {
+            layout: "a/b".into(),
+            version,
+            mask: false,
+            ids: Ids::Any,
+            total: true,
+            daily: keep_days.map(|keep_days| Daily { zone: Zone::default(), keep_days }),
+            ttl_seconds: None,
+            storage: Default::default(),
+            expected_records: None,
+            fields: vec![FieldDefinition::flag("n".into(), false)],
+            dropped: Vec::new(),
+        }
+    }
+
+    /// Version 1 served from day 0, and version 2 from day 100.
+    fn changed(before: Option<u16>, after: u16) -> Lineage {
+        let first = Lineage::extend(None, definition(1, before), noon(0)).unwrap();
+        Lineage::extend(Some(first), definition(2, Some(after)), noon(100)).unwrap()
+    }
+
+    fn days_97_to_101(lineage: &Lineage, today: i32) -> [Retention; 5] {
+        [97, 98, 99, 100, 101]
+            .map(|day| lineage.retention(Day::from_number(day), Day::from_number(today)))
+    }
+
+    #[test]
+    fn without_a_sweep_old_days_end_by_the_old_keep_days() {
+        let lineage = changed(Some(3), 30);
+        assert_eq!(days_97_to_101(&lineage, 100), [Gone, Kept, Kept, Kept, Kept]);
+        assert_eq!(days_97_to_101(&lineage, 110), [Gone, Gone, Gone, Gone, Kept]);
+    }
+
+    #[test]
+    fn a_sweep_saves_the_days_that_were_still_there() {
+        let mut lineage = changed(Some(3), 30);
+        lineage.mark_swept(lineage.latest().fingerprint, noon(101));
+        assert_eq!(days_97_to_101(&lineage, 110), [Gone, Gone, Kept, Kept, Kept]);
+    }
+
+    #[test]
+    fn days_before_daily_was_added_are_not_quiet_days() {
+        assert_eq!(
+            days_97_to_101(&changed(None, 4), 101),
+            [Gone, Untracked, Untracked, Kept, Kept]
+        );
+    }
+
+    #[test]
+    fn a_version_that_never_served_limits_nothing() {
+        let first = Lineage::extend(None, definition(1, Some(1)), noon(100)).unwrap();
+        let lineage = Lineage::extend(Some(first), definition(2, Some(30)), noon(100)).unwrap();
+        assert_eq!(days_97_to_101(&lineage, 110), [Kept; 5]);
+    }
+}

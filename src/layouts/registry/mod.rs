@@ -1,0 +1,200 @@
+//! The registered layouts: one Hash in Redis, and this instance's copy of it.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `hash` | The Hash in Redis, and one layout's JSON in it |
+//! | `catalog` | This instance's copy |
+//! | `registration` | Compares a layout's files with its registered versions |
+
+pub mod catalog;
+pub mod hash;
+pub mod registration;
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwapOption;
+use tokio::sync::Mutex;
+use tokio::time::{Instant, timeout_at};
+
+use self::catalog::{Catalog, publish_changes};
+use self::hash::{Contents, Entry, RegistryError, RegistryHash};
+use self::registration::{Drops, Registration};
+use super::layout::Layout;
+use super::lineage::{LayoutFiles, Lineage};
+use crate::clock::Clock;
+use crate::redis::{Access, Cause, Context, Result, ServerTime, StoreError};
+
+pub const LAYOUT_GONE: StoreError =
+    StoreError::Unavailable("the layout was forgotten or replaced during the request");
+const NOT_READ_YET: StoreError =
+    StoreError::Unavailable("the layouts have not been read from Redis yet");
+
+pub struct Registry {
+    hash: RegistryHash,
+    clock: Clock,
+    catalog: ArcSwapOption<Catalog>,
+    /// When the last finished refresh began. It is locked during a refresh, so callers share one.
+    last_refresh: Mutex<Option<Instant>>,
+}
+
+impl Registry {
+    pub fn new(context: &Context) -> Self {
+        Self {
+            hash: RegistryHash {
+                redis: Arc::clone(&context.redis),
+                key: format!("{}:layouts", context.namespace),
+            },
+            clock: context.clock.clone(),
+            catalog: ArcSwapOption::empty(),
+            last_refresh: Mutex::new(None),
+        }
+    }
+
+    /// Sets the clock by the primary that holds the registry, without which nothing is served.
+    pub async fn set_clock(&self, deadline: Instant) -> Result<()> {
+        let RegistryHash { redis, key } = &self.hash;
+        let reading = ServerTime::of(redis, redis.slot(key), Access::Read, deadline).await?;
+        self.clock.set(reading.time);
+        Ok(())
+    }
+
+    /// The copy in hand.
+    pub fn catalog(&self) -> Result<Arc<Catalog>> {
+        self.catalog.load_full().ok_or(NOT_READ_YET)
+    }
+
+    /// Catches up with Redis, and registers again whatever Redis has lost.
+    pub async fn refresh(&self, deadline: Instant) -> Result<Arc<Catalog>> {
+        let asked_at = Instant::now();
+        let locking = timeout_at(deadline, self.last_refresh.lock());
+        let mut last_refresh = locking.await.map_err(|_| Cause::Timeout)?;
+        if last_refresh.is_none_or(|began_at| began_at < asked_at) {
+            let began_at = Instant::now();
+            self.catch_up(deadline).await.map_err(StoreError::into_not_applied)?;
+            *last_refresh = Some(began_at);
+        }
+        self.catalog()
+    }
+
+    /// Returns `lineage` with any versions that have been registered since.
+    pub async fn renew(&self, lineage: &Lineage, deadline: Instant) -> Result<Arc<Lineage>> {
+        let catalog = self.refresh(deadline).await?;
+        match catalog.get(lineage.latest().name()) {
+            Some(renewed) if renewed.continues(lineage) => Ok(Arc::clone(renewed)),
+            _ => Err(LAYOUT_GONE),
+        }
+    }
+
+    /// Says what registering `files` would do. It fails if any of them contradicts the registry.
+    pub async fn plan(
+        &self,
+        files: &[LayoutFiles],
+        drops: Drops,
+        deadline: Instant,
+    ) -> Result<Vec<Registration>, RegistryError> {
+        let mut registrations = Vec::new();
+        for files in files {
+            let entry = self.hash.entry(files.lineage.latest().name(), deadline).await?.entry;
+            registrations.push(Registration::new(
+                entry.lineage.as_deref(),
+                files,
+                drops,
+                self.clock.now(),
+            )?);
+        }
+        Ok(registrations)
+    }
+
+    /// Registers the versions in `files` that are new, after checking every layout.
+    pub async fn register(
+        &self,
+        files: &[LayoutFiles],
+        drops: Drops,
+        deadline: Instant,
+    ) -> Result<Vec<Registration>, RegistryError> {
+        let registrations = self.plan(files, drops, deadline).await?;
+        for (files, registration) in files.iter().zip(&registrations) {
+            if !registration.has_new_versions() {
+                continue;
+            }
+            // Another instance may have registered since, so the registration is made again for the swap.
+            let register = |entry: &mut Entry| {
+                let registration =
+                    Registration::new(entry.lineage.as_deref(), files, drops, self.clock.now())?;
+                entry.lineage = Some(Arc::new(registration.lineage));
+                Ok(())
+            };
+            self.hash.edit(files.lineage.latest().name(), register, deadline).await?;
+        }
+        self.refresh(deadline).await?;
+        Ok(registrations)
+    }
+
+    /// Notes that every stored value is now of this version or a later one.
+    pub async fn mark_swept(
+        &self,
+        layout: &Layout,
+        deadline: Instant,
+    ) -> Result<(), RegistryError> {
+        let mark = |entry: &mut Entry| {
+            if let Some(lineage) = &mut entry.lineage {
+                Arc::make_mut(lineage).mark_swept(layout.fingerprint, self.clock.now());
+            }
+            Ok(())
+        };
+        self.hash.edit(layout.name(), mark, deadline).await
+    }
+
+    /// Leaves an empty entry behind, so that running instances do not take the layout for lost.
+    pub async fn forget(&self, layout: &str, deadline: Instant) -> Result<(), RegistryError> {
+        let forget = |entry: &mut Entry| {
+            if entry.lineage.take().is_some() {
+                entry.generation += 1;
+            }
+            Ok(())
+        };
+        self.hash.edit(layout, forget, deadline).await
+    }
+
+    async fn catch_up(&self, deadline: Instant) -> Result<()> {
+        let known = self.catalog.load_full();
+        if let Some(known) = &known
+            && known.matches_redis
+            && known.revision == self.hash.revision(deadline).await?
+        {
+            return Ok(());
+        }
+        let contents = self.hash.contents(deadline).await?;
+        let mut catalog = Catalog::parse(&contents);
+        if let Some(known) = &known {
+            self.restore_lost_entries(known, &contents, &mut catalog, deadline).await;
+        }
+        publish_changes(known.as_deref(), &catalog);
+        self.catalog.store(Some(Arc::new(catalog)));
+        Ok(())
+    }
+
+    /// After a failover or a restart, Redis can lack versions that stored values are written in.
+    async fn restore_lost_entries(
+        &self,
+        known: &Catalog,
+        contents: &Contents,
+        catalog: &mut Catalog,
+        deadline: Instant,
+    ) {
+        for (layout, known_entry) in &known.entries {
+            let stored_entry = catalog.entries.get(layout);
+            if !known_entry.is_ahead_of(stored_entry) {
+                continue;
+            }
+            // An entry that is there but does not parse is a later release's. Expecting no text
+            // makes the swap fail, which leaves that entry alone.
+            let expected = stored_entry.and(contents.entries.get(layout)).map(String::as_str);
+            if let Ok(true) = self.hash.swap(layout, expected, known_entry, deadline).await {
+                tracing::warn!(layout, "registered again what Redis had lost");
+            }
+            catalog.entries.insert(layout.clone(), known_entry.clone());
+            catalog.matches_redis = false;
+        }
+    }
+}

@@ -1,0 +1,247 @@
+//! Reads one `[policies.NAME]` section of the config file.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, Ipv6Addr};
+
+use axum::http::HeaderName;
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::address::{AddressPrefixes, Exemptions};
+use super::policy::{Gate, Policy, Tier};
+use super::window::{Period, Span, Window};
+use crate::bounds::{WINDOW_SECONDS_MAX, WINDOWS_MAX};
+use crate::calendar::Zone;
+use crate::id::{Id, check_name};
+use crate::source::{InvalidSetting, Source};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PolicyEntry {
+    windows: Option<Spanned<Vec<Spanned<WindowEntry>>>>,
+    concurrent: Option<u32>,
+    #[serde(default)]
+    zone: Zone,
+    #[serde(default)]
+    tiers: BTreeMap<String, Spanned<Vec<i64>>>,
+    block_seconds: Option<Spanned<u32>>,
+    #[serde(default)]
+    shadow: bool,
+    #[serde(default)]
+    on_store_failure: OnStoreFailure,
+    #[serde(default)]
+    hash_ids: bool,
+    #[serde(default)]
+    fold_case: bool,
+    addresses: Option<AddressesEntry>,
+    #[serde(default)]
+    exempt: Vec<Spanned<String>>,
+    gate: Option<Spanned<GateEntry>>,
+}
+
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum OnStoreFailure {
+    #[default]
+    Error,
+    Allow,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table such as { ipv6_prefix = 64 }")]
+struct AddressesEntry {
+    ipv4_prefix: Option<Spanned<i64>>,
+    ipv6_prefix: Option<Spanned<i64>>,
+}
+
+pub fn validate(
+    source: &Source,
+    name: &str,
+    section: &Spanned<PolicyEntry>,
+) -> anyhow::Result<Policy> {
+    policy(name, section).map_err(|InvalidSetting { span, cause }| {
+        source.error(span, format!("the policy `{name}`: {cause}"))
+    })
+}
+
+fn policy(name: &str, section: &Spanned<PolicyEntry>) -> Result<Policy, InvalidSetting> {
+    check_name(name).map_err(|cause| InvalidSetting::at(section, cause))?;
+    let entry = section.get_ref();
+    let gate = entry.gate.as_ref().map(gate).transpose()?;
+    if let Some(table) = &entry.gate
+        && entry.concurrent.is_some()
+    {
+        let cause = "`gate` cannot go with `concurrent`: a proxy does not settle its requests";
+        return Err(InvalidSetting::at(table, cause));
+    }
+    let mut policy = Policy {
+        name: name.to_owned(),
+        windows: all_windows(section)?,
+        zone: entry.zone.clone(),
+        tiers: Vec::new(),
+        block_seconds: entry.block_seconds.as_ref().map(block_seconds).transpose()?,
+        shadow: entry.shadow,
+        is_alternative: false,
+        fail_open: entry.on_store_failure == OnStoreFailure::Allow,
+        hash_ids: entry.hash_ids,
+        fold_case: entry.fold_case,
+        addresses: addresses(entry.addresses.as_ref(), gate.as_ref())?,
+        exempt: exemptions(entry)?,
+        gate,
+    };
+    for (name, limits) in &entry.tiers {
+        let tier = tier(&policy, name, limits.get_ref());
+        policy.tiers.push(tier.map_err(|cause| InvalidSetting::at(limits, cause))?);
+    }
+    Ok(policy)
+}
+
+fn all_windows(section: &Spanned<PolicyEntry>) -> Result<Vec<Window>, InvalidSetting> {
+    let entry = section.get_ref();
+    let slots =
+        entry.concurrent.map(|limit| Window { limit: limit.into(), span: Span::Concurrent });
+    let mut all = match &entry.windows {
+        Some(list) if slots.is_none() || !list.get_ref().is_empty() => timed_windows(list)?,
+        _ => Vec::new(),
+    };
+    all.extend(slots);
+    if all.is_empty() {
+        return Err(InvalidSetting::at(section, "it needs `windows`, `concurrent` or both"));
+    }
+    Ok(all)
+}
+
+fn tier(policy: &Policy, name: &str, limits: &[i64]) -> Result<Tier, String> {
+    check_name(name)?;
+    let limits = policy.check_limits(&format!("tiers.{name}"), limits)?;
+    Ok(Tier { name: name.to_owned(), limits })
+}
+
+fn exemptions(entry: &PolicyEntry) -> Result<Exemptions, InvalidSetting> {
+    let mut exemptions = Exemptions::default();
+    for text in &entry.exempt {
+        let refuse = |cause| InvalidSetting::at(text, format!("in `exempt`: {cause}"));
+        let id = Id::new(text.get_ref()).map_err(|cause| refuse(cause.to_string()))?;
+        exemptions.add(if entry.fold_case { id.fold_case() } else { id }).map_err(refuse)?;
+    }
+    Ok(exemptions)
+}
+
+fn block_seconds(entry: &Spanned<u32>) -> Result<u32, InvalidSetting> {
+    match *entry.get_ref() {
+        0 => Err(InvalidSetting::at(
+            entry,
+            "`block_seconds` is at least 1; leave it out for no block",
+        )),
+        seconds => Ok(seconds),
+    }
+}
+
+fn addresses(
+    entry: Option<&AddressesEntry>,
+    gate: Option<&Gate>,
+) -> Result<Option<AddressPrefixes>, InvalidSetting> {
+    let mut prefixes = AddressPrefixes::DEFAULT;
+    let Some(entry) = entry else {
+        let ids_are_addresses = gate.is_some_and(Gate::reads_forwarded_for);
+        return Ok(ids_are_addresses.then_some(prefixes));
+    };
+    if let Some(length) = &entry.ipv4_prefix {
+        prefixes.ipv4 = prefix_length("ipv4_prefix", length, Ipv4Addr::BITS)?;
+    }
+    if let Some(length) = &entry.ipv6_prefix {
+        prefixes.ipv6 = prefix_length("ipv6_prefix", length, Ipv6Addr::BITS)?;
+    }
+    Ok(Some(prefixes))
+}
+
+/// A length of 0 is refused: it reads like "off", but would give all addresses one quota.
+fn prefix_length(key: &str, entry: &Spanned<i64>, max: u32) -> Result<u32, InvalidSetting> {
+    let length = *entry.get_ref();
+    match u32::try_from(length) {
+        Ok(length) if (1..=max).contains(&length) => Ok(length),
+        _ => Err(InvalidSetting::at(entry, format!("`{key}` is 1 to {max}, not {length}"))),
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WindowEntry {
+    limit: u64,
+    seconds: Option<u32>,
+    period: Option<Period>,
+}
+
+fn timed_windows(list: &Spanned<Vec<Spanned<WindowEntry>>>) -> Result<Vec<Window>, InvalidSetting> {
+    let entries = list.get_ref();
+    if !(1..=WINDOWS_MAX).contains(&entries.len()) {
+        return Err(InvalidSetting::at(list, format!("it needs 1 to {WINDOWS_MAX} windows")));
+    }
+    let mut windows = Vec::new();
+    for entry in entries {
+        let window = entry.get_ref().window(&windows);
+        windows.push(window.map_err(|cause| InvalidSetting::at(entry, cause))?);
+    }
+    Ok(windows)
+}
+
+impl WindowEntry {
+    fn window(&self, earlier: &[Window]) -> Result<Window, String> {
+        let limit = self.limit;
+        let (span, length) = match (self.seconds, self.period) {
+            (Some(seconds @ 1..=WINDOW_SECONDS_MAX), None) => {
+                (Span::Sliding { seconds }, format!("{seconds} seconds"))
+            }
+            (Some(seconds), None) => {
+                return Err(format!(
+                    "`seconds` is 1 to {WINDOW_SECONDS_MAX} (31 days), not {seconds}"
+                ));
+            }
+            (None, Some(period)) => (Span::Calendar(period), format!("a {}", period.as_str())),
+            _ => return Err("a window has either `seconds` or `period`".into()),
+        };
+        if earlier.iter().any(|window| window.span == span) {
+            return Err(format!("it has two windows of {length}"));
+        }
+        let max = span.limit_max();
+        if limit > max {
+            return Err(format!("the `limit` of a window of {length} is 0 to {max}, not {limit}"));
+        }
+        Ok(Window { limit, span })
+    }
+}
+
+const DEFAULT_DENY_STATUS: u16 = 429;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct GateEntry {
+    header: String,
+    deny_status: Option<u16>,
+    trusted_hops: Option<usize>,
+    #[serde(default)]
+    free_preflights: bool,
+}
+
+fn gate(table: &Spanned<GateEntry>) -> Result<Gate, InvalidSetting> {
+    let entry = table.get_ref();
+    let refuse = |cause: &str| Err(InvalidSetting::at(table, cause));
+    let Ok(header) = HeaderName::try_from(&entry.header) else {
+        return refuse("the gate's `header` is not a header name");
+    };
+    let deny_status = entry.deny_status.unwrap_or(DEFAULT_DENY_STATUS);
+    if !(400..600).contains(&deny_status) {
+        return refuse(
+            "`deny_status` is 400 to 599: a proxy takes other statuses as leave to pass",
+        );
+    }
+    if header == "x-tallybit-token" {
+        return refuse("the gate's `header` cannot be the one that carries the proxy's own token");
+    }
+    if entry.trusted_hops.is_some() && header != "x-forwarded-for" {
+        return refuse(r#"`trusted_hops` goes only with `header = "x-forwarded-for"`"#);
+    }
+    let trusted_hops = entry.trusted_hops.unwrap_or(0);
+    let free_preflights = entry.free_preflights;
+    Ok(Gate { header: header.to_string(), deny_status, trusted_hops, free_preflights })
+}

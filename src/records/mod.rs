@@ -1,0 +1,16 @@
+//! Records: counters and masks, with their days, actors and rankings.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `routes` | The HTTP routes that each layout has, and `/capped` |
+//! | `service` | Checks a request, and bounds its time and memory |
+//! | `rankings` | Keep the candidates for top lists, and answer top queries |
+//! | `store` | The keys, and the calls of the scripts in `lua/records/` |
+//! | `update`, `periods` | A write and its result, and how days are grouped |
+
+pub mod periods;
+pub mod rankings;
+pub mod routes;
+pub mod service;
+pub mod store;
+pub mod update;

@@ -1,0 +1,159 @@
+//! Deletes one record, with its slices and its actors.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, LazyLock};
+
+use serde::Serialize;
+use tokio::time::Instant;
+
+use super::placement::interface::{Place, Shape};
+use super::protocol::plan::MarkerArgument;
+use super::{candidates, placement, report};
+use crate::calendar::Day;
+use crate::digest::Digest;
+use crate::layouts::layout::RecordId;
+use crate::layouts::lineage::Lineage;
+use crate::layouts::registry::Registry;
+use crate::records::rankings::backlog::Backlog;
+use crate::records::update::IdempotencyKey;
+use crate::redis::{
+    Access, Cause, Context, Result, Script, StoreError, Unreadable, Workload, parse, script,
+};
+
+static RECORD_DELETE: LazyLock<Script> = script!("records/delete");
+
+pub enum Deletion {
+    Done {
+        replayed: bool,
+    },
+    /// The idempotency key belongs to another change.
+    Mismatch,
+}
+
+/// The parts of a record that stay.
+#[derive(Default)]
+pub struct Spared {
+    pub total: bool,
+    pub days: BTreeSet<Day>,
+}
+
+/// What to do with a total that is of no version that this instance knows.
+#[derive(PartialEq)]
+enum IfUnknown {
+    Stop,
+    Delete,
+}
+
+/// The argument of `lua/records/delete.lua`.
+#[derive(Serialize)]
+struct DeleteArguments<'a> {
+    shapes: Vec<Shape>,
+    place: Place<'a>,
+    idempotency: Option<MarkerArgument>,
+    force: bool,
+    spare_total: bool,
+}
+
+pub struct Deleter {
+    context: Context,
+    registry: Arc<Registry>,
+    rankings: Arc<Backlog>,
+}
+
+impl Deleter {
+    pub(super) fn new(
+        context: &Context,
+        registry: &Arc<Registry>,
+        rankings: &Arc<Backlog>,
+    ) -> Self {
+        Self {
+            context: context.clone(),
+            registry: Arc::clone(registry),
+            rankings: Arc::clone(rankings),
+        }
+    }
+
+    /// This is also the way to be rid of a record whose key is damaged, unless others share the
+    /// damaged part.
+    pub async fn delete(
+        &self,
+        lineage: &Lineage,
+        record: &RecordId,
+        idempotency_key: Option<IdempotencyKey>,
+        deadline: Instant,
+    ) -> Result<Deletion> {
+        self.remove(lineage, record, idempotency_key, &Spared::default(), deadline).await
+    }
+
+    /// Deletes all of the record but what is `spared`.
+    pub async fn clear(
+        &self,
+        lineage: &Lineage,
+        record: &RecordId,
+        spared: &Spared,
+        deadline: Instant,
+    ) -> Result<()> {
+        self.remove(lineage, record, None, spared, deadline).await.map(drop)
+    }
+
+    async fn remove(
+        &self,
+        lineage: &Lineage,
+        record: &RecordId,
+        idempotency_key: Option<IdempotencyKey>,
+        spared: &Spared,
+        deadline: Instant,
+    ) -> Result<Deletion> {
+        let _admission = self.context.redis.admit(Workload::Writes, 1)?;
+        let first_try =
+            self.send(lineage, record, idempotency_key, spared, IfUnknown::Stop, deadline);
+        if let Some(deletion) = first_try.await? {
+            return Ok(deletion);
+        }
+        // A newer version may keep more days, whose slices have to be named too.
+        let lineage = self.registry.renew(lineage, deadline).await?;
+        let second_try =
+            self.send(&lineage, record, idempotency_key, spared, IfUnknown::Delete, deadline);
+        second_try
+            .await?
+            .ok_or_else(|| report::unreadable(&lineage, record, &Unreadable::Malformed))
+    }
+
+    /// `None` if nothing was deleted, because the total is of no known version.
+    async fn send(
+        &self,
+        lineage: &Lineage,
+        record: &RecordId,
+        idempotency_key: Option<IdempotencyKey>,
+        spared: &Spared,
+        if_unknown: IfUnknown,
+        deadline: Instant,
+    ) -> Result<Option<Deletion>> {
+        let Context { redis, namespace, clock } = &self.context;
+        let keys = placement::record_keys(namespace, lineage.latest(), record);
+        let mut names = vec![keys.total().to_owned()];
+        names.extend(idempotency_key.map(|idempotency_key| keys.marker(idempotency_key.key)));
+        names.push(keys.actors());
+        let days = lineage.possible_days(clock.now()).into_iter();
+        names.extend(days.filter(|day| !spared.days.contains(day)).map(|day| keys.slice(day)));
+
+        let placement = placement::of(lineage.latest());
+        let call = redis.script(&RECORD_DELETE, &names).packed(&DeleteArguments {
+            shapes: lineage.layouts().rev().map(|layout| placement.shape(layout, None)).collect(),
+            place: placement.place(record),
+            idempotency: idempotency_key.map(|key| MarkerArgument::new(key, Digest::of("delete"))),
+            force: if_unknown == IfUnknown::Delete,
+            spare_total: spared.total,
+        });
+        let reply = redis.call(Access::Write, call, deadline).await?;
+        candidates::after_delete(&self.rankings, lineage, clock.now());
+        let words: Vec<String> = parse(reply).map_err(StoreError::outcome_unknown)?;
+        match words.first().map(String::as_str) {
+            Some("deleted") => Ok(Some(Deletion::Done { replayed: false })),
+            Some("replayed") => Ok(Some(Deletion::Done { replayed: true })),
+            Some("mismatch") => Ok(Some(Deletion::Mismatch)),
+            Some("stale") => Ok(None),
+            _ => Err(StoreError::outcome_unknown(Cause::UnexpectedReply)),
+        }
+    }
+}

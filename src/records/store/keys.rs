@@ -1,0 +1,160 @@
+//! The keys of a layout and its records. A placement chooses among these spellings.
+
+use crate::calendar::Day;
+use crate::digest::Digest;
+use crate::id::Id;
+use crate::layouts::buckets::BucketPosition;
+use crate::layouts::cells::Element;
+use crate::layouts::lineage::Ranking;
+use crate::redis::{Namespace, escape};
+
+/// Most stems fit this, and so are built without growing.
+const BUCKET_STEM_BYTES: usize = 80;
+
+/// All the keys of one layout share a prefix, so that `forget` can find them.
+#[derive(Clone, Copy)]
+pub struct LayoutKeys<'a> {
+    namespace: &'a str,
+    layout: &'a str,
+}
+
+impl<'a> LayoutKeys<'a> {
+    pub fn new(namespace: &'a Namespace, layout: &'a str) -> Self {
+        Self { namespace: namespace.as_str(), layout }
+    }
+
+    /// Matches every key of the layout.
+    pub fn pattern(self) -> String {
+        format!("{}*", self.prefix())
+    }
+
+    pub fn capped(self, field: u16) -> String {
+        format!("{}capped:{field}", self.prefix())
+    }
+
+    /// Matches the keys of totals, or with `day`, those of its slices. It may match others too.
+    pub fn values_pattern(self, day: Option<Day>, in_buckets: bool) -> String {
+        match day {
+            Some(day) => format!("{}{{*:{}", self.prefix(), day.number()),
+            None if in_buckets => format!("{}{{*}}:t?", self.prefix()),
+            None => format!("{}{{*}}", self.prefix()),
+        }
+    }
+
+    pub fn ranking(self, Ranking { element, day }: Ranking) -> String {
+        let of_totals = format!("{}top:{}.{}", self.prefix(), element.field, element.index);
+        match day {
+            Some(day) => format!("{of_totals}:{}", day.number()),
+            None => of_totals,
+        }
+    }
+
+    /// The element whose totals or days `key` ranks, if it is a ranking's.
+    pub fn ranked_element(self, key: &str) -> Option<Element> {
+        let rest = key.strip_prefix(&self.prefix())?.strip_prefix("top:")?;
+        let (field, index) = rest.split(':').next()?.split_once('.')?;
+        Some(Element { field: field.parse().ok()?, index: index.parse().ok()? })
+    }
+
+    pub fn import_checkpoint(self, source: Digest) -> String {
+        format!("{}import:{}", self.prefix(), source.hex())
+    }
+
+    /// The keys of a record whose total has a key to itself.
+    pub fn own(self, id: &Id) -> RecordKeys {
+        let stem = [self.namespace, ":", self.layout, ":{", &escape(id.as_str()), "}"].concat();
+        RecordKeys { total_length: stem.len(), slice_stem_length: stem.len(), stem }
+    }
+
+    /// The keys of a record whose total is in a page. Its id is a number.
+    pub fn in_page(self, id: &Id, page: u64) -> RecordKeys {
+        let mut stem = self.page(page);
+        let total_length = stem.len();
+        stem.extend([":", id.as_str()]);
+        RecordKeys { total_length, slice_stem_length: stem.len(), stem }
+    }
+
+    /// The keys of a record whose total and slices are in buckets.
+    pub fn in_buckets(self, id: &Id, position: BucketPosition) -> RecordKeys {
+        let tag = if position.has_long_id { ":{#l" } else { ":{#g" };
+        let mut number = itoa::Buffer::new();
+        let mut stem = String::with_capacity(BUCKET_STEM_BYTES);
+        stem.extend([self.namespace, ":", self.layout, tag, number.format(position.group), "}"]);
+        let slice_stem_length = stem.len();
+        stem.extend([":t", number.format(position.total)]);
+        let total_length = stem.len();
+        stem.extend([":", &escape(id.as_str())]);
+        RecordKeys { stem, total_length, slice_stem_length }
+    }
+
+    fn page(self, page: u64) -> String {
+        format!("{}:{}:{{#{page}}}", self.namespace, self.layout)
+    }
+
+    /// The hash tag of one of the layout's keys, and what follows it. Only records' keys have one.
+    pub fn split_tag(self, key: &str) -> Option<(&str, &str)> {
+        key.strip_prefix(&self.prefix())?.strip_prefix('{')?.split_once('}')
+    }
+
+    fn prefix(self) -> String {
+        format!("{}:{}:", self.namespace, self.layout)
+    }
+}
+
+/// The keys of one record. They share a hash tag, so one script can have them all.
+#[derive(Clone, Debug)]
+pub struct RecordKeys {
+    /// What the keys that are the record's alone start with.
+    stem: String,
+    /// The total's key is the start of the stem.
+    total_length: usize,
+    /// A slice's key is this much of the stem, and then the day.
+    slice_stem_length: usize,
+}
+
+/// One of a record's keys.
+pub enum RecordKey {
+    Total,
+    Slice(Day),
+    Actors,
+    Marker,
+}
+
+impl RecordKeys {
+    pub fn total(&self) -> &str {
+        &self.stem[..self.total_length]
+    }
+
+    pub fn slice(&self, day: Day) -> String {
+        let stem = &self.stem[..self.slice_stem_length];
+        [stem, ":", itoa::Buffer::new().format(day.number())].concat()
+    }
+
+    /// The slice of `day`, or else the total.
+    pub fn values(&self, day: Option<Day>) -> String {
+        match day {
+            Some(day) => self.slice(day),
+            None => self.total().to_owned(),
+        }
+    }
+
+    pub fn actors(&self) -> String {
+        format!("{}:a", self.stem)
+    }
+
+    pub fn marker(&self, idempotency_key: Digest) -> String {
+        format!("{}:k:{}", self.stem, idempotency_key.hex())
+    }
+
+    /// `None` if `key` is not one of this record's.
+    pub fn identify(&self, key: &str) -> Option<RecordKey> {
+        if key == self.total() {
+            return Some(RecordKey::Total);
+        }
+        match key.strip_prefix(&self.stem)?.strip_prefix(':')? {
+            "a" => Some(RecordKey::Actors),
+            marker if marker.starts_with("k:") => Some(RecordKey::Marker),
+            day => Some(RecordKey::Slice(Day::from_number(day.parse().ok()?))),
+        }
+    }
+}

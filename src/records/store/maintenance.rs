@@ -1,0 +1,179 @@
+//! Walks, reads and removes a layout's keys, for the commands that work on all of them.
+
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use super::keys::LayoutKeys;
+use super::placement;
+use super::placement::interface::{Address, Container, KeyKind};
+use super::reader::{Fetched, Reader};
+use super::upgrader::ValuesKey;
+use crate::calendar::Day;
+use crate::layouts::cells::Part;
+use crate::layouts::codec::Values;
+use crate::layouts::layout::{Layout, RecordId};
+use crate::layouts::lineage::Lineage;
+use crate::layouts::registry::Registry;
+use crate::redis::{Access, Context, Result, Scan, Unreadable, isolate_damage, parse};
+
+/// A key that a scan found.
+pub struct FoundKey {
+    pub name: String,
+    /// `None` if tallybit would not have named a key so.
+    pub kind: Option<KeyKind>,
+}
+
+/// Something that was read from a scanned key.
+pub enum Finding {
+    Values {
+        record: RecordId,
+        day: Option<Day>,
+        values: Values,
+    },
+    /// `what` names the records or the key, for a message.
+    Unreadable {
+        what: String,
+        /// `None` if the damage is to a key that records share.
+        record: Option<RecordId>,
+        cause: Unreadable,
+    },
+}
+
+pub struct Maintenance {
+    context: Context,
+    reader: Reader,
+}
+
+impl Maintenance {
+    pub(super) fn new(context: &Context, registry: &Arc<Registry>) -> Self {
+        Self { context: context.clone(), reader: Reader::new(context, registry) }
+    }
+
+    /// Takes a name, so that it also finds the keys of a layout that is no longer registered.
+    pub async fn scan(&self, layout: &str, deadline: Instant) -> Result<Scan> {
+        let pattern = LayoutKeys::new(&self.context.namespace, layout).pattern();
+        Ok(Scan::start(&self.context.redis, pattern, deadline).await?)
+    }
+
+    /// Finds the keys of the slices of `day`, or else of the totals, and perhaps some others.
+    pub(super) async fn scan_values(
+        &self,
+        layout: &Layout,
+        day: Option<Day>,
+        deadline: Instant,
+    ) -> Result<Scan> {
+        let in_buckets = placement::of(layout).container() == Container::Bucket;
+        let pattern =
+            LayoutKeys::new(&self.context.namespace, layout.name()).values_pattern(day, in_buckets);
+        Ok(Scan::start(&self.context.redis, pattern, deadline).await?)
+    }
+
+    pub fn identify(&self, layout: &Layout, key: &[u8]) -> FoundKey {
+        let keys = LayoutKeys::new(&self.context.namespace, layout.name());
+        let kind = match str::from_utf8(key) {
+            Ok(key) => match keys.ranked_element(key) {
+                Some(element) => Some(KeyKind::Ranking(element)),
+                None => placement::of(layout).identify(layout, keys, key),
+            },
+            Err(_) => None,
+        };
+        FoundKey { name: String::from_utf8_lossy(key).into_owned(), kind }
+    }
+
+    /// Reads every record in those of `keys` that are [`KeyKind::Values`]. The lineage that it returns knows
+    /// their versions. A key that has gone since the scan gives nothing.
+    pub(super) async fn read(
+        &self,
+        lineage: &Arc<Lineage>,
+        keys: Vec<FoundKey>,
+        deadline: Instant,
+    ) -> Result<(Arc<Lineage>, Vec<Finding>)> {
+        let container = placement::of(lineage.latest()).container();
+        let mut addresses = Vec::new();
+        let mut contents = Vec::new();
+        for key in keys {
+            if let Some(KeyKind::Values { day, records }) = key.kind {
+                addresses.push(container.address(key.name, &records[0]));
+                contents.push((day, records));
+            }
+        }
+        let fetched = self.reader.fetch(lineage, &addresses, deadline).await?;
+        let mut findings = Vec::new();
+        for (address, (day, records)) in addresses.iter().zip(contents) {
+            findings.extend(read_key(&fetched, address, day, &records));
+        }
+        Ok((fetched.lineage, findings))
+    }
+
+    /// Those of `keys` that may exist, and do not have the fingerprint of `latest`.
+    pub async fn outdated(
+        &self,
+        latest: &Layout,
+        keys: Vec<ValuesKey>,
+        deadline: Instant,
+    ) -> Result<Vec<ValuesKey>> {
+        let redis = &self.context.redis;
+        let container = placement::of(latest).container();
+        let calls = keys.iter().map(|key| container.ask_version(redis, &key.name));
+        let replies = redis.run(Access::Read, calls.collect(), deadline).await;
+
+        let mut outdated = Vec::new();
+        for (key, reply) in keys.into_iter().zip(replies) {
+            if let Ok(reply) = isolate_damage(reply)? {
+                let version: Option<Vec<u8>> = parse(reply)?;
+                let is_current = |version: Vec<u8>| {
+                    version.is_empty() || version == latest.fingerprint.to_be_bytes()
+                };
+                if version.is_some_and(is_current) {
+                    continue;
+                }
+            }
+            outdated.push(key);
+        }
+        Ok(outdated)
+    }
+
+    pub async fn unlink(&self, keys: &[&str], deadline: Instant) -> Result<()> {
+        let redis = &self.context.redis;
+        let calls = keys.iter().map(|key| redis.command("UNLINK", key)).collect();
+        for reply in redis.run(Access::Write, calls, deadline).await {
+            reply?;
+        }
+        Ok(())
+    }
+}
+
+fn read_key(
+    fetched: &Fetched,
+    address: &Address,
+    day: Option<Day>,
+    records: &[RecordId],
+) -> Vec<Finding> {
+    let name = &address.key;
+    if fetched.is_of_another_type(address) {
+        let record = (records.len() == 1).then(|| records[0].clone());
+        let cause = Unreadable::Malformed;
+        return vec![Finding::Unreadable { what: name.clone(), record, cause }];
+    }
+    let mut findings = Vec::new();
+    for record in records {
+        match fetched.decode(address, Part::of(day), record) {
+            Ok(None) => {}
+            Ok(Some(values)) => {
+                findings.push(Finding::Values { record: record.clone(), day, values })
+            }
+            Err(cause) if records.len() == 1 || matches!(cause, Unreadable::OutOfRange(_)) => {
+                let what = format!("id {:?} in {name}", record.id.as_str());
+                findings.push(Finding::Unreadable { what, record: Some(record.clone()), cause });
+            }
+            // Any other damage spoils all the records that share the key.
+            Err(cause) => {
+                let last = &records[records.len() - 1];
+                let what = format!("ids {} to {} in {name}", records[0].id, last.id);
+                return vec![Finding::Unreadable { what, record: None, cause }];
+            }
+        }
+    }
+    findings
+}

@@ -1,0 +1,106 @@
+//! Records: totals, day slices and actors. A mask is a record of one-bit fields.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `writer` | Applies writes, one or many |
+//! | `loader` | Stores whole totals and slices, for an import |
+//! | `prepared` | Works out a write's day and keys |
+//! | `protocol` | The arguments and replies of `lua/records/update.lua` |
+//! | `upgrader` | Repacks keys of an older version |
+//! | `reader`, `deleter`, `actors` | The other things that a request can do to a record |
+//! | `grid`, `lister`, `hash_page` | Read across records: the same days of many, and a page of them all |
+//! | `maintenance`, `buckets`, `inspector` | Work on the keys themselves, for commands |
+//! | `placement`, `keys` | Know which keys hold a record. Nothing else asks which form a layout has |
+//! | `candidates` | Tells the rankings of new values |
+//! | `report`, `capped` | Make caps and damage visible |
+
+pub mod actors;
+pub mod buckets;
+pub mod candidates;
+pub mod capped;
+pub mod deleter;
+pub mod grid;
+pub mod hash_page;
+pub mod inspector;
+pub mod keys;
+pub mod lister;
+pub mod loader;
+pub mod maintenance;
+pub mod placement;
+pub mod prepared;
+pub mod protocol;
+pub mod reader;
+pub mod report;
+pub mod upgrader;
+pub mod writer;
+
+use std::sync::Arc;
+
+use self::actors::RecordActors;
+use self::buckets::BucketWalker;
+use self::capped::Capped;
+use self::deleter::Deleter;
+use self::grid::Grid;
+use self::inspector::Inspector;
+use self::lister::{KeyReader, Lister};
+use self::loader::Loader;
+use self::maintenance::Maintenance;
+use self::reader::Reader;
+use self::upgrader::Upgrader;
+use self::writer::Writer;
+use super::rankings::backlog::Backlog;
+use crate::calendar::Day;
+use crate::deadline::Pace;
+use crate::layouts::lineage::Lineage;
+use crate::layouts::registry::Registry;
+use crate::redis::{Access, Context};
+
+pub struct Records {
+    pub reader: Reader,
+    pub writer: Writer,
+    pub loader: Loader,
+    pub deleter: Deleter,
+    pub actors: RecordActors,
+    pub upgrader: Upgrader,
+    pub maintenance: Maintenance,
+    pub buckets: BucketWalker,
+    pub inspector: Inspector,
+    pub capped: Arc<Capped>,
+    pub context: Context,
+    pub registry: Arc<Registry>,
+}
+
+impl Records {
+    /// Writes note their ranked values in `rankings`.
+    pub fn new(context: &Context, registry: &Arc<Registry>, rankings: &Arc<Backlog>) -> Self {
+        let capped = Arc::new(Capped::start(context));
+        Self {
+            reader: Reader::new(context, registry),
+            writer: Writer::new(context, registry, &capped, rankings),
+            loader: Loader::new(context, rankings),
+            deleter: Deleter::new(context, registry, rankings),
+            actors: RecordActors::new(context),
+            upgrader: Upgrader::new(context),
+            maintenance: Maintenance::new(context, registry),
+            buckets: BucketWalker::new(context, registry),
+            inspector: Inspector::new(context),
+            capped,
+            context: context.clone(),
+            registry: Arc::clone(registry),
+        }
+    }
+
+    /// A replica may answer its reads.
+    pub fn grid(&self, lineage: &Arc<Lineage>, pace: Pace) -> Grid<'_> {
+        Grid::new(&self.context, &self.registry, lineage, Access::ReplicaRead, pace)
+    }
+
+    pub fn key_reader(&self, lineage: &Arc<Lineage>) -> KeyReader<'_> {
+        KeyReader::new(lineage, &self.maintenance, &self.buckets)
+    }
+
+    /// Lists the slices of `day`, or else the totals.
+    pub fn lister(&self, lineage: &Arc<Lineage>, day: Option<Day>, pace: Pace) -> Lister<'_> {
+        Lister { maintenance: &self.maintenance, reader: self.key_reader(lineage), day, pace }
+    }
+}

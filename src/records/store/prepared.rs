@@ -1,0 +1,164 @@
+//! A write with its day and keys worked out.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::keys::RecordKeys;
+use super::placement;
+use super::placement::interface::Place;
+use super::upgrader::ValuesKey;
+use crate::bounds::EVENT_LEAD_MAX;
+use crate::calendar::Day;
+use crate::layouts::cells::Part;
+use crate::layouts::layout::Layout;
+use crate::layouts::lineage::{Lineage, Retention};
+use crate::records::update::{Action, Change, Target, Write};
+use crate::redis::{Context, Slot};
+
+pub struct PreparedWrite {
+    pub lineage: Arc<Lineage>,
+    pub write: Write,
+    pub keys: RecordKeys,
+    pub slot: Slot,
+    /// The part that the changes apply to.
+    pub part: Part,
+    /// The day of that part, or of the slice that follows a total, if there is either.
+    pub day: Option<Day>,
+    /// The day that it was taken to be, if the layout has days. The script confirms it.
+    pub today: Option<Day>,
+    /// Why the write's day is refused. The write goes to Redis all the same: the script may find
+    /// that today is another day, or that this repeats a write that was accepted earlier.
+    pub outside_retention: Option<String>,
+}
+
+impl PreparedWrite {
+    /// `None` if one of the write's fields has been dropped.
+    pub fn new(
+        context: &Context,
+        lineage: &Arc<Lineage>,
+        write: Write,
+        now: Timestamp,
+    ) -> Option<Self> {
+        let layout = lineage.latest();
+        let update = &write.update;
+        let part = match update.target {
+            Target::Slice(_) => Part::Slice,
+            _ => layout.main_part(),
+        };
+        if update.elements().any(|element| layout.cells(element, part).is_none()) {
+            return None;
+        }
+        let today = lineage.zone().map(|zone| zone.day_of(now));
+        let moves_any_slice = update.changes.iter().any(|change| moves_slice(layout, change));
+        let (day, outside_retention) = match day_of(lineage, update.target, now, today) {
+            Ok(day) if part == Part::Slice || moves_any_slice => (day, None),
+            Ok(_) => (None, None),
+            Err(cause) => (None, Some(cause)),
+        };
+        let keys = placement::record_keys(&context.namespace, layout, &write.record);
+        let slot = context.redis.slot(keys.total());
+        let lineage = Arc::clone(lineage);
+        Some(Self { lineage, write, keys, slot, part, day, today, outside_retention })
+    }
+
+    pub fn place(&self) -> Place<'_> {
+        placement::of(self.lineage.latest()).place(&self.write.record)
+    }
+
+    /// Redis's work for the write, where that of an increment to a key of its own is 1.
+    pub fn weight(&self) -> usize {
+        let extra = placement::of(self.lineage.latest()).write_weight() - 1;
+        self.write.update.weight() + extra
+    }
+
+    /// The day of the key that the changes apply to, which a total does not have.
+    pub fn main_day(&self) -> Option<Day> {
+        self.day.filter(|_| self.part == Part::Slice)
+    }
+
+    /// The day of the slice that moves along with the total, if one does.
+    pub fn following_day(&self) -> Option<Day> {
+        self.day.filter(|_| self.part == Part::Total)
+    }
+
+    /// Whether `change` moves a ranked value of the slice that follows the total.
+    pub fn ranks_slice(&self, change: &Change) -> bool {
+        let layout = self.lineage.latest();
+        self.following_day().is_some()
+            && layout.is_ranked(change.element)
+            && moves_slice(layout, change)
+    }
+
+    /// The key that the changes apply to, and then the slice that follows it, if any.
+    pub fn values_keys(&self) -> Vec<ValuesKey> {
+        let key = |day| ValuesKey { name: self.keys.values(day), day };
+        let following = self.following_day().map(|day| key(Some(day)));
+        [key(self.main_day())].into_iter().chain(following).collect()
+    }
+
+    /// Whether the script would do the same for both, each on its own record.
+    pub fn has_plan_of(&self, other: &Self) -> bool {
+        let ours = &self.write.update;
+        let theirs = &other.write.update;
+        // A marker holds the digest of its request, which covers the time as well as the day.
+        let same_time = self.write.idempotency_key.is_none() || ours.target == theirs.target;
+        ours.changes == theirs.changes
+            && ours.expects == theirs.expects
+            && ours.replace == theirs.replace
+            && ours.actor == theirs.actor
+            && self.write.idempotency_key == other.write.idempotency_key
+            && self.part == other.part
+            && self.day == other.day
+            && self.outside_retention.is_some() == other.outside_retention.is_some()
+            && same_time
+    }
+
+    /// Whether it only adds, with no condition.
+    pub fn only_adds(&self) -> bool {
+        let update = &self.write.update;
+        self.write.idempotency_key.is_none()
+            && self.outside_retention.is_none()
+            && update.actor.is_none()
+            && update.expects.is_empty()
+            && !update.replace
+            && update.changes.iter().all(|change| matches!(change.action, Action::Add(_)))
+    }
+
+    /// Whether `next` repeats this one, so that the two can be applied as their sum.
+    pub fn adds_up_with(&self, next: &Self) -> bool {
+        self.write.record == next.write.record && self.has_plan_of(next) && self.only_adds()
+    }
+}
+
+/// The day that `target` means, if the layout has days. The error says why it cannot be written.
+fn day_of(
+    lineage: &Lineage,
+    target: Target,
+    now: Timestamp,
+    today: Option<Day>,
+) -> Result<Option<Day>, String> {
+    if let Target::At(time) = target
+        && time > now + EVENT_LEAD_MAX
+    {
+        return Err(format!("`at` is {time}, over five minutes ahead of {now:.0}"));
+    }
+    let Some((zone, today)) = lineage.zone().zip(today) else { return Ok(None) };
+    let day = match target {
+        Target::Total => return Ok(None),
+        Target::Now => return Ok(Some(today)),
+        Target::At(time) => zone.day_of(time),
+        Target::Slice(day) if day <= zone.day_of(now + EVENT_LEAD_MAX) => day,
+        Target::Slice(day) => return Err(format!("{day} has not begun in {}", zone.name())),
+    };
+    match lineage.retention(day, today) {
+        Retention::Gone => Err(format!("{day} in {} is no longer kept", zone.name())),
+        Retention::Kept | Retention::Untracked => Ok(Some(day)),
+    }
+}
+
+/// Setting a value is a correction, and leaves the slices alone.
+pub fn moves_slice(layout: &Layout, change: &Change) -> bool {
+    matches!(change.action, Action::Add(_))
+        && layout.numbered(change.element.field).is_some_and(|field| field.has_history)
+}

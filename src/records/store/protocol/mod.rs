@@ -1,0 +1,195 @@
+//! Turns the writes that share a call into that call, and its reply into their answers.
+
+pub mod answer;
+pub mod fast_increment;
+pub mod plan;
+
+use std::borrow::Cow;
+use std::cmp::Ordering;
+use std::sync::{Arc, LazyLock};
+
+use redis::Value;
+use serde::Serialize;
+
+use self::answer::WriteAnswer;
+use self::fast_increment::FastIncrement;
+use self::plan::WritePlans;
+use super::capped::Capped;
+use super::placement::interface::{Container, Place};
+use super::prepared::PreparedWrite;
+use super::{candidates, placement, report};
+use crate::records::rankings::backlog::Backlog;
+use crate::redis::{BatchScript, Call, DaySpan, Script, Slot, read_wrong_day, script};
+
+static RECORD_UPDATE: LazyLock<Script> = script!("records/update");
+
+pub struct UpdateScript {
+    pub capped: Arc<Capped>,
+    pub rankings: Arc<Backlog>,
+}
+
+impl BatchScript for UpdateScript {
+    type Operation = PreparedWrite;
+    type Answer = WriteAnswer;
+
+    fn slot(write: &PreparedWrite) -> Slot {
+        write.slot
+    }
+
+    fn order(first: &PreparedWrite, second: &PreparedWrite) -> Ordering {
+        fn rank(prepared: &PreparedWrite) -> impl Ord {
+            let write = &prepared.write;
+            let call = (prepared.slot, Arc::as_ptr(&prepared.lineage), prepared.today);
+            (call, &write.record, &write.update)
+        }
+        rank(first).cmp(&rank(second))
+    }
+
+    fn can_share(first: &PreparedWrite, second: &PreparedWrite) -> bool {
+        first.slot == second.slot
+            && Arc::ptr_eq(&first.lineage, &second.lineage)
+            && first.today == second.today
+    }
+
+    fn weight(prepared: &PreparedWrite) -> usize {
+        prepared.weight()
+    }
+
+    fn call(&self, writes: &[PreparedWrite]) -> Call {
+        let mut arguments = Arguments::for_writes(writes.len());
+        for step in steps(writes) {
+            arguments.add_step(step);
+        }
+        let PreparedWrite { slot, lineage, today, .. } = &writes[0];
+        let today = lineage.zone().zip(*today).map(|(zone, today)| DaySpan::new(zone, today));
+        let mut call = Call::script(*slot, &RECORD_UPDATE, &arguments.keys)
+            .unrolled(&arguments.steps)
+            .packed(&arguments.plans)
+            .arg(fast_fetch(writes, &arguments))
+            .unrolled(&today.map(DaySpan::bounds));
+        for fast in &arguments.fast_plans {
+            call = call
+                .unrolled(&fast.as_ref().map(|fast| &fast.cell))
+                .unrolled(&fast.as_ref().and_then(|fast| fast.slice_cell.as_ref()));
+        }
+        call.optional_keys(arguments.optional_keys)
+    }
+
+    fn answers(&self, writes: &[PreparedWrite], reply: Value) -> Option<Vec<WriteAnswer>> {
+        if let Some(now) = read_wrong_day(&reply) {
+            return Some(writes.iter().map(|_| WriteAnswer::WrongDay { now }).collect());
+        }
+        let mut answers = Vec::with_capacity(writes.len());
+        for (step, reply) in steps(writes).zip(reply.into_sequence().ok()?) {
+            answer::read_step(step, reply, &mut answers)?;
+        }
+        for (prepared, answer) in writes.iter().zip(&answers) {
+            let WriteAnswer::Done(receipt) = answer else { continue };
+            if !receipt.replayed {
+                report::write_result(&self.capped, &prepared.write.record.id, &receipt.result);
+            }
+            candidates::after_write(&self.rankings, prepared, receipt);
+        }
+        Some(answers)
+    }
+
+    fn note_unknown_outcome(&self, writes: &[PreparedWrite]) {
+        for prepared in writes {
+            candidates::after_unseen_write(&self.rankings, prepared);
+        }
+    }
+}
+
+/// The runs of equal writes to one record, which the script applies as their sum.
+fn steps(writes: &[PreparedWrite]) -> impl Iterator<Item = &[PreparedWrite]> {
+    writes.chunk_by(PreparedWrite::adds_up_with)
+}
+
+/// The command with which the fast path reads.
+fn fast_fetch(writes: &[PreparedWrite], arguments: &Arguments) -> &'static str {
+    let all_fast = arguments.fast_plans.iter().all(Option::is_some);
+    match placement::of(writes[0].lineage.latest()).container() {
+        Container::Bucket => "HMGET",
+        Container::String if all_fast && !has_a_record_twice(writes) => "MGET",
+        Container::String => "GET",
+    }
+}
+
+fn has_a_record_twice(writes: &[PreparedWrite]) -> bool {
+    let mut records: Vec<_> = steps(writes).map(|step| &step[0].write.record).collect();
+    records.sort_unstable();
+    records.windows(2).any(|pair| pair[0] == pair[1])
+}
+
+/// WritePlans and keys are numbered from 1 here, as Lua counts.
+struct Arguments<'a> {
+    keys: Vec<Cow<'a, str>>,
+    /// Positions in `keys`, from 0.
+    optional_keys: Vec<usize>,
+    /// Four items for each step. One flat list costs Lua far less than a table for each.
+    steps: Vec<StepItem<'a>>,
+    /// One for each plan.
+    fast_plans: Vec<Option<FastIncrement>>,
+    plans: WritePlans<'a>,
+    /// For each plan, the write that it was made for.
+    planned: Vec<&'a PreparedWrite>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum StepItem<'a> {
+    Number(usize),
+    Place(Place<'a>),
+}
+
+impl<'a> Arguments<'a> {
+    fn for_writes(count: usize) -> Self {
+        Self {
+            keys: Vec::with_capacity(2 * count),
+            optional_keys: Vec::new(),
+            steps: Vec::with_capacity(4 * count),
+            fast_plans: Vec::new(),
+            plans: WritePlans::default(),
+            planned: Vec::new(),
+        }
+    }
+
+    fn add_step(&mut self, step: &'a [PreparedWrite]) {
+        let prepared = &step[0];
+        let plan_number = self.plan_number(prepared);
+        let first_key = self.keys.len() + 1;
+        self.steps.extend([plan_number, step.len(), first_key].map(StepItem::Number));
+        self.steps.push(StepItem::Place(prepared.place()));
+        self.add_keys(prepared);
+    }
+
+    fn plan_number(&mut self, prepared: &'a PreparedWrite) -> usize {
+        if let Some(position) = self.planned.iter().rposition(|other| other.has_plan_of(prepared)) {
+            return position + 1;
+        }
+        self.plans.add(prepared);
+        self.planned.push(prepared);
+        self.fast_plans.push(FastIncrement::new(prepared));
+        self.planned.len()
+    }
+
+    fn add_keys(&mut self, prepared: &'a PreparedWrite) {
+        let keys = &prepared.keys;
+        self.keys.push(match prepared.main_day() {
+            Some(day) => keys.slice(day).into(),
+            None => keys.total().into(),
+        });
+        if let Some(day) = prepared.following_day() {
+            self.keys.push(keys.slice(day).into());
+        }
+        if plan::uses_actors(prepared) {
+            if prepared.write.update.actor.is_none() {
+                self.optional_keys.push(self.keys.len());
+            }
+            self.keys.push(keys.actors().into());
+        }
+        if let Some(idempotency_key) = prepared.write.idempotency_key {
+            self.keys.push(keys.marker(idempotency_key.key).into());
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! The arguments of `lua/records/apply.lua` and `lua/records/marker.lua`. A plan says what a write does,
+//! to whichever record.
+//!
+//! A member that is absent is nil to Lua, and costs it nothing to unpack.
+
+use std::collections::BTreeMap;
+use std::ops::Not;
+
+use serde::Serialize;
+
+use crate::digest::Digest;
+use crate::layouts::cells::{Element, Part};
+use crate::layouts::field::Overflow;
+use crate::layouts::layout::Layout;
+use crate::records::store::placement;
+use crate::records::store::placement::interface::{Position, Shape};
+use crate::records::store::prepared::{PreparedWrite, moves_slice};
+use crate::records::update::{Action, Change, IdempotencyKey, Update};
+
+#[derive(Default, Serialize)]
+pub struct WritePlans<'a> {
+    /// WritePlans name these by position, from 1.
+    cells: Vec<Cell>,
+    plans: Vec<WritePlan<'a>>,
+    #[serde(skip)]
+    cell_numbers: BTreeMap<(Element, Part), usize>,
+}
+
+/// Where one value sits in a record's image, and its range.
+#[derive(Serialize)]
+struct Cell {
+    position: Position,
+    width: usize,
+    signed: bool,
+    min_high: i64,
+    min_low: u32,
+    max_high: i64,
+    max_low: u32,
+}
+
+#[derive(Serialize)]
+struct WritePlan<'a> {
+    /// Of the key that the changes apply to.
+    shape: Shape,
+    changes: Vec<PlannedChange>,
+    expects: Vec<Expectation>,
+    /// Of the slice that moves along with a total.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    slice: Option<Shape>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    membership: Option<Membership<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    idempotency: Option<MarkerArgument>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ttl_seconds: Option<u32>,
+    #[serde(skip_serializing_if = "Not::not")]
+    uses_actors: bool,
+    #[serde(skip_serializing_if = "Not::not")]
+    replace: bool,
+    #[serde(skip_serializing_if = "Not::not")]
+    outside_retention: bool,
+    /// Whether the reply has to give the slice's new values.
+    #[serde(skip_serializing_if = "Not::not")]
+    ranks_slice: bool,
+}
+
+#[derive(Serialize)]
+struct PlannedChange {
+    cell: usize,
+    slice_cell: Option<usize>,
+    /// Whether the amount replaces the value, instead of being added to it.
+    set: bool,
+    high: i64,
+    low: u32,
+    overflow: Overflow,
+}
+
+#[derive(Serialize)]
+struct Expectation {
+    cell: usize,
+    high: i64,
+    low: u32,
+}
+
+#[derive(Serialize)]
+struct Membership<'a> {
+    actor: &'a str,
+    element: u32,
+    joining: bool,
+}
+
+/// Whether the script needs the key of the record's actors, to change it or to renew its expiry.
+pub fn uses_actors(prepared: &PreparedWrite) -> bool {
+    membership(&prepared.write.update).is_some() || ttl_seconds(prepared).is_some()
+}
+
+impl<'a> WritePlans<'a> {
+    pub fn add(&mut self, prepared: &'a PreparedWrite) {
+        let layout = prepared.lineage.latest();
+        let placement = placement::of(layout);
+        let update = &prepared.write.update;
+
+        let changes = update.changes.iter().map(|&change| self.change(prepared, change)).collect();
+        let mut expects = Vec::new();
+        for &(element, value) in &update.expects {
+            let (high, low) = halves(value.into());
+            expects.push(Expectation {
+                cell: self.cell(layout, element, prepared.part),
+                high,
+                low,
+            });
+        }
+        let idempotency_key = prepared.write.idempotency_key;
+        self.plans.push(WritePlan {
+            shape: placement.shape(layout, prepared.main_day()),
+            changes,
+            expects,
+            slice: prepared.following_day().map(|day| placement.shape(layout, Some(day))),
+            membership: membership(update),
+            idempotency: idempotency_key.map(|key| MarkerArgument::new(key, update.digest())),
+            ttl_seconds: ttl_seconds(prepared),
+            uses_actors: uses_actors(prepared),
+            replace: update.replace,
+            outside_retention: prepared.outside_retention.is_some(),
+            ranks_slice: update.changes.iter().any(|change| prepared.ranks_slice(change)),
+        });
+    }
+
+    fn change(&mut self, prepared: &PreparedWrite, change: Change) -> PlannedChange {
+        let layout = prepared.lineage.latest();
+        let element = change.element;
+        let field = layout.numbered(element.field).expect("a prepared write's fields exist");
+        let (set, amount) = match change.action {
+            Action::Add(amount) => (false, amount),
+            Action::Set(value) => (true, value.into()),
+        };
+        let (high, low) = halves(amount);
+        let overflow = match membership(&prepared.write.update) {
+            // A like must count in full. An unlike must succeed, even after a correction to zero.
+            Some(membership) if membership.joining => Overflow::Fail,
+            Some(_) => Overflow::Sat,
+            // A slice beside a total always saturates, whatever the field's policy.
+            None if prepared.part != layout.main_part() => Overflow::Sat,
+            None => field.overflow,
+        };
+        let moves_slice = prepared.following_day().is_some() && moves_slice(layout, &change);
+        let slice_cell = moves_slice.then(|| self.cell(layout, element, Part::Slice));
+        let cell = self.cell(layout, element, prepared.part);
+        PlannedChange { cell, slice_cell, set, high, low, overflow }
+    }
+
+    /// The element's number in `cells`, where it is added if it is new.
+    fn cell(&mut self, layout: &Layout, element: Element, part: Part) -> usize {
+        if let Some(&number) = self.cell_numbers.get(&(element, part)) {
+            return number;
+        }
+        self.cells.push(Cell::new(layout, element, part));
+        self.cell_numbers.insert((element, part), self.cells.len());
+        self.cells.len()
+    }
+}
+
+impl Cell {
+    fn new(layout: &Layout, element: Element, part: Part) -> Self {
+        let cells = layout.cells(element, part).expect("a prepared write's fields exist");
+        let (min_high, min_low) = halves(cells.min.into());
+        let (max_high, max_low) = halves(cells.max.into());
+        Self {
+            position: placement::of(layout).position(layout, element, part),
+            width: cells.kind.bits(),
+            signed: cells.kind.signed(),
+            min_high,
+            min_low,
+            max_high,
+            max_low,
+        }
+    }
+}
+
+fn membership(update: &Update) -> Option<Membership<'_>> {
+    let actor = update.actor.as_ref()?;
+    let change = update.changes.first()?;
+    let joining = matches!(change.action, Action::Add(0..));
+    Some(Membership { actor: actor.as_str(), element: change.element.into(), joining })
+}
+
+/// Only a write to the total renews a record's life.
+fn ttl_seconds(prepared: &PreparedWrite) -> Option<u32> {
+    prepared.lineage.latest().definition.ttl_seconds.filter(|_| prepared.part == Part::Total)
+}
+
+/// Splits a number as `lua/lib/wide.lua` holds it.
+fn halves(value: i128) -> (i64, u32) {
+    ((value >> 32) as i64, value as u32)
+}
+
+#[derive(Serialize)]
+pub struct MarkerArgument {
+    digest: String,
+    seconds: Option<u32>,
+}
+
+impl MarkerArgument {
+    /// `request` tells a repeat from another request under the same key.
+    pub fn new(key: IdempotencyKey, request: Digest) -> Self {
+        Self { digest: request.hex(), seconds: key.seconds }
+    }
+}

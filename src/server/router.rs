@@ -1,0 +1,103 @@
+//! Merges the features' routes into one service for HTTP, and one for gRPC.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use axum::extract::Request;
+use axum::http::{Method, Uri};
+use axum::response::Response;
+use axum::{Extension, Router};
+use hyper::body::Incoming;
+use hyper::service::{Service, service_fn};
+use tower::ServiceExt;
+
+use super::app::App;
+use super::{docs, grpc_health, health};
+use crate::audiences;
+use crate::envoy;
+use crate::envoy::grpc::GrpcState;
+use crate::http::{Authorized, Code, Problem, around_router, console, no_route, scope};
+use crate::layouts;
+use crate::limits;
+use crate::records;
+use crate::records::routes::paths::resolve_layout;
+
+/// A service that can answer the requests of a connection.
+pub trait HttpService:
+    Service<Request<Incoming>, Response = Response, Error = Infallible, Future: Send>
+    + Clone
+    + Send
+    + 'static
+{
+}
+
+impl<S> HttpService for S where
+    S: Service<Request<Incoming>, Response = Response, Error = Infallible, Future: Send>
+        + Clone
+        + Send
+        + 'static
+{
+}
+
+pub fn http(app: &Arc<App>) -> impl HttpService + use<> {
+    let (router, app) = (routes(app), Arc::clone(app));
+    service_fn(move |request| {
+        let (router, app) = (router.clone(), Arc::clone(&app));
+        around_router(request, Arc::clone(&app.guard), app.timeouts.request, move |request| {
+            router.oneshot(resolve_layout(&app.registry, decode_colon(request)))
+        })
+    })
+}
+
+fn routes(app: &Arc<App>) -> Router {
+    let mut api = Router::new()
+        .merge(records::routes::layout_routes().with_state(Arc::clone(&app.records)))
+        .merge(records::routes::routes().with_state(Arc::clone(&app.records)))
+        .merge(limits::routes::routes().with_state(Arc::clone(&app.limits)))
+        .merge(envoy::json::routes().with_state(Arc::clone(&app.envoy)))
+        .merge(audiences::routes::routes().with_state(Arc::clone(&app.audiences)))
+        .merge(layouts::routes::routes().with_state(Arc::clone(&app.layouts)))
+        .merge(health::routes().with_state(Arc::clone(app)))
+        .merge(docs::routes(Arc::clone(&app.registry)))
+        .merge(console::routes())
+        .method_not_allowed_fallback(wrong_method)
+        .fallback(not_found);
+    if let Some(cors) = app.guard.origins.cors() {
+        api = api.layer(cors);
+    }
+    // A preflight that reaches the gate is meant for the service behind the proxy, so CORS skips it.
+    api.merge(limits::routes::gate::routes().with_state(Arc::clone(&app.limits)))
+}
+
+async fn wrong_method(_: Authorized<scope::AnyToken>, method: Method) -> Problem {
+    Code::MethodNotAllowed.because(format!("this path does not take {method}"))
+}
+
+/// `cause` is there if the path has the shape of a layout's, and that layout was not found.
+async fn not_found(_: Authorized<scope::AnyToken>, cause: Option<Extension<Problem>>) -> Problem {
+    cause.map_or_else(no_route, |Extension(cause)| cause)
+}
+
+/// Some clients encode the colon of a path such as `/audiences:count`, and axum compares paths as they
+/// are sent. A path of one segment holds no id, so a colon there can only begin a verb.
+fn decode_colon(mut request: Request) -> Request {
+    let uri = request.uri();
+    if uri.path().rfind('/') == Some(0) && uri.path().contains('%') {
+        let path = uri.path().replace("%3A", ":").replace("%3a", ":");
+        let query = uri.query().unwrap_or_default();
+        *request.uri_mut() = Uri::try_from(format!("{path}?{query}")).unwrap_or_default();
+    }
+    request
+}
+
+pub fn grpc(app: &Arc<App>) -> Router {
+    let state = GrpcState {
+        envoy: Arc::clone(&app.envoy),
+        guard: Arc::clone(&app.guard),
+        timeout: app.timeouts.request,
+    };
+    envoy::grpc::routes()
+        .with_state(Arc::new(state))
+        .fallback(grpc_health::answer)
+        .with_state(Arc::clone(app))
+}
