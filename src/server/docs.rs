@@ -95,3 +95,21 @@ fn swagger_file(name: &str) -> Result<Response> {
     };
     Ok(([(CONTENT_TYPE, file.content_type)], Extension(Cacheable), file.bytes).into_response())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::layouts::definition::RESERVED;
+
+    /// The paths below any other first segment would be taken for those of a layout.
+    #[test]
+    fn every_fixed_route_is_out_of_the_way_of_layouts() {
+        let document = document(&[]);
+        let paths = document["paths"].as_object().unwrap().keys();
+        let nested: Vec<_> = paths.filter_map(|path| path[1..].split_once('/')).collect();
+        assert!(!nested.is_empty());
+        for (first, rest) in nested {
+            assert!(first == "_" || RESERVED.contains(&first), "/{first}/{rest}");
+        }
+    }
+}

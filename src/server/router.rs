@@ -9,6 +9,7 @@ use axum::response::Response;
 use axum::{Extension, Router};
 use hyper::body::Incoming;
 use hyper::service::{Service, service_fn};
+use percent_encoding::percent_decode_str;
 use tower::ServiceExt;
 
 use super::app::App;
@@ -44,7 +45,7 @@ pub fn http(app: &Arc<App>) -> impl HttpService + use<> {
     service_fn(move |request| {
         let (router, app) = (router.clone(), Arc::clone(&app));
         around_router(request, Arc::clone(&app.guard), app.timeouts.request, move |request| {
-            router.oneshot(resolve_layout(&app.registry, decode_colon(request)))
+            router.oneshot(resolve_layout(&app.registry, decode_verb(request)))
         })
     })
 }
@@ -79,13 +80,16 @@ async fn not_found(_: Authorized<scope::AnyToken>, cause: Option<Extension<Probl
 }
 
 /// Some clients encode the colon of a path such as `/audiences:count`, and axum compares paths as they
-/// are sent. A path of one segment holds no id, so a colon there can only begin a verb.
-fn decode_colon(mut request: Request) -> Request {
+/// are sent.
+fn decode_verb(mut request: Request) -> Request {
     let uri = request.uri();
-    if uri.path().rfind('/') == Some(0) && uri.path().contains('%') {
-        let path = uri.path().replace("%3A", ":").replace("%3a", ":");
-        let query = uri.query().unwrap_or_default();
-        *request.uri_mut() = Uri::try_from(format!("{path}?{query}")).unwrap_or_default();
+    if uri.path().rfind('/') != Some(0) || !uri.path().contains('%') {
+        return request;
+    }
+    let segment = percent_decode_str(&uri.path()[1..]).decode_utf8_lossy();
+    if segment.contains(':') && segment.chars().all(|c| c == ':' || c.is_ascii_alphabetic()) {
+        let decoded = format!("/{segment}?{}", uri.query().unwrap_or_default());
+        *request.uri_mut() = Uri::try_from(decoded).expect("the query is of a valid URI");
     }
     request
 }
