@@ -50,9 +50,10 @@ impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Path<T>
 
 /// `%zz` would decode as itself, and so be a second spelling of the id `%25zz`.
 fn has_only_whole_escapes(path: &str) -> bool {
-    path.split('%').skip(1).all(|rest| {
-        rest.as_bytes().get(..2).is_some_and(|digits| digits.iter().all(u8::is_ascii_hexdigit))
-    })
+    path.as_bytes()
+        .split(|&byte| byte == b'%')
+        .skip(1)
+        .all(|rest| rest.get(..2).is_some_and(|digits| digits.iter().all(u8::is_ascii_hexdigit)))
 }
 
 /// For a route that takes both a query and a JSON body.

@@ -14,6 +14,7 @@ use axum::http::header::{ALLOW, CACHE_CONTROL};
 use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::Response;
 use bytes::Bytes;
+use futures_util::TryFutureExt;
 use hyper::body::{Frame, Incoming, SizeHint};
 use metrics::{Counter, Histogram, counter, histogram};
 use tokio::time::Instant;
@@ -35,12 +36,15 @@ static UNMATCHED: RouteMeters = RouteMeters::new("unmatched");
 pub struct Cacheable;
 
 /// Has `router` answer one request. Its body has `body_timeout` to arrive.
-pub async fn around_router<F: Future<Output = Result<Response, Infallible>>>(
+pub fn around_router<F>(
     request: Request<Incoming>,
     guard: Arc<Guard>,
     body_timeout: Duration,
-    router: impl FnOnce(Request) -> F,
-) -> Result<Response, Infallible> {
+    router: &dyn Fn(Request) -> F,
+) -> impl Future<Output = Result<Response, Infallible>> + use<F>
+where
+    F: Future<Output = Result<Response, Infallible>>,
+{
     let start = Instant::now();
     let span = request_span(request.method());
     tracing::debug!(parent: &span, "request received");
@@ -55,8 +59,15 @@ pub async fn around_router<F: Future<Output = Result<Response, Infallible>>>(
         request.extensions_mut().insert(Arc::clone(upload));
     }
 
-    let Ok(mut response) = router(request).instrument(span.clone()).await;
+    router(request)
+        .map_ok(move |response| {
+            drop(upload);
+            finish(response, start)
+        })
+        .instrument(span)
+}
 
+fn finish(mut response: Response, start: Instant) -> Response {
     if response.extensions().get::<Cacheable>().is_none() {
         response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     }
@@ -68,8 +79,8 @@ pub async fn around_router<F: Future<Output = Result<Response, Infallible>>>(
     let meters = response.extensions().get().copied().unwrap_or(&UNMATCHED);
     let (status, elapsed) = (response.status().as_u16(), start.elapsed());
     meters.record(status, elapsed);
-    tracing::debug!(parent: &span, route = meters.route, status, ?elapsed, "request answered");
-    Ok(response.map(in_short_frames))
+    tracing::debug!(route = meters.route, status, ?elapsed, "request answered");
+    response.map(in_short_frames)
 }
 
 /// The span leaves out the path, because ids may be secrets. Its fields are evaluated only when

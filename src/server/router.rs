@@ -10,7 +10,7 @@ use axum::{Extension, Router};
 use hyper::body::Incoming;
 use hyper::service::{Service, service_fn};
 use percent_encoding::percent_decode_str;
-use tower::ServiceExt;
+use tower::Service as _;
 
 use super::app::App;
 use super::{docs, grpc_health, health};
@@ -43,16 +43,18 @@ impl<S> HttpService for S where
 pub fn http(app: &Arc<App>) -> impl HttpService + use<> {
     let (router, app) = (routes(app), Arc::clone(app));
     service_fn(move |request| {
-        let (router, app) = (router.clone(), Arc::clone(&app));
-        around_router(request, Arc::clone(&app.guard), app.timeouts.request, move |request| {
-            router.oneshot(resolve_layout(&app.registry, decode_verb(request)))
+        around_router(request, Arc::clone(&app.guard), app.timeouts.request, &|mut request| {
+            decode_verb(&mut request);
+            resolve_layout(&app.registry, &mut request);
+            router.clone().call(request)
         })
     })
 }
 
 fn routes(app: &Arc<App>) -> Router {
     let mut api = Router::new()
-        .merge(records::routes::layout_routes().with_state(Arc::clone(&app.records)))
+        .merge(records::routes::record_routes().with_state(Arc::clone(&app.records)))
+        .merge(records::routes::mask_routes().with_state(Arc::clone(&app.records)))
         .merge(records::routes::routes().with_state(Arc::clone(&app.records)))
         .merge(limits::routes::routes().with_state(Arc::clone(&app.limits)))
         .merge(envoy::json::routes().with_state(Arc::clone(&app.envoy)))
@@ -67,7 +69,9 @@ fn routes(app: &Arc<App>) -> Router {
         api = api.layer(cors);
     }
     // A preflight that reaches the gate is meant for the service behind the proxy, so CORS skips it.
-    api.merge(limits::routes::gate::routes().with_state(Arc::clone(&app.limits)))
+    let gate = limits::routes::gate::routes().with_state(Arc::clone(&app.limits));
+    // This turns each handler into a service now, and not for each request.
+    api.merge(gate).with_state(())
 }
 
 async fn wrong_method(_: Authorized<scope::AnyToken>, method: Method) -> Problem {
@@ -81,17 +85,16 @@ async fn not_found(_: Authorized<scope::AnyToken>, cause: Option<Extension<Probl
 
 /// Some clients encode the colon of a path such as `/audiences:count`, and axum compares paths as they
 /// are sent.
-fn decode_verb(mut request: Request) -> Request {
+fn decode_verb(request: &mut Request) {
     let uri = request.uri();
-    if uri.path().rfind('/') != Some(0) || !uri.path().contains('%') {
-        return request;
+    if !uri.path().contains('%') {
+        return;
     }
-    let segment = percent_decode_str(&uri.path()[1..]).decode_utf8_lossy();
+    let segment = percent_decode_str(uri.path().get(1..).unwrap_or_default()).decode_utf8_lossy();
     if segment.contains(':') && segment.chars().all(|c| c == ':' || c.is_ascii_alphabetic()) {
         let decoded = format!("/{segment}?{}", uri.query().unwrap_or_default());
         *request.uri_mut() = Uri::try_from(decoded).expect("the query is of a valid URI");
     }
-    request
 }
 
 pub fn grpc(app: &Arc<App>) -> Router {

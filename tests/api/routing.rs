@@ -65,9 +65,7 @@ fn an_encoded_letter_is_that_letter_and_a_verb_cannot_stand_for_a_path() {
     app.post("/posts/7/stats/l%69kes:%69ncr").status(200).has(json!({ "value": 1 }));
     app.get("/posts/7/st%61ts").status(200).has(json!({ "exists": true }));
     app.post("/audiences%3Ac%6Funt").problem(400, "invalid_request").naming("`of`");
-    for path in
-        ["/posts/stats:7%2F", "/posts/7/stats:likes%2F", "/posts/7/stats:", "/layout/records/7/"]
-    {
+    for path in ["/posts/stats:7%2F", "/posts/7/stats:likes%2F", "/posts/7/stats:", "/_record/7/"] {
         app.get(path).problem(404, "not_found");
     }
 }

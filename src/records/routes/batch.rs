@@ -47,7 +47,7 @@ enum RecordOrProblem {
 ///
 /// With `actor`, one call has all that a feed page shows: the counts, and "liked by me".
 #[utoipa::path(
-    post, path = "/batchGet",
+    post, path = "/_record/batchGet",
     params(Int64Query),
     request_body = BatchGet,
     responses((status = 200, body = RecordList, description = "The records, in the order asked")),
@@ -141,7 +141,7 @@ struct AcceptedItem {
 /// Updates are independent, and those to one id apply in order. An `Idempotency-Key` header covers
 /// each update that has no key of its own, by its position.
 #[utoipa::path(
-    post, path = "/batchUpdate",
+    post, path = "/_record/batchUpdate",
     params(Int64Query, CallerKey),
     request_body(
         content = BatchUpdate,

@@ -123,7 +123,7 @@ impl Serialize for SumMap<'_> {
 ///
 /// Each period is cut to the range that is asked for.
 #[utoipa::path(
-    post, path = "/batchHistory",
+    post, path = "/_record/batchHistory",
     params(Int64Query),
     request_body = BatchHistoryQuery,
     responses(

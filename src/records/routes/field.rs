@@ -70,7 +70,7 @@ struct FieldState<'a> {
 
 /// Add to a field
 #[utoipa::path(
-    post, path = "/{id}/{field}/incr",
+    post, path = "/_record/{id}/{field}/incr",
     params(StepQuery, CallerKey),
     request_body = StepBody,
     responses((status = 200, body = FieldChange, description = "The change")),
@@ -86,7 +86,7 @@ pub async fn increment(
 
 /// Subtract from a field
 #[utoipa::path(
-    post, path = "/{id}/{field}/decr",
+    post, path = "/_record/{id}/{field}/decr",
     params(StepQuery, CallerKey),
     request_body = StepBody,
     responses((status = 200, body = FieldChange, description = "The change")),
@@ -117,7 +117,7 @@ async fn step(
 ///
 /// A correction: day slices stay as they are. A value out of range follows the field's policy.
 #[utoipa::path(
-    put, path = "/{id}/{field}/",
+    put, path = "/_record/{id}/{field}/",
     params(Int64Query, CallerKey),
     request_body = NewValue,
     responses((status = 200, body = FieldChange, description = "The change")),
@@ -150,7 +150,7 @@ fn render_change(int64: Int64) -> impl FnOnce(&Id, &Written) -> Response {
 ///
 /// An array field's own name gives all its values.
 #[utoipa::path(
-    get, path = "/{id}/{field}/",
+    get, path = "/_record/{id}/{field}/",
     params(Int64Query),
     responses(
         (
@@ -209,7 +209,7 @@ pub struct ActorParameter {
 ///
 /// Adds 1 unless the actor is counted already. At the field's max, this is a 409 under any policy.
 #[utoipa::path(
-    put, path = "/{id}/{field}/actors/{actor}/",
+    put, path = "/_record/{id}/{field}/actors/{actor}/",
     params(Int64Query, CallerKey),
     responses((status = 200, body = MembershipChange, description = "The count")),
 )]
@@ -225,7 +225,7 @@ pub async fn add_actor(
 
 /// Take an actor's count back
 #[utoipa::path(
-    delete, path = "/{id}/{field}/actors/{actor}/",
+    delete, path = "/_record/{id}/{field}/actors/{actor}/",
     params(Int64Query, CallerKey),
     responses((status = 200, body = MembershipChange, description = "The count")),
 )]

@@ -76,7 +76,7 @@ pub struct ActorPage {
 
 /// List the records
 #[utoipa::path(
-    get, path = "/list",
+    get, path = "/_record/list",
     description = PAGING,
     params(PageQuery),
     responses((status = 200, body = RecordPage, description = "One page of records")),
@@ -111,7 +111,7 @@ pub fn damage(id: Option<Id>, error: Problem) -> ProblemDocument {
 
 /// List the actors who are counted in a field
 #[utoipa::path(
-    get, path = "/{id}/{field}/actors/",
+    get, path = "/_record/{id}/{field}/actors/",
     description = PAGING,
     params(PageQuery),
     responses((status = 200, body = ActorPage, description = "One page of actors")),
@@ -165,7 +165,7 @@ struct TopRecord<'a> {
 
 /// List the records with the highest values
 #[utoipa::path(
-    get, path = "/top",
+    get, path = "/_record/top",
     params(TopQuery),
     responses(
         (status = 200, body = TopReply, description = "The records, each with its true value"),

@@ -66,7 +66,7 @@ enum MaskOrProblem {
 
 /// Read a mask
 #[utoipa::path(
-    get, path = "/{id}/",
+    get, path = "/_mask/{id}/",
     responses((status = 200, body = MaskState, description = "The mask")),
 )]
 pub async fn get(
@@ -80,7 +80,7 @@ pub async fn get(
 
 /// Grant and revoke flags, all at once
 #[utoipa::path(
-    patch, path = "/{id}/",
+    patch, path = "/_mask/{id}/",
     params(CallerKey),
     request_body(content = MaskPatch, example = json!({ "grant": [EXAMPLE_FIELD] })),
     responses((status = 200, body = MaskState, description = "The mask after the change")),
@@ -97,7 +97,7 @@ pub async fn update(
 
 /// Replace a mask
 #[utoipa::path(
-    put, path = "/{id}/",
+    put, path = "/_mask/{id}/",
     params(CallerKey),
     request_body(content = NewMask, example = json!({ "flags": [EXAMPLE_FIELD] })),
     responses((status = 200, body = MaskState, description = "The mask after the change")),
@@ -118,7 +118,7 @@ pub async fn replace(
 
 /// Delete a mask
 #[utoipa::path(
-    delete, path = "/{id}/",
+    delete, path = "/_mask/{id}/",
     params(CallerKey),
     responses((status = 204, description = "It is gone, or never was")),
 )]
@@ -133,7 +133,7 @@ pub async fn delete(
 
 /// Read many masks
 #[utoipa::path(
-    post, path = "/batchGet",
+    post, path = "/_mask/batchGet",
     request_body = MaskBatchGet,
     responses((status = 200, body = MaskList, description = "The masks, in the order asked")),
 )]
@@ -176,7 +176,7 @@ struct MaskCheck<'a> {
 
 /// Grant a flag
 #[utoipa::path(
-    put, path = "/{id}/{flag}/",
+    put, path = "/_mask/{id}/{flag}/",
     params(CallerKey),
     responses((status = 200, body = MaskState, description = "The mask after the change")),
 )]
@@ -191,7 +191,7 @@ pub async fn grant(
 
 /// Revoke a flag
 #[utoipa::path(
-    delete, path = "/{id}/{flag}/",
+    delete, path = "/_mask/{id}/{flag}/",
     params(CallerKey),
     responses((status = 200, body = MaskState, description = "The mask after the change")),
 )]
@@ -208,7 +208,7 @@ pub async fn revoke(
 ///
 /// Always asks the primary. If it cannot, the reply is a 503, never a guess.
 #[utoipa::path(
-    get, path = "/{id}/check",
+    get, path = "/_mask/{id}/check",
     params(CheckQuery),
     responses((status = 200, body = MaskCheck, description = "Whether the flags are held")),
 )]
@@ -253,7 +253,7 @@ struct ListedMask {
 
 /// List the masks
 #[utoipa::path(
-    get, path = "/list",
+    get, path = "/_mask/list",
     description = PAGING,
     params(PageQuery),
     responses((status = 200, body = MaskPage, description = "One page of masks")),

@@ -23,26 +23,18 @@ mod values;
 
 use std::sync::Arc;
 
-use axum::Router;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use self::paths::{MASKS_PREFIX, RECORDS_PREFIX};
 use super::service::RecordService;
 use crate::http::Labelled;
-
-/// The routes of all layouts. A request reaches them only through [`paths::resolve_layout`].
-pub fn layout_routes() -> Router<Arc<RecordService>> {
-    Router::new()
-        .nest(RECORDS_PREFIX, record_routes().into())
-        .nest(MASKS_PREFIX, mask_routes().into())
-}
 
 /// The routes that belong to no one layout.
 pub fn routes() -> OpenApiRouter<Arc<RecordService>> {
     OpenApiRouter::new().routes(routes!(lists::capped).labelled("capped"))
 }
 
+/// A request reaches these only through [`paths::resolve_layout`].
 pub fn record_routes() -> OpenApiRouter<Arc<RecordService>> {
     OpenApiRouter::new()
         .routes(routes!(field::increment).labelled("field_incr"))
@@ -63,6 +55,7 @@ pub fn record_routes() -> OpenApiRouter<Arc<RecordService>> {
         .routes(routes!(batch_history::batch_history).labelled("record_batch_history"))
 }
 
+/// As [`record_routes`], for masks.
 pub fn mask_routes() -> OpenApiRouter<Arc<RecordService>> {
     OpenApiRouter::new()
         .routes(routes!(masks::get).labelled("mask_get"))

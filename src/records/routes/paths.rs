@@ -5,12 +5,13 @@
 //!
 //! | A caller's path | The internal path |
 //! |---|---|
-//! | `/posts/stats:top` | `/layout/records/top` |
-//! | `/posts/7/stats` | `/layout/records/7/` |
-//! | `/posts/7/stats/likes:incr` | `/layout/records/7/likes/incr` |
-//! | `/users/7/permissions:check` | `/layout/masks/7/check` |
+//! | `/posts/stats:top` | `/_record/top` |
+//! | `/posts/7/stats` | `/_record/7/` |
+//! | `/posts/7/stats/likes:incr` | `/_record/7/likes/incr` |
+//! | `/users/7/permissions:check` | `/_mask/7/check` |
 //!
-//! A caller cannot use an internal path. It would be taken for a path of a layout `layout/...`.
+//! A caller cannot use an internal path. It would be taken for the path of a layout, and no layout's
+//! name begins with `_`.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -24,21 +25,16 @@ use crate::layouts::definition::RESERVED;
 use crate::layouts::permitted::RequestedLayout;
 use crate::layouts::registry::Registry;
 
-pub const RECORDS_PREFIX: &str = "/layout/records";
-pub const MASKS_PREFIX: &str = "/layout/masks";
 /// No route has it, so the router's fallback answers.
-const UNROUTED: &str = "/layout";
+const UNROUTED: &str = "/_record";
 
 /// If the request's path is one of a layout, this adds that layout as an extension and makes the path
 /// internal. If there is no such layout, it adds the [`Problem`] for the router's fallback instead.
-pub fn resolve_layout(registry: &Registry, mut request: Request) -> Request {
+pub fn resolve_layout(registry: &Registry, request: &mut Request) {
     let uri = request.uri();
-    let Some((collection, rest)) = uri.path().get(1..).and_then(|path| path.split_once('/')) else {
-        return request;
-    };
-    // No layout can be under `/_/`, because a name begins with a letter.
+    let Some((collection, rest)) = uri.path().get(1..).and_then(first_segment) else { return };
     if collection == "_" || RESERVED.contains(&collection) {
-        return request;
+        return;
     }
 
     match internal_uri(registry, collection, rest, uri.query()) {
@@ -51,7 +47,6 @@ pub fn resolve_layout(registry: &Registry, mut request: Request) -> Request {
             request.extensions_mut().insert(problem);
         }
     }
-    request
 }
 
 /// `rest` is the path after the collection and its slash.
@@ -61,61 +56,81 @@ fn internal_uri(
     rest: &str,
     query: Option<&str>,
 ) -> Result<(Uri, RequestedLayout)> {
-    let (rest, verb) = split_verb(rest);
-    let verb =
-        verb.map(|verb| decode_word(verb).ok_or_else(no_route)).transpose()?.unwrap_or_default();
-    let (id, rest) = match rest.split_once('/') {
-        Some((id, rest)) => (Some(id), rest),
-        None if verb.is_empty() => return Err(no_route()),
-        None => (None, rest),
-    };
-    let (name, below) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-
-    let name = percent_decode_str(name).decode_utf8_lossy();
+    let path = LayoutPath::parse(rest).ok_or_else(no_route)?;
     let catalog = registry.catalog()?;
-    let Some(lineage) = catalog.get(&[collection, "/", &name].concat()) else {
+    let Some(lineage) = catalog.get(&[collection, "/", &path.name].concat()) else {
         return Err(
             Code::NotFound.because("no route has this path, and no layout; /layouts lists them")
         );
     };
 
-    let prefix = if lineage.latest().definition.mask { MASKS_PREFIX } else { RECORDS_PREFIX };
-    let (slash, id) = id.map_or(("", ""), |id| ("/", id));
+    let kind = if lineage.latest().definition.mask { "/_mask/" } else { "/_record/" };
+    let (id, slash) = path.id.map_or(("", ""), |id| (id, "/"));
     let (mark, query) = query.map_or(("", ""), |query| ("?", query));
-    let text = [prefix, slash, id, below, "/", &verb, mark, query].concat();
+    let text = [kind, id, path.below, slash, &path.verb, mark, query].concat();
     Ok((Uri::try_from(text).map_err(Problem::invalid)?, RequestedLayout(Arc::clone(lineage))))
 }
 
-/// Takes any verb off the end of what follows a collection.
-fn split_verb(path: &str) -> (&str, Option<&str>) {
-    let last = path.rsplit('/').next().unwrap_or_default();
-    // An actor's id can hold a colon, and no verb follows an actor.
-    let may_end_in_actor = path.matches('/').count() > 2;
-    let Some((position, length)) = find_colon(last).filter(|_| !may_end_in_actor) else {
-        return (path, None);
-    };
-    let (before, after) = path.split_at(path.len() - last.len() + position);
-    (before, Some(&after[length..]))
+/// What follows a collection: `7/stats/likes:incr` has all four parts.
+struct LayoutPath<'a> {
+    id: Option<&'a str>,
+    name: Cow<'a, str>,
+    /// The segments after the name, each with the slash before it.
+    below: &'a str,
+    /// Empty if there is none.
+    verb: Cow<'a, str>,
 }
 
-/// `None` unless the text stands for letters only. Anything else could lead to another internal path.
-fn decode_word(text: &str) -> Option<Cow<'_, str>> {
-    let word = percent_decode_str(text).decode_utf8().ok()?;
-    (!word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphabetic())).then_some(word)
-}
-
-/// The path that callers use for one of a layout's routes. `internal` is without its prefix.
-pub fn public_path(layout: &str, internal: &str) -> String {
-    let (path, verb) = internal.rsplit_once('/').expect("a path has a slash");
-    let colon = if verb.is_empty() { "" } else { ":" };
-    match path.strip_prefix("/{id}") {
-        Some(below) => format!("/{}{below}{colon}{verb}", layout.replace('/', "/{id}/")),
-        None => format!("/{layout}{colon}{verb}"),
+impl<'a> LayoutPath<'a> {
+    fn parse(path: &'a str) -> Option<Self> {
+        let (id, rest) = first_segment(path).map_or((None, path), |(id, rest)| (Some(id), rest));
+        // An id or an actor can hold a colon. A verb follows only the name, or a field after the name.
+        let colon = match rest.bytes().filter(|&byte| byte == b'/').count() {
+            0 | 1 => split_at_colon(rest),
+            _ => None,
+        };
+        let (rest, verb) = match colon {
+            Some((rest, verb)) => (rest, decode_verb(verb)?),
+            None if id.is_none() => return None,
+            None => (rest, Cow::default()),
+        };
+        let (name, below) =
+            rest.split_at(first_segment(rest).map_or(rest.len(), |(name, _)| name.len()));
+        Some(Self { id, name: decode(name), below, verb })
     }
 }
 
-/// The position and the length of the first colon. Some clients encode it.
-fn find_colon(segment: &str) -> Option<(usize, usize)> {
-    let plain = segment.find(':').map(|position| (position, 1));
-    plain.or_else(|| Some((segment.find("%3A").or_else(|| segment.find("%3a"))?, 3)))
+/// The text before the first slash, and the text after it.
+fn first_segment(path: &str) -> Option<(&str, &str)> {
+    let slash = path.bytes().position(|byte| byte == b'/')?;
+    Some((&path[..slash], &path[slash + 1..]))
+}
+
+/// Some clients encode the colon.
+fn split_at_colon(path: &str) -> Option<(&str, &str)> {
+    match path.bytes().position(|byte| byte == b':') {
+        Some(colon) => Some((&path[..colon], &path[colon + 1..])),
+        None if path.contains('%') => path.split_once("%3A").or_else(|| path.split_once("%3a")),
+        None => None,
+    }
+}
+
+/// `None` unless the text stands for letters only. Anything else could lead to another internal path.
+fn decode_verb(text: &str) -> Option<Cow<'_, str>> {
+    let verb = decode(text);
+    (!verb.is_empty() && verb.bytes().all(|byte| byte.is_ascii_alphabetic())).then_some(verb)
+}
+
+fn decode(text: &str) -> Cow<'_, str> {
+    if text.contains('%') { percent_decode_str(text).decode_utf8_lossy() } else { text.into() }
+}
+
+/// The path that callers use for one of a layout's routes.
+pub fn public_path(layout: &str, internal: &str) -> String {
+    let (path, verb) = internal.rsplit_once('/').expect("a path has a slash");
+    let colon = if verb.is_empty() { "" } else { ":" };
+    match path.split_once("/{id}") {
+        Some((_, below)) => format!("/{}{below}{colon}{verb}", layout.replace('/', "/{id}/")),
+        None => format!("/{layout}{colon}{verb}"),
+    }
 }

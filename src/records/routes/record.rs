@@ -81,7 +81,7 @@ impl<'a> RecordChange<'a> {
 
 /// Read a record
 #[utoipa::path(
-    get, path = "/{id}/",
+    get, path = "/_record/{id}/",
     params(Int64Query),
     responses((status = 200, body = RecordState, description = "Every field")),
 )]
@@ -97,7 +97,7 @@ pub async fn get(
 
 /// Change several fields, all or none
 #[utoipa::path(
-    patch, path = "/{id}/",
+    patch, path = "/_record/{id}/",
     params(Int64Query, CallerKey),
     request_body(content = PatchBody, example = json!({ "incr": { EXAMPLE_FIELD: 1 } })),
     responses((status = 200, body = RecordChange, description = "The record after the change")),
@@ -116,7 +116,7 @@ pub async fn update(
 
 /// Delete a record, with its day slices and actors
 #[utoipa::path(
-    delete, path = "/{id}/",
+    delete, path = "/_record/{id}/",
     params(CallerKey),
     responses((status = 204, description = "It is gone, or never was")),
 )]
@@ -168,7 +168,7 @@ struct HistoryDay {
 
 /// Read a record's days
 #[utoipa::path(
-    get, path = "/{id}/history",
+    get, path = "/_record/{id}/history",
     params(HistoryQuery),
     responses(
         (status = 200, body = HistoryReply, description = "Each day's net change, oldest first"),
