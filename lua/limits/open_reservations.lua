@@ -63,6 +63,7 @@ function open_reservations.add(open, name, expires, windows, cost)
   end
   local charge = {}
   for _, window in ipairs(windows) do
+    -- A window of concurrent slots counts reservations, whatever their cost.
     if window.takes_one then
       window.used = window.used + 1
     else
@@ -110,8 +111,8 @@ local function deduct_from_part(part, window, taken_from)
   if taken == 0 then
     return false
   end
-  local above_the_rest = earlier + hits - window.kind.hits_in(window, bucket)
-  part[2] = hits - math.max(math.min(above_the_rest, taken, hits), 0)
+  local missing_from_charge = earlier + hits - window.kind.hits_in(window, bucket)
+  part[2] = hits - math.max(math.min(missing_from_charge, taken, hits), 0)
   return part[2] < hits
 end
 

@@ -10,6 +10,13 @@ use crate::bounds::ID_BYTES_MAX;
 use crate::digest::Digest;
 use crate::id::Id;
 
+/// No policy of the config file has a full stop in its name.
+pub const POLICY_PREFIX: &str = "envoy.";
+const ESCAPED_IN_DOMAIN: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+const ESCAPED_IN_ENTRY: &AsciiSet = &CONTROLS.add(b'%').add(b',').add(b'=').add(b'~').add(b'#');
+/// How much of an overlong id stays readable, before its hash.
+const READABLE_BYTES: usize = 100;
+
 pub struct Domain {
     pub name: String,
     pub top: Level,
@@ -101,15 +108,6 @@ fn fits(pattern: &[u8], text: &[u8]) -> bool {
         .try_fold(middle, |rest, part| Some(&rest[memmem::find(rest, part)? + part.len()..]))
         .is_some()
 }
-
-/// No policy of the config file has a full stop in its name.
-pub const POLICY_PREFIX: &str = "envoy.";
-
-const ESCAPED_IN_DOMAIN: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
-const ESCAPED_IN_ENTRY: &AsciiSet = &CONTROLS.add(b'%').add(b',').add(b'=').add(b'~').add(b'#');
-
-/// How much of an overlong id stays readable, before its hash.
-const READABLE_BYTES: usize = 100;
 
 pub fn policy_name(domain: &str) -> String {
     format!("{POLICY_PREFIX}{}", percent_encode(domain.as_bytes(), ESCAPED_IN_DOMAIN))

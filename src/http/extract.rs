@@ -21,6 +21,8 @@ use super::problem::{Problem, Result};
 
 pub const TOKEN_HEADER: HeaderName = HeaderName::from_static("x-tallybit-token");
 pub const IDEMPOTENCY_KEY_HEADER: HeaderName = HeaderName::from_static("idempotency-key");
+const QUERY: RequestPart = RequestPart { name: "query", item: "parameter" };
+const BODY: RequestPart = RequestPart { name: "body", item: "member" };
 
 /// The parameters of the path.
 pub struct Path<T>(pub T);
@@ -101,9 +103,6 @@ struct RequestPart {
     /// What serde calls a field, which here would be taken for a field of a record.
     item: &'static str,
 }
-
-const QUERY: RequestPart = RequestPart { name: "query", item: "parameter" };
-const BODY: RequestPart = RequestPart { name: "body", item: "member" };
 
 fn from_query<'a, T: Deserialize<'a>>(query: &'a str) -> Result<T> {
     if let Ok(value) = serde_urlencoded::from_str(query) {

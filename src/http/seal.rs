@@ -1,4 +1,5 @@
-//! Turns a cursor or a reservation token into text that callers hold, and need not understand.
+//! Turns a cursor or a reservation token into text that callers hold, and need not understand. It
+//! also has what all paged listings share.
 //!
 //! The text is a checksum and a value. The checksum covers what the value is for, so a text from
 //! somewhere else, or one that was cut short, is refused. It is no secret.
@@ -11,6 +12,11 @@ use serde::de::DeserializeOwned;
 use super::problem::{Problem, Result};
 use crate::digest::Digest;
 use crate::redis::Namespace;
+
+/// What the OpenAPI document says of every listing.
+pub const PAGING: &str = "Send each reply's `cursor` back until it is null. A page may be short or \
+                          empty, and has no useful order. What exists throughout is listed at least \
+                          once.";
 
 pub struct Seal(String);
 
@@ -44,11 +50,6 @@ impl Seal {
         Digest::of([self.0.as_bytes(), b"\n", value].concat()).number().to_be_bytes()
     }
 }
-
-/// What the OpenAPI document says of every listing.
-pub const PAGING: &str = "Send each reply's `cursor` back until it is null. A page may be short or \
-                          empty, and has no useful order. What exists throughout is listed at least \
-                          once.";
 
 /// One page of a listing.
 pub struct Page<T> {

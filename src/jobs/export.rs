@@ -20,6 +20,9 @@ use crate::records::store::maintenance::{Finding, FoundKey};
 use crate::records::store::placement::interface::KeyKind;
 use crate::redis::{Unreadable, isolate_damage};
 
+/// Keys read at a time. A page of actors can take 100 KB.
+const KEYS_PER_STEP: usize = 128;
+
 /// An export whose rows have all been read.
 pub struct ExportJob {
     format: ExportFormat,
@@ -84,9 +87,6 @@ impl ExportFormat {
         Ok(format)
     }
 }
-
-/// Keys read at a time. A page of actors can take 100 KB.
-const KEYS_PER_STEP: usize = 128;
 
 /// All that was read of a layout.
 pub struct StoredRows {

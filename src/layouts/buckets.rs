@@ -24,6 +24,8 @@ const GROUPS_MIN: u64 = 64;
 
 /// A longer field or value makes Redis store its whole Hash several times larger, for good.
 pub const COMPACT_BYTES_MAX: usize = 64;
+/// A mask's flags share columns, the first flag in the lowest bit.
+const FLAGS_PER_COLUMN: usize = 32;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Buckets {
@@ -56,9 +58,6 @@ impl Buckets {
         }
     }
 }
-
-/// A mask's flags share columns, the first flag in the lowest bit.
-const FLAGS_PER_COLUMN: usize = 32;
 
 #[derive(Clone, Debug)]
 pub struct Columns {

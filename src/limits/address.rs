@@ -7,6 +7,9 @@ use ipnet::IpNet;
 
 use crate::id::Id;
 
+/// The bits of an IPv6 address that come before a mapped IPv4 one.
+const MAPPED_PREFIX_BITS: u8 = 96;
+
 /// How many leading bits the addresses of one network share. Each is at least 1.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct AddressPrefixes {
@@ -78,9 +81,6 @@ fn parse_host(host: &str) -> Option<IpAddr> {
 fn is_zone(text: &str) -> bool {
     !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-._~".contains(c))
 }
-
-/// The bits of an IPv6 address that come before a mapped IPv4 one.
-const MAPPED_PREFIX_BITS: u8 = 96;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Exemptions {

@@ -15,6 +15,8 @@ use crate::calendar::Zone;
 use crate::id::{Id, check_name};
 use crate::source::{InvalidSetting, Source};
 
+const DEFAULT_DENY_STATUS: u16 = 429;
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct PolicyEntry {
@@ -210,8 +212,6 @@ impl WindowEntry {
         Ok(Window { limit, span })
     }
 }
-
-const DEFAULT_DENY_STATUS: u16 = 429;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -23,6 +23,11 @@ use crate::budget::{Budget, Permit};
 
 /// Primaries beyond this many share lanes, and so can delay each other.
 const LANES: usize = 32;
+/// Each batch is encoded and decoded in a task of its own, so more threads can use more of them.
+/// What finds no room stays unsent, and a stall then leaves it provably not applied.
+const BATCHES_PER_WORKER: usize = 8;
+/// The most turns of the event loop for which a batch takes in new arrivals.
+const GATHERING_TURNS_MAX: usize = 5;
 
 /// Its callers must hold admission for their operations, which is what bounds the lanes' queues.
 pub struct Batcher<S: BatchScript> {
@@ -78,12 +83,6 @@ impl<S: BatchScript> Batcher<S> {
         results
     }
 }
-
-/// Each batch is encoded and decoded in a task of its own, so more threads can use more of them.
-/// What finds no room stays unsent, and a stall then leaves it provably not applied.
-const BATCHES_PER_WORKER: usize = 8;
-/// The most turns of the event loop for which a batch takes in new arrivals.
-const GATHERING_TURNS_MAX: usize = 5;
 
 struct Lane<S: BatchScript> {
     queue: mpsc::UnboundedSender<Queued<S>>,

@@ -16,7 +16,8 @@ use super::error::Cause;
 
 /// Independent of any request's deadline, so that a short one cannot keep a slow link from opening.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
-const POOL_SIZE: usize = 16;
+/// Each of the three query queues runs four at once, and the rankings' tasks borrow two more.
+pub const POOL_SIZE: usize = 16;
 
 pub struct Connector {
     address: ConnectionAddr,

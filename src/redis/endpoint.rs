@@ -13,9 +13,6 @@ use redis::{
     RedisConnectionInfo, TlsCertificates,
 };
 
-use super::call::Access;
-use super::channel::Channel;
-
 /// Probes keep a NAT or a load balancer from dropping an idle connection, and find one that it has
 /// dropped before a write is sent into it.
 const KEEPALIVE_AFTER: Duration = Duration::from_secs(10);
@@ -203,16 +200,4 @@ pub struct Options {
     pub patience: Duration,
     /// Whether every call borrows its connection from the pool, as a job's calls do.
     pub always_pooled: bool,
-}
-
-impl Options {
-    /// The channel of a call that has asked for `wanted`, or for none.
-    pub(super) fn channel_for(&self, access: Access, wanted: Option<Channel>) -> Channel {
-        match (wanted, access) {
-            _ if self.always_pooled => Channel::Pool,
-            (Some(channel), _) => channel,
-            (None, Access::Write) => Channel::Writes,
-            (None, _) => Channel::Reads,
-        }
-    }
 }

@@ -13,7 +13,7 @@ use redis::{Cmd, ConnectionAddr, ConnectionInfo, FromRedisValue, InfoDict, Pipel
 use tokio::time::{Instant, timeout_at};
 
 use super::channel::Channel;
-use super::connector::Connector;
+use super::connector::{Connector, POOL_SIZE};
 use super::error::{CallError, Cause, Detail, Result, parse};
 use super::replicas::RecentOffsets;
 use super::sent_scripts::SentScripts;
@@ -27,6 +27,8 @@ const AVOID_FOR: Duration = Duration::from_secs(2);
 /// How long a server's word that it is the primary holds. Asking with every read would double
 /// Redis's work for it.
 const ROLE_TRUSTED_FOR: Duration = Duration::from_millis(100);
+/// How long a pooled connection that has just answered is used again without a check.
+const JUST_USED_FOR: Duration = Duration::from_secs(1);
 
 pub struct Node {
     pub address: ConnectionAddr,
@@ -37,6 +39,9 @@ pub struct Node {
     /// asked for it.
     shared_connector: Arc<Connector>,
     pool: Connector,
+    /// The pool sends a `PING` on each connection before it lends it, which would double the round
+    /// trips of work with many steps. So a step leaves its connection here for the next one.
+    just_used: Mutex<Vec<JustUsed>>,
     /// Grows whenever the connections so far must be given up, as when the server closes one.
     generation: Arc<AtomicU64>,
     channels: [Mutex<Option<Connecting>>; Channel::SHARED_COUNT],
@@ -53,6 +58,12 @@ pub struct SharedConnection {
     connection: MultiplexedConnection,
     generation: u64,
     broken: AtomicBool,
+}
+
+struct JustUsed {
+    connection: Connection,
+    generation: u64,
+    at: Instant,
 }
 
 #[derive(Clone, Copy)]
@@ -72,6 +83,7 @@ impl Node {
             sent_scripts: SentScripts::default(),
             shared_connector: Arc::new(connector()),
             pool: connector(),
+            just_used: Mutex::default(),
             generation,
             channels: Default::default(),
             answered_write_sent_at: Mutex::default(),
@@ -140,15 +152,37 @@ impl Node {
 
     async fn send_on_pooled(&self, pipeline: &Pipeline, deadline: Instant) -> Result<Vec<Value>> {
         let generation = self.generation.load(Relaxed);
-        let mut connection =
-            timeout_at(deadline, self.pool.check_out()).await.map_err(|_| Cause::Timeout)??;
+        let mut connection = match self.take_just_used(generation) {
+            Some(connection) => connection,
+            None => {
+                timeout_at(deadline, self.pool.check_out()).await.map_err(|_| Cause::Timeout)??
+            }
+        };
         let replies = round_trip(&mut connection, pipeline, deadline).await;
         // After an error, replies may still be on their way. After a reconnection, this connection
         // may lead to the wrong machine. Either way it must not go back to the pool.
         if replies.is_err() || generation != self.generation.load(Relaxed) {
             drop(Connection::take(connection));
+            return replies;
+        }
+        let mut just_used = lock(&self.just_used);
+        // The other half goes back to the pool, where callers may be waiting.
+        if just_used.len() < POOL_SIZE / 2 {
+            just_used.push(JustUsed { connection, generation, at: Instant::now() });
         }
         replies
+    }
+
+    /// Those that it passes over are closed if they may be broken, and otherwise go back to the pool.
+    fn take_just_used(&self, generation: u64) -> Option<Connection> {
+        loop {
+            let used = lock(&self.just_used).pop()?;
+            if used.generation != generation {
+                drop(Connection::take(used.connection));
+            } else if used.at.elapsed() < JUST_USED_FOR {
+                return Some(used.connection);
+            }
+        }
     }
 
     pub async fn shared_connection(
@@ -171,6 +205,7 @@ impl Node {
     /// Makes the next caller connect afresh, in case the server's name now means another machine.
     pub fn reconnect(&self) {
         self.generation.fetch_add(1, Relaxed);
+        lock(&self.just_used).clear();
         self.pool.close_idle();
     }
 

@@ -94,6 +94,7 @@ impl<const LENGTH: usize> LatestMembers<LENGTH> {
     pub async fn send(self, redis: &Redis, ttl: Duration, expired: Option<i64>, deadline: Instant) {
         let mut calls = Vec::new();
         for (key, scores) in self.scores_by_key {
+            // The listings use this channel too, so a later one cannot overtake these writes.
             let command = |name| redis.command(name, &key).channel(Channel::BulkReads);
             let scored: Vec<_> =
                 scores.into_iter().map(|(member, score)| (score, member)).collect();

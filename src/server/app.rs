@@ -73,7 +73,8 @@ impl App {
         }
     }
 
-    /// The tokens come last, so that a new token never names a policy that is not there yet.
+    /// The tokens come last, so that a new token never names a policy that is not there yet. A request
+    /// that is under way keeps the token that it was let in with, and looks up its policy once it has its body.
     pub fn replace_config(&self, config: Config) {
         self.limits.replace_policies(config.policies);
         self.audiences.replace_calendar(config.audiences);

@@ -44,7 +44,7 @@ pub fn http(app: &Arc<App>) -> impl HttpService + use<> {
     let (router, app) = (routes(app), Arc::clone(app));
     service_fn(move |request| {
         around_router(request, Arc::clone(&app.guard), app.timeouts.request, &|mut request| {
-            decode_verb(&mut request);
+            decode_fixed_verb(&mut request);
             resolve_layout(&app.registry, &mut request);
             router.clone().call(request)
         })
@@ -85,7 +85,7 @@ async fn not_found(_: Authorized<scope::AnyToken>, cause: Option<Extension<Probl
 
 /// Some clients encode the colon of a path such as `/audiences:count`, and axum compares paths as they
 /// are sent.
-fn decode_verb(request: &mut Request) {
+fn decode_fixed_verb(request: &mut Request) {
     let uri = request.uri();
     if !uri.path().contains('%') {
         return;

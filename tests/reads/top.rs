@@ -186,3 +186,19 @@ fn a_layout_has_at_most_64_ranked_values() {
     assert!(check(&fields[..1]).ok().contains("0 to 255, ranked"));
     check(&fields).fails_with(&["`b`", "past 64 ranked values"]);
 }
+
+#[test]
+fn the_steps_of_a_query_do_not_each_pay_for_a_check_of_their_connection() {
+    let (app, redis, _project) = start("", &[RANKED]);
+    update(&app, (-29..=0).map(|offset| adding("a", 1, offset)));
+    redis.get::<()>(&["CONFIG", "RESETSTAT"]);
+    assert_eq!(top(&app, &days(-29, 0)), "a=30");
+
+    let stats: redis::InfoDict = redis.get(&["INFO", "commandstats"]);
+    let calls = |command: &str| {
+        let line: String = stats.get(&format!("cmdstat_{command}")).unwrap_or("calls=0".into());
+        line.split(['=', ',']).nth(1).unwrap().parse::<u32>().unwrap()
+    };
+    // The pool's check is the only sender of `UNWATCH`.
+    assert!(calls("zrange") >= 30 && calls("unwatch") < 10, "{stats:?}");
+}

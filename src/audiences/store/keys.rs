@@ -8,6 +8,10 @@ use crate::audiences::event::EventDay;
 use crate::id::Id;
 use crate::redis::Namespace;
 
+/// How many actors one key of a bitmap holds. That is only 32 KiB, because Redis may allocate twice
+/// a string's length as it grows.
+pub const CHUNK_ACTORS: u64 = 1 << 18;
+
 /// The keys of one partition. They share a hash tag, so one script can have them all.
 #[derive(Clone, Debug)]
 pub struct PartitionKeys {
@@ -105,10 +109,6 @@ impl Chunk {
         self.position(self.actor_count)
     }
 }
-
-/// How many actors one key of a bitmap holds. That is only 32 KiB, because Redis may allocate twice
-/// a string's length as it grows.
-pub const CHUNK_ACTORS: u64 = 1 << 18;
 
 /// One sixteenth of all actors. It gives them offsets from 0, in order of arrival, and never gives
 /// one twice.

@@ -22,6 +22,10 @@ use crate::redis::{
     Slot, StoreError, Workload, call_length, read_wrong_day,
 };
 
+/// How many offsets other calls may give out while one is on its way, before it risks having to be
+/// sent again.
+const OFFSET_HEADROOM: u64 = 4_096;
+
 pub struct MarkWriter {
     context: Context,
     batcher: Batcher<MarkBatch>,
@@ -142,10 +146,6 @@ fn split_into_calls(mut marks: Vec<PendingMark>) -> Vec<Vec<PendingMark>> {
     }
     calls
 }
-
-/// How many offsets other calls may give out while one is on its way, before it risks having to be
-/// sent again.
-const OFFSET_HEADROOM: u64 = 4_096;
 
 /// A mark that waits for its call.
 pub struct PendingMark {

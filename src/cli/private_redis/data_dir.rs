@@ -25,6 +25,9 @@ use tokio::time::{Instant, sleep};
 const SOCKET_PATH_MAX: usize = 103;
 const OWNER_ONLY: u32 = 0o700;
 const ESCAPED_IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/');
+/// This is long enough for a server to load, or to sync, a large file.
+const WAIT_MAX: Duration = Duration::from_secs(120);
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 #[derive(Clone)]
 pub struct DataDir {
@@ -96,10 +99,6 @@ fn secure_socket_folder(folder: &Path, data_dir: &Path) -> anyhow::Result<()> {
     fs::set_permissions(folder, Permissions::from_mode(OWNER_ONLY))?;
     Ok(())
 }
-
-/// This is long enough for a server to load, or to sync, a large file.
-const WAIT_MAX: Duration = Duration::from_secs(120);
-const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 /// A lock is held for as long as the file that was returned for it stays open.
 #[derive(Clone, Copy, PartialEq)]

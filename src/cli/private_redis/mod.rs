@@ -19,6 +19,8 @@ use tokio::time::sleep;
 use self::data_dir::{DataDir, Lock};
 
 const SUPERVISION_INTERVAL: Duration = Duration::from_millis(500);
+const PROGRAMS: [&str; 2] = ["redis-server", "valkey-server"];
+const LOG_POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 /// While this is held, the server is started again if it dies.
 pub struct PrivateRedis {
@@ -65,9 +67,6 @@ async fn supervise(directory: DataDir) {
         }
     }
 }
-
-const PROGRAMS: [&str; 2] = ["redis-server", "valkey-server"];
-const LOG_POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 pub fn is_reachable(directory: &DataDir) -> bool {
     UnixStream::connect(&directory.socket).is_ok()

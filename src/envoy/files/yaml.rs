@@ -12,6 +12,22 @@ use serde_saphyr::{DuplicateKeyPolicy, Spanned, UserMessageFormatter};
 
 use crate::source::Source;
 
+const TOP_KEYS: &[&str] = &["domain", "descriptors"];
+const DESCRIPTOR_KEYS: &[&str] = &[
+    "key",
+    "value",
+    "rate_limit",
+    "descriptors",
+    "shadow_mode",
+    "quota_mode",
+    "share_threshold",
+    "metadata",
+    "detailed_metric",
+    "value_to_metric",
+];
+const RATE_LIMIT_KEYS: &[&str] = &["unit", "requests_per_unit", "unlimited", "name", "replaces"];
+const REPLACED_KEYS: &[&str] = &["name"];
+
 /// `None` if the file is empty.
 pub fn parse<T: DeserializeOwned>(source: &Source) -> anyhow::Result<Option<T>> {
     let options = serde_saphyr::options! {
@@ -41,22 +57,6 @@ pub fn line_of<T>(value: &Spanned<T>) -> u64 {
     value.defined.line()
 }
 
-const TOP: &[&str] = &["domain", "descriptors"];
-const DESCRIPTOR: &[&str] = &[
-    "key",
-    "value",
-    "rate_limit",
-    "descriptors",
-    "shadow_mode",
-    "quota_mode",
-    "share_threshold",
-    "metadata",
-    "detailed_metric",
-    "value_to_metric",
-];
-const RATE_LIMIT: &[&str] = &["unit", "requests_per_unit", "unlimited", "name", "replaces"];
-const REPLACED: &[&str] = &["name"];
-
 enum Shape {
     Map(Vec<(Spanned<String>, Shape)>),
     List(Vec<Shape>),
@@ -71,7 +71,7 @@ enum Shape {
 pub fn check_keys(source: &Source) -> anyhow::Result<Vec<String>> {
     let mut warnings = Vec::new();
     if let Some(file) = parse(source)? {
-        check_map(source, &file, TOP, &mut warnings)?;
+        check_map(source, &file, TOP_KEYS, &mut warnings)?;
     }
     Ok(warnings)
 }
@@ -86,7 +86,7 @@ fn check_map(
     for (key, value) in members {
         let name = key.value.as_str();
         let here = |cause: String| source.error_on_line(line_of(key), cause);
-        if ![TOP, DESCRIPTOR, RATE_LIMIT].iter().any(|keys| keys.contains(&name)) {
+        if ![TOP_KEYS, DESCRIPTOR_KEYS, RATE_LIMIT_KEYS].iter().any(|keys| keys.contains(&name)) {
             return Err(here(format!(
                 "unknown key {name:?}; here there may be {}",
                 expected.join(", ")
@@ -101,9 +101,9 @@ fn check_map(
         }
         let expected_below = match name {
             "metadata" => continue,
-            "rate_limit" => RATE_LIMIT,
-            "replaces" => REPLACED,
-            _ => DESCRIPTOR,
+            "rate_limit" => RATE_LIMIT_KEYS,
+            "replaces" => REPLACED_KEYS,
+            _ => DESCRIPTOR_KEYS,
         };
         match value {
             Shape::Fraction => {

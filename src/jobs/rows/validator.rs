@@ -17,6 +17,12 @@ use crate::layouts::lineage::Lineage;
 
 /// A number that has been through a double is exact only below this.
 const EXACT_DOUBLE_MAX: u64 = 1 << 53;
+/// The spellings of a day that have only one reading.
+const DAY_FORMATS: [&str; 6] =
+    ["%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y"];
+const COMPACT_DAY_FORMAT: &str = "%Y%m%d";
+/// A message shows this much of a bad cell.
+const QUOTED_CHARS_MAX: usize = 60;
 
 pub struct RowValidator<'a> {
     pub layout: &'a Layout,
@@ -98,18 +104,13 @@ fn why_not_an_integer(text: &str) -> &'static str {
     }
 }
 
-/// The spellings that have only one reading.
-const FORMATS: [&str; 6] =
-    ["%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y"];
-const COMPACT_FORMAT: &str = "%Y%m%d";
-
 /// `format` is that of `--date-format`, which is then the only spelling.
 pub fn parse_day(text: &str, format: Option<&str>) -> Result<Day, String> {
     if let Some(format) = format {
         return in_given_format(text, format);
     }
-    let compact = || in_format(text, COMPACT_FORMAT).filter(|_| text.len() == "YYYYMMDD".len());
-    let spelled = || FORMATS.iter().find_map(|format| in_format(text, format));
+    let compact = || in_format(text, COMPACT_DAY_FORMAT).filter(|_| text.len() == "YYYYMMDD".len());
+    let spelled = || DAY_FORMATS.iter().find_map(|format| in_format(text, format));
     text.parse().ok().or_else(compact).or_else(spelled).ok_or_else(|| why_not_a_day(text))
 }
 
@@ -146,9 +147,6 @@ fn why_not_a_day(text: &str) -> String {
     };
     format!("{} is not a day {advice}", quote(text))
 }
-
-/// A message shows this much of a bad cell.
-const QUOTED_CHARS_MAX: usize = 60;
 
 /// The start of `text`, in quotes and safe to print.
 pub fn quote(text: &str) -> String {

@@ -15,6 +15,7 @@ static REGISTRY_SWAP: LazyLock<Script> = script!("registry/swap");
 
 /// The one field that is not a layout. It changes whenever any other does.
 const REVISION: &str = "revision";
+const FORMAT: u32 = 1;
 
 pub struct RegistryHash {
     pub redis: Arc<Redis>,
@@ -89,8 +90,6 @@ impl RegistryHash {
         self.redis.query(Access::Read, call, deadline).await.map_err(StoreError::from)
     }
 }
-
-const FORMAT: u32 = 1;
 
 #[derive(Clone, Default)]
 pub struct Entry {

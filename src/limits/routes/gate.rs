@@ -23,6 +23,9 @@ use crate::limits::policy::Gate;
 use crate::limits::service::LimitService;
 use crate::limits::service::permitted::Cost;
 
+/// The id of all requests that bring none of their own.
+const ANONYMOUS: &[u8] = b"-";
+
 /// These are apart from the other routes, because CORS must not apply to them: their headers are
 /// those of the proxy's client.
 pub fn routes() -> OpenApiRouter<Arc<LimitService>> {
@@ -99,9 +102,6 @@ fn let_page_read(request: &HeaderMap, response: &mut HeaderMap) {
     response.insert(ACCESS_CONTROL_EXPOSE_HEADERS, exposed);
     response.insert(VARY, HeaderValue::from_static("Origin"));
 }
-
-/// The id of all requests that bring none of their own.
-const ANONYMOUS: &[u8] = b"-";
 
 /// `values` are those of the header that the gate names, in the order in which they came.
 fn proxied_id<'a>(gate: &Gate, values: impl DoubleEndedIterator<Item = &'a [u8]>) -> Id {

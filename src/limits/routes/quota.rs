@@ -22,6 +22,15 @@ use crate::limits::window::Span;
 
 /// The status of a denial, unless a policy's `gate` names another.
 pub const DENY_STATUS: u16 = 429;
+const POLICY: HeaderName = HeaderName::from_static("ratelimit-policy");
+const QUOTA: HeaderName = HeaderName::from_static("ratelimit");
+const LIMIT: HeaderName = HeaderName::from_static("x-ratelimit-limit");
+const REMAINING: HeaderName = HeaderName::from_static("x-ratelimit-remaining");
+const RESET: HeaderName = HeaderName::from_static("x-ratelimit-reset");
+/// Room for the item of one window, so that the commonest list is allocated once.
+const LIST_BYTES_EXPECTED: usize = 64;
+/// The greatest integer of a structured header (RFC 9651). The body has the exact figures.
+const INTEGER_MAX: u64 = 999_999_999_999_999;
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Quota)]
@@ -102,18 +111,6 @@ fn problem(denial: Denial) -> Problem {
         None => Code::CostExceedsLimit.because(denial.reason()),
     }
 }
-
-const POLICY: HeaderName = HeaderName::from_static("ratelimit-policy");
-const QUOTA: HeaderName = HeaderName::from_static("ratelimit");
-const LIMIT: HeaderName = HeaderName::from_static("x-ratelimit-limit");
-const REMAINING: HeaderName = HeaderName::from_static("x-ratelimit-remaining");
-const RESET: HeaderName = HeaderName::from_static("x-ratelimit-reset");
-
-/// Room for the item of one window, so that the commonest list is allocated once.
-const LIST_BYTES_EXPECTED: usize = 64;
-
-/// The greatest integer of a structured header (RFC 9651). The body has the exact figures.
-const INTEGER_MAX: u64 = 999_999_999_999_999;
 
 fn add_headers(headers: &mut HeaderMap, decisions: &[Decision], retry_after: Option<Duration>) {
     if let Some(wait) = retry_after {

@@ -20,14 +20,13 @@ use arc_swap::ArcSwap;
 
 use self::checks::{Check, CheckDecisions, MergedChecks};
 use self::decision::Decision;
-use self::permitted::{Cost, PermittedLimiter, Policies};
+use self::permitted::{Cost, PermittedLimiter, Policies, audit_entry};
 use super::policy::{Hit, Policy};
 use super::store::Limits;
 use super::store::target::LimiterState;
 use super::window::BillingDate;
 use crate::budget::QueryQueue;
 use crate::deadline::Timeouts;
-use crate::http::audit::AuditEntry;
 use crate::http::{Caller, Problem, Result, Seal};
 use crate::redis::Context;
 
@@ -130,8 +129,7 @@ impl LimitService {
     ) -> Result<()> {
         let dates =
             if every_date { BillingDate::all().collect() } else { vec![limiter.plan.month_starts] };
-        let entry =
-            AuditEntry::of_limiter("reset", caller, &limiter.policy.name, limiter.stored_id());
+        let entry = audit_entry("reset", caller, limiter);
         let result =
             self.store.reset(limiter, &dates, self.timeouts.deadline()).await.map_err(Into::into);
         entry.finish(&result);

@@ -1,8 +1,7 @@
 //! An id's own limits, and the lists that show an operator all ids at once.
 
 use super::LimitService;
-use super::permitted::PermittedLimiter;
-use crate::http::audit::AuditEntry;
+use super::permitted::{PermittedLimiter, audit_entry};
 use crate::http::{Caller, Code, Page, Problem, Result, Seal, within};
 use crate::limits::address::{AddressPrefixes, looks_like_a_range};
 use crate::limits::policy::Limiter;
@@ -43,12 +42,7 @@ impl LimitService {
         };
 
         let lasting = ttl_seconds.map(|seconds| format!(" for {seconds} s")).unwrap_or_default();
-        let entry = AuditEntry::of_limiter(
-            "set_override",
-            caller,
-            &limiter.policy.name,
-            limiter.stored_id(),
-        );
+        let entry = audit_entry("set_override", caller, limiter);
         let entry = entry.with_detail(format!("{limits:?}{lasting}"));
         let result =
             self.store.overrides.set(limiter, &limits, ttl_seconds, self.timeouts.deadline()).await;
@@ -62,48 +56,13 @@ impl LimitService {
         caller: &Caller,
         PermittedLimiter { limiter, .. }: &PermittedLimiter,
     ) -> Result<()> {
-        let entry = AuditEntry::of_limiter(
-            "clear_override",
-            caller,
-            &limiter.policy.name,
-            limiter.stored_id(),
-        );
+        let entry = audit_entry("clear_override", caller, limiter);
         let result =
             self.store.overrides.clear(limiter, self.timeouts.deadline()).await.map_err(Into::into);
         entry.finish(&result);
         result
     }
-}
 
-/// Under `addresses`, a range can only be meant as one, and would match no request.
-fn check_is_no_other_range(Limiter { policy, id, .. }: &Limiter) -> Result<()> {
-    match policy.addresses {
-        Some(prefixes @ AddressPrefixes { ipv4, ipv6 })
-            if looks_like_a_range(id.as_str()) && !prefixes.is_network(id) =>
-        {
-            Err(Problem::invalid(format!(
-                "an override on the range {id} would match nothing: `{}` counts IPv4 by /{ipv4} and \
-                 IPv6 by /{ipv6}. Name an address in each such network, or list the range in `exempt`",
-                policy.name
-            )))
-        }
-        _ => Ok(()),
-    }
-}
-
-fn warning(permitted: &PermittedLimiter) -> Option<String> {
-    let Limiter { policy, id, .. } = &permitted.limiter;
-    let name = &policy.name;
-    if permitted.is_exempt {
-        return Some(format!("this id is exempt under `{name}`, so no limit applies to it"));
-    }
-    // Without `addresses`, a caller may well use ranges as its ids.
-    let is_range = policy.addresses.is_none() && looks_like_a_range(id.as_str());
-    is_range
-        .then(|| format!("under `{name}` a range is only text: this matches no address in {id}"))
-}
-
-impl LimitService {
     /// The ids and Envoy's descriptors that were refused last, newest first.
     pub async fn throttled(&self, caller: &Caller, policy: Option<&str>) -> Result<Vec<Refusal>> {
         let mut policies = Vec::clone(&self.envoy_policies.load());
@@ -137,4 +96,32 @@ impl LimitService {
         let page = self.store.overrides.list(&policies, start, pace).await?;
         Ok(Page { items: page.overrides, cursor: page.next.map(|next| seal.write(&next)) })
     }
+}
+
+/// Under `addresses`, a range can only be meant as one, and would match no request.
+fn check_is_no_other_range(Limiter { policy, id, .. }: &Limiter) -> Result<()> {
+    match policy.addresses {
+        Some(prefixes @ AddressPrefixes { ipv4, ipv6 })
+            if looks_like_a_range(id.as_str()) && !prefixes.is_network(id) =>
+        {
+            Err(Problem::invalid(format!(
+                "an override on the range {id} would match nothing: `{}` counts IPv4 by /{ipv4} and \
+                 IPv6 by /{ipv6}. Name an address in each such network, or list the range in `exempt`",
+                policy.name
+            )))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn warning(permitted: &PermittedLimiter) -> Option<String> {
+    let Limiter { policy, id, .. } = &permitted.limiter;
+    let name = &policy.name;
+    if permitted.is_exempt {
+        return Some(format!("this id is exempt under `{name}`, so no limit applies to it"));
+    }
+    // Without `addresses`, a caller may well use ranges as its ids.
+    let is_range = policy.addresses.is_none() && looks_like_a_range(id.as_str());
+    is_range
+        .then(|| format!("under `{name}` a range is only text: this matches no address in {id}"))
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::bounds::USAGE_MAX;
+use crate::http::audit::AuditEntry;
 use crate::http::{Caller, Code, Problem, Result, within};
 use crate::id::Id;
 use crate::limits::meters::PolicyMeters;
@@ -182,4 +183,12 @@ impl Cost {
     pub(super) fn get(self) -> u64 {
         self.0
     }
+}
+
+pub(super) fn audit_entry<'a>(
+    action: &'static str,
+    caller: &'a Caller,
+    limiter: &'a Limiter,
+) -> AuditEntry<'a> {
+    AuditEntry::of_limiter(action, caller, &limiter.policy.name, limiter.stored_id())
 }

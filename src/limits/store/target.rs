@@ -12,6 +12,9 @@ use crate::limits::policy::{Limiter, Plan, Policy};
 use crate::limits::window::{Period, Span, Window};
 use crate::redis::Namespace;
 
+/// As in `lua/limits/ring_format.lua`.
+const BUCKETS: usize = 61;
+
 pub struct Target {
     pub policy: Arc<Policy>,
     pub plan: Plan,
@@ -51,9 +54,6 @@ impl Target {
         }
     }
 }
-
-/// As in `lua/limits/ring_format.lua`.
-const BUCKETS: usize = 61;
 
 pub struct LimiterState {
     /// How long the id stays blocked, or 0 if it is not.

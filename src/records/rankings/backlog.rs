@@ -29,7 +29,7 @@ pub struct Backlog {
 #[derive(Default)]
 struct Pending {
     unsent: Shortlist,
-    /// The candidates that have left, until Redis confirms them.
+    /// Sent to Redis, and not yet confirmed.
     sent: Shortlist,
     /// A lower value would not get onto the list, so it is skipped. A stale minimum is safe, because
     /// we also report the highest value that we skipped.

@@ -21,7 +21,7 @@ use crate::redis::{Access, Context, Result, isolate_damage};
 const CALLS_PER_STEP: usize = 64;
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
-pub struct Delivery {
+pub struct CandidateSender {
     pub context: Context,
     pub registry: Arc<Registry>,
     pub backlog: Arc<Backlog>,
@@ -30,7 +30,7 @@ pub struct Delivery {
     looking_up: Mutex<()>,
 }
 
-impl Delivery {
+impl CandidateSender {
     pub fn new(context: &Context, registry: &Arc<Registry>, backlog: Arc<Backlog>) -> Self {
         Self {
             context: context.clone(),

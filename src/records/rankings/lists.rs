@@ -20,6 +20,10 @@ static RANKING_SET_ASIDE: LazyLock<Script> = script!("rankings/set_aside");
 
 /// A call with this many members takes Redis about half a millisecond.
 pub const MEMBERS_PER_CALL: usize = 200;
+/// The member that stands for all other records. No id is empty.
+pub const OTHERS: &str = "";
+/// Stands between a name and the id of the review that has set it aside. No id has a control character.
+const ASIDE: char = '\n';
 
 /// One ranking's key.
 pub struct List<'a> {
@@ -94,7 +98,7 @@ impl<'a> List<'a> {
     }
 
     /// Has the list say that any record may be the highest, until a rebuild has read them all.
-    pub async fn admit_anything(&self, deadline: Instant) -> Result<()> {
+    pub async fn mark_incomplete(&self, deadline: Instant) -> Result<()> {
         self.send(self.raise_call(&[(OTHERS, i64::MAX)], &[]), deadline).await
     }
 
@@ -137,12 +141,6 @@ pub fn read_minimum(replies: Vec<Result<Value, CallError>>) -> Result<i64> {
     }
     Ok(minimum)
 }
-
-/// The member that stands for all other records. No id is empty.
-pub const OTHERS: &str = "";
-
-/// Stands between a name and the id of the review that has set it aside. No id has a control character.
-const ASIDE: char = '\n';
 
 pub struct Member {
     pub name: String,

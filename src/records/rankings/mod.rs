@@ -23,7 +23,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use self::backlog::Backlog;
-use self::delivery::Delivery;
+use self::delivery::CandidateSender;
 use self::lists::ReviewId;
 use self::review::{Rebuild, Review};
 use self::shortlist::Top;
@@ -33,22 +33,24 @@ use crate::layouts::lineage::Lineage;
 use crate::layouts::registry::Registry;
 use crate::redis::{Context, Result, isolate_damage};
 
-/// A look-up, a delivery and one that has timed out still fit the two seconds that a query may miss.
+/// A top query may lag a write by two seconds. That allows one look-up, one delivery that times out,
+/// and its retry.
 const DELIVERY_PAUSE: Duration = Duration::from_millis(250);
 const STEP_TIMEOUT: Duration = Duration::from_secs(1);
-/// A review reads every candidate, and an upper bound that is too high only takes a place on the list.
+/// Reviews can be rare: each reads every candidate, and a bound that is too high only wastes a place.
 const REVIEW_PAUSE: Duration = Duration::from_secs(2);
 const EXIT_WAIT: Duration = Duration::from_secs(2);
 
 pub struct Rankings {
-    delivery: Delivery,
+    delivery: CandidateSender,
 }
 
 impl Rankings {
     /// Each ranking keeps `candidates` records.
     pub fn start(context: &Context, registry: &Arc<Registry>, candidates: usize) -> Arc<Self> {
         let backlog = Arc::new(Backlog::new(candidates));
-        let rankings = Arc::new(Self { delivery: Delivery::new(context, registry, backlog) });
+        let rankings =
+            Arc::new(Self { delivery: CandidateSender::new(context, registry, backlog) });
         let pace = Pace::endless(STEP_TIMEOUT);
         // The Redis client logs and counts each failure, and the work stays in the backlog.
         let this = Arc::clone(&rankings);

@@ -11,7 +11,7 @@
 
 use std::sync::Arc;
 
-use super::delivery::Delivery;
+use super::delivery::CandidateSender;
 use super::lists::{List, MEMBERS_PER_CALL, Member, OTHERS, ReviewId, score_of};
 use crate::calendar::Day;
 use crate::deadline::Pace;
@@ -34,7 +34,7 @@ pub struct Review<'a> {
 
 impl<'a> Review<'a> {
     pub fn new(
-        delivery: &'a Delivery,
+        delivery: &'a CandidateSender,
         lineage: &Arc<Lineage>,
         ranking: Ranking,
         id: ReviewId,
@@ -107,7 +107,7 @@ impl<'a> Review<'a> {
 /// Brings every upper bound of a layout to what is stored, while it is being written to. The old
 /// bounds of the others hold until it finishes, so it can be cut short.
 pub struct Rebuild<'a> {
-    delivery: &'a Delivery,
+    delivery: &'a CandidateSender,
     lineage: &'a Arc<Lineage>,
     lists: Vec<List<'a>>,
     reviews: Vec<Review<'a>>,
@@ -116,7 +116,7 @@ pub struct Rebuild<'a> {
 
 impl<'a> Rebuild<'a> {
     pub async fn begin(
-        delivery: &'a Delivery,
+        delivery: &'a CandidateSender,
         lineage: &'a Arc<Lineage>,
         pace: Pace,
     ) -> Result<Self> {
@@ -165,7 +165,7 @@ impl<'a> Rebuild<'a> {
     /// later rebuild has read everything.
     pub async fn allow_for_unknown_values(&self) -> Result<()> {
         for list in &self.lists {
-            list.admit_anything(self.pace.next_deadline()).await?;
+            list.mark_incomplete(self.pace.next_deadline()).await?;
         }
         Ok(())
     }

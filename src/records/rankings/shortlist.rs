@@ -23,7 +23,7 @@ impl Shortlist {
         self.candidates.get(id).copied()
     }
 
-    /// The highest value that has been skipped. It can be that of a candidate.
+    /// The upper bound for every record that is not a candidate: the highest value that was skipped.
     pub fn others(&self) -> i64 {
         self.others
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::delivery::Delivery;
+use super::delivery::CandidateSender;
 use super::lists::{List, OTHERS};
 use super::shortlist::{Shortlist, Standing, Top, TopSelection};
 use crate::calendar::Day;
@@ -29,7 +29,7 @@ pub struct TopQuery {
 pub struct NotKept(pub Day);
 
 pub struct Search<'a> {
-    delivery: &'a Delivery,
+    delivery: &'a CandidateSender,
     lineage: &'a Arc<Lineage>,
     query: &'a TopQuery,
     grid: Grid<'a>,
@@ -40,7 +40,7 @@ pub struct Search<'a> {
 
 impl<'a> Search<'a> {
     pub fn new(
-        delivery: &'a Delivery,
+        delivery: &'a CandidateSender,
         lineage: &'a Arc<Lineage>,
         query: &'a TopQuery,
         pace: Pace,
@@ -50,7 +50,8 @@ impl<'a> Search<'a> {
     }
 
     pub async fn run(mut self) -> Result<Result<Top, NotKept>> {
-        // This comes first, so that a `migrate` that it knows to have ended has filled the lists.
+        // Ask before reading the lists, or a `migrate` that ends in between would make a partial list
+        // look complete.
         let has_ranked_all = self.has_ranked_all().await?;
         self.read_shortlists().await?;
         if let Err(not_kept) = self.check_days() {
@@ -95,7 +96,7 @@ impl<'a> Search<'a> {
 
     /// One list at a time, so that Redis serves others in between.
     async fn read_shortlists(&mut self) -> Result<()> {
-        let Delivery { context, backlog, .. } = self.delivery;
+        let CandidateSender { context, backlog, .. } = self.delivery;
         let layout = self.lineage.latest();
         let mut slots = Vec::new();
         for ranking in self.rankings() {

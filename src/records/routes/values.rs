@@ -15,6 +15,9 @@ use crate::layouts::field::Bound;
 use crate::records::service::updates::Amount;
 use crate::records::update::{Applied, Outcome, Snapshot, WriteResult};
 
+/// Stands for a field's name in an OpenAPI example. Each layout's copy gets one of its own fields.
+pub const EXAMPLE_FIELD: &str = "FIELD";
+
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Int64 {
@@ -275,6 +278,3 @@ impl<'de> Deserialize<'de> for Amounts {
         deserializer.deserialize_map(AmountsVisitor)
     }
 }
-
-/// Stands for a field's name in an OpenAPI example. Each layout's copy gets one of its own fields.
-pub const EXAMPLE_FIELD: &str = "FIELD";

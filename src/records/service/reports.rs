@@ -25,6 +25,9 @@ use crate::records::store::capped::CapEvent;
 use crate::records::store::maintenance::Finding;
 use crate::redis::{Result as StoreResult, StoreError};
 
+const DEFAULT_PAGE_ITEMS: i64 = 100;
+const DEFAULT_TOP_RECORDS: i64 = 20;
+
 impl RecordService {
     pub async fn top(&self, layout: &PermittedLayout, request: TopRequest) -> Result<TopList> {
         let (field, query) = request.resolve(layout, self.store.context.clock.now())?;
@@ -146,8 +149,6 @@ impl RecordService {
     }
 }
 
-const DEFAULT_PAGE_ITEMS: i64 = 100;
-
 pub struct PageRequest {
     /// From the page before.
     pub cursor: Option<String>,
@@ -183,8 +184,6 @@ impl From<Finding> for Listed {
         }
     }
 }
-
-const DEFAULT_TOP_RECORDS: i64 = 20;
 
 /// Without days it ranks the totals. `to` defaults to today, and `from` to `to`.
 pub struct TopRequest {

@@ -25,6 +25,10 @@ const RECORDS_PER_KEY_ASSUMED: usize = 128;
 
 /// A step looks at no more than this many times the keys of all the steps before it.
 const GROWTH_MAX: usize = 3;
+/// Strings read at a time. A page of dense ids can take 8 KB.
+const STRINGS_PER_STEP: usize = 128;
+/// Buckets read at a time. Redis serves nobody else meanwhile, and one can have 512 records.
+const BUCKETS_PER_STEP: usize = 16;
 
 #[derive(Serialize, Deserialize)]
 pub struct ListPosition {
@@ -127,12 +131,6 @@ fn keys_to_look_at(limit: usize, found: usize, keys_seen: usize) -> usize {
     };
     count.clamp(1, SCAN_STEP_KEYS)
 }
-
-/// Strings read at a time. A page of dense ids can take 8 KB.
-const STRINGS_PER_STEP: usize = 128;
-
-/// Buckets read at a time. Redis serves nobody else meanwhile, and one can have 512 records.
-const BUCKETS_PER_STEP: usize = 16;
 
 pub struct KeyReader<'a> {
     /// It gains the versions that the keys turn out to be written in.

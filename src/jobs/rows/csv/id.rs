@@ -14,6 +14,27 @@ const FORMULA_STARTS: [char; 4] = ['=', '+', '-', '@'];
 const DECIMAL_MARKS: [char; 2] = ['.', ','];
 /// These are the comma, the no-break space and the narrow no-break space.
 const THOUSANDS_SEPARATORS: [char; 3] = [',', '\u{a0}', '\u{202f}'];
+/// A spreadsheet's error values. They match in any case, since a whole column may have been lowered.
+const ENGLISH_ERRORS: [&str; 9] =
+    ["#NAME?", "#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#ERROR!"];
+/// These lack the `!` or `?` that tells the others from a hashtag. Most are translations of `#N/A`.
+const UNPUNCTUATED_ERRORS: [&str; 12] = [
+    "#GETTING_DATA",
+    "#NV",
+    "#N/V",
+    "#N/D",
+    "#N/B",
+    "#I/T",
+    "#YOK",
+    "#HIÁNYZIK",
+    "#NEDOSTUPNÝ",
+    "#NENÍ_K_DISPOZICI",
+    "#Н/Д",
+    "#Δ/Υ",
+];
+/// LibreOffice writes one of these, a colon, and a number.
+const NUMBERED_ERROR_PREFIXES: [&str; 7] =
+    ["Err", "Erro", "Errore", "Fehler", "Fout", "Błąd", "Ошибка"];
 
 pub fn to_cell(id: &str) -> Cow<'_, str> {
     let needs_apostrophe =
@@ -126,37 +147,14 @@ fn is_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-/// These match in any case, since a later step may have lowered a whole column.
-const ENGLISH: [&str; 9] =
-    ["#NAME?", "#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#ERROR!"];
-
-/// These lack the `!` or `?` that tells the others from a hashtag. Most are translations of `#N/A`.
-const UNPUNCTUATED: [&str; 12] = [
-    "#GETTING_DATA",
-    "#NV",
-    "#N/V",
-    "#N/D",
-    "#N/B",
-    "#I/T",
-    "#YOK",
-    "#HIÁNYZIK",
-    "#NEDOSTUPNÝ",
-    "#NENÍ_K_DISPOZICI",
-    "#Н/Д",
-    "#Δ/Υ",
-];
-
-/// LibreOffice writes one of these, a colon, and a number.
-const NUMBERED_PREFIXES: [&str; 7] = ["Err", "Erro", "Errore", "Fehler", "Fout", "Błąd", "Ошибка"];
-
 pub fn is_error_value(text: &str) -> bool {
     let Some(name) = text.strip_prefix('#') else { return is_numbered(text) };
     // A column that is too narrow for its number shows only these signs.
     let is_all_hashes = name.chars().all(|c| c == '#');
     is_all_hashes
         || is_punctuated_name(name)
-        || UNPUNCTUATED.contains(&text)
-        || ENGLISH.iter().any(|value| value.eq_ignore_ascii_case(text))
+        || UNPUNCTUATED_ERRORS.contains(&text)
+        || ENGLISH_ERRORS.iter().any(|value| value.eq_ignore_ascii_case(text))
 }
 
 /// Matches what follows the `#` in `#CALC!`, `#¿NOMBRE?` and `#ДЕЛ/0!`, in any language.
@@ -169,7 +167,7 @@ fn is_punctuated_name(name: &str) -> bool {
 /// Matches `Err:502`, and the French `Err :502`.
 fn is_numbered(text: &str) -> bool {
     let Some((prefix, number)) = text.split_once(':') else { return false };
-    NUMBERED_PREFIXES.contains(&prefix.trim_end())
+    NUMBERED_ERROR_PREFIXES.contains(&prefix.trim_end())
         && number.len() == 3
         && number.bytes().all(|byte| byte.is_ascii_digit())
 }

@@ -21,6 +21,9 @@ static BUCKET_READ: LazyLock<Script> = script!("records/buckets/read");
 static BUCKET_UPGRADE: LazyLock<Script> = script!("records/buckets/upgrade");
 static RECORD_UPGRADE: LazyLock<Script> = script!("records/upgrade");
 
+/// The field of a bucket that holds its version's fingerprint. No id is empty.
+pub const BUCKET_HEADER: &str = "";
+
 /// An "image" is a fingerprint and then one record's values, in the placement's own form.
 pub trait Placement: Sync {
     fn container(&self) -> Container;
@@ -129,9 +132,6 @@ impl KeyKind {
         }
     }
 }
-
-/// The field of a bucket that holds its version's fingerprint. No id is empty.
-pub const BUCKET_HEADER: &str = "";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Container {
