@@ -3,8 +3,10 @@
 
 use std::sync::{Arc, LazyLock};
 
+use axum::body::Body;
+use axum::http::HeaderValue;
 use axum::http::header::CONTENT_TYPE;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use bytes::Bytes;
 use serde::Serialize;
 use tokio::task::spawn_blocking;
@@ -18,6 +20,8 @@ use crate::budget::{Budget, Permit};
 const ROOM_BYTES_MAX: usize = REPLY_BUDGET_BYTES / 2;
 /// More would take the cores from the threads that serve requests.
 const RENDERERS_MAX: usize = 2;
+/// Enough for the reply to a hit, so that its map of headers is allocated once.
+const HEADERS_EXPECTED: usize = 8;
 
 /// A value takes 8 bytes as a number, and seldom more than 16 as text.
 pub const REPLY_BYTES_PER_VALUE: usize = 24;
@@ -96,7 +100,10 @@ pub fn to_json(value: &impl Serialize) -> Vec<u8> {
 
 /// A reply with JSON that is rendered already.
 pub fn json_reply(text: Bytes) -> Response {
-    ([(CONTENT_TYPE, "application/json")], text).into_response()
+    let mut response = Response::new(Body::from(text));
+    response.headers_mut().reserve(HEADERS_EXPECTED);
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
 }
 
 /// The work runs to its end even if its caller leaves, so it is the work that holds the permit.

@@ -6,15 +6,14 @@
 
 use std::time::Duration;
 
-use axum::Json;
 use axum::http::header::RETRY_AFTER;
 use axum::http::{HeaderMap, HeaderName, HeaderValue};
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use bytes::Bytes;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::http::{Code, Problem};
+use crate::http::{Code, Problem, json_reply, to_json};
 use crate::limits::service::decision::{
     Decision, Denial, WindowQuota, longest_denial, most_restrictive, window_quotas,
 };
@@ -95,7 +94,7 @@ pub fn respond(decisions: &[Decision], body: &impl Serialize, deny_status: u16) 
     let denial = longest_denial(decisions);
     let mut response = match denial {
         Some(denial) => problem(denial).status(deny_status).respond_with(body),
-        None => Json(body).into_response(),
+        None => json_reply(to_json(body).into()),
     };
     add_headers(response.headers_mut(), decisions, denial.and_then(Denial::retry_after));
     response
