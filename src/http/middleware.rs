@@ -76,7 +76,7 @@ fn finish(mut response: Response, start: Instant) -> Response {
         response.headers_mut().remove(ALLOW);
     }
 
-    let meters = response.extensions().get().copied().unwrap_or(&UNMATCHED);
+    let meters = response.extensions().get::<Arc<RouteMeters>>().map_or(&UNMATCHED, Arc::as_ref);
     let (status, elapsed) = (response.status().as_u16(), start.elapsed());
     meters.record(status, elapsed);
     tracing::debug!(route = meters.route, status, ?elapsed, "request answered");
@@ -92,10 +92,9 @@ fn request_span(method: &Method) -> Span {
 
 /// A layer that gives a route its `route` label in metrics and logs. Dashboards depend on the labels.
 pub fn route_label(route: &'static str) -> MapResponseLayer<impl Fn(Response) -> Response + Clone> {
-    // The router is built once, and lasts as long as the process.
-    let meters: &'static RouteMeters = Box::leak(Box::new(RouteMeters::new(route)));
+    let meters = Arc::new(RouteMeters::new(route));
     MapResponseLayer::new(move |mut response: Response| {
-        response.extensions_mut().insert(meters);
+        response.extensions_mut().insert(Arc::clone(&meters));
         response
     })
 }

@@ -8,14 +8,12 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::address::{AddressPrefixes, Exemptions};
-use super::policy::{Gate, Policy, Tier};
+use super::policy::{DENY_STATUS, Gate, Policy, Tier};
 use super::window::{Period, Span, Window};
 use crate::bounds::{WINDOW_SECONDS_MAX, WINDOWS_MAX};
 use crate::calendar::Zone;
 use crate::id::{Id, check_name};
 use crate::source::{InvalidSetting, Source};
-
-const DEFAULT_DENY_STATUS: u16 = 429;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -229,7 +227,7 @@ fn gate(table: &Spanned<GateEntry>) -> Result<Gate, InvalidSetting> {
     let Ok(header) = HeaderName::try_from(&entry.header) else {
         return refuse("the gate's `header` is not a header name");
     };
-    let deny_status = entry.deny_status.unwrap_or(DEFAULT_DENY_STATUS);
+    let deny_status = entry.deny_status.unwrap_or(DENY_STATUS);
     if !(400..600).contains(&deny_status) {
         return refuse(
             "`deny_status` is 400 to 599: a proxy takes other statuses as leave to pass",

@@ -11,6 +11,9 @@ use crate::calendar::Zone;
 use crate::digest::Digest;
 use crate::id::Id;
 
+/// The status of a denial, unless a policy's `gate` names another.
+pub const DENY_STATUS: u16 = 429;
+
 #[derive(Debug, Default, PartialEq)]
 pub struct Policy {
     pub name: String,

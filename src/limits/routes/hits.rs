@@ -9,12 +9,13 @@ use axum::response::Response;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::quota::{DENY_STATUS, QuotaReply, respond, retry_after_ms};
+use super::quota::{QuotaReply, respond, retry_after_ms};
 use crate::http::{
     Authorized, Caller, IDEMPOTENCY_KEY_HEADER, Int, JsonBody, Object, PROBLEM_JSON, Path, Problem,
     Query, Result, WireId, not_null, scope,
 };
 use crate::id::Id;
+use crate::limits::policy::DENY_STATUS;
 use crate::limits::service::LimitService;
 use crate::limits::service::checks::{Check, CheckDecisions};
 use crate::limits::service::decision::longest_denial;

@@ -19,8 +19,6 @@ use crate::limits::service::decision::{
 };
 use crate::limits::window::Span;
 
-/// The status of a denial, unless a policy's `gate` names another.
-pub const DENY_STATUS: u16 = 429;
 const POLICY: HeaderName = HeaderName::from_static("ratelimit-policy");
 const QUOTA: HeaderName = HeaderName::from_static("ratelimit");
 const LIMIT: HeaderName = HeaderName::from_static("x-ratelimit-limit");

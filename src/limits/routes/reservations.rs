@@ -10,8 +10,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::hits::{CheckItem, Quotas, refuse_idempotency_key};
-use super::quota::{DENY_STATUS, respond};
+use super::quota::respond;
 use crate::http::{Authorized, Int, JsonBody, Object, PROBLEM_JSON, Path, Result, not_null, scope};
+use crate::limits::policy::DENY_STATUS;
 use crate::limits::service::LimitService;
 use crate::limits::service::reservations::Settlement;
 
