@@ -45,11 +45,17 @@ pub const WINDOW_SECONDS_MAX: u32 = 31 * 86_400;
 /// They can all go in one script call, during which Redis serves nobody else.
 pub const DESCRIPTORS_MAX: usize = 256;
 
+/// A rule is as deep as its descriptor, and real rules have a handful of levels.
+pub const DESCRIPTOR_ENTRIES_MAX: usize = 64;
+
 /// A script counts in doubles, which hold every integer up to this one.
 pub const USAGE_MAX: u64 = (1 << 53) - 1;
 
 /// A crashed caller holds its slots this long at most.
 pub const RESERVATION_SECONDS_MAX: u32 = 86_400;
+
+/// For one id under one policy. A reservation may cost nothing, so no limit keeps it from filling Redis.
+pub const OPEN_RESERVATIONS_MAX: u32 = 10_000;
 
 /// An operator needs examples of who is refused, not a full list.
 pub const THROTTLED_PER_POLICY_MAX: usize = 100;
@@ -86,6 +92,9 @@ pub const TOP_DAYS_MAX: u16 = 31;
 
 /// Each day of each record is one command for Redis.
 pub const HISTORY_SLICES_MAX: usize = 100_000;
+
+/// Each event takes keys in every partition, for every day on which it is marked.
+pub const EVENT_NAMES_MAX: usize = 10_000;
 
 /// An ordered funnel holds a set of actors for each step.
 pub const ORDERED_STEPS_MAX: usize = 100;

@@ -4,8 +4,8 @@
 
 use std::io::IsTerminal;
 use std::sync::LazyLock;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::Instant;
 
 use anyhow::Context;
@@ -15,6 +15,7 @@ use tracing_subscriber::EnvFilter;
 const SECONDS_BUCKETS: [f64; 12] =
     [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1., 5.];
 const SIZE_BUCKETS: [f64; 8] = [1., 2., 4., 8., 16., 32., 64., 128.];
+const LOGGED_TEXT_BYTES_MAX: usize = 256;
 
 /// Starts recording. A counter, gauge or histogram that is made before this records nothing.
 pub fn start_metrics() -> anyhow::Result<PrometheusHandle> {
@@ -36,20 +37,42 @@ pub fn start_logs(filter: &str) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Lets one event a second through to the log.
+/// As much of a caller's text as a line of the log may hold.
+pub fn shortened(text: &str) -> &str {
+    &text[..text.floor_char_boundary(LOGGED_TEXT_BYTES_MAX)]
+}
+
+/// Lets a few events a second through to the log.
 pub struct Throttle {
-    last_second: AtomicU64,
+    per_second: u32,
+    second: AtomicU64,
+    /// How many events that second has had.
+    events: AtomicU32,
+    skipped: AtomicU64,
 }
 
 impl Throttle {
-    pub const fn new() -> Self {
-        Self { last_second: AtomicU64::new(u64::MAX) }
+    pub const fn new(per_second: u32) -> Self {
+        Self {
+            per_second,
+            second: AtomicU64::new(0),
+            events: AtomicU32::new(0),
+            skipped: AtomicU64::new(0),
+        }
     }
 
-    pub fn admits(&self) -> bool {
+    /// If the event may be logged, returns how many have been skipped since the last that was.
+    pub fn admit(&self) -> Option<u64> {
         static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 
         let second = START.elapsed().as_secs();
-        self.last_second.swap(second, Relaxed) != second
+        if self.second.fetch_max(second, Relaxed) < second {
+            self.events.store(0, Relaxed);
+        }
+        if self.events.fetch_add(1, Relaxed) < self.per_second {
+            return Some(self.skipped.swap(0, Relaxed));
+        }
+        self.skipped.fetch_add(1, Relaxed);
+        None
     }
 }

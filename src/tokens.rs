@@ -8,10 +8,15 @@ use toml::Spanned;
 use crate::id::check_name;
 use crate::source::{InvalidSetting, Source};
 
-/// A kind of request that a token may make. No scope implies another.
+/// In a list of layouts or policies, this stands for all of them.
+const ALL: &str = "*";
+
+/// A kind of request that a token may make.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Scope {
+    /// The part of `Read` that shows only numbers, so that a web page can hold it.
+    Counts,
     Read,
     Write,
     Limit,
@@ -19,8 +24,11 @@ pub enum Scope {
 }
 
 impl Scope {
+    pub const ALL: [Self; 5] = [Self::Counts, Self::Read, Self::Write, Self::Limit, Self::Admin];
+
     pub fn as_str(self) -> &'static str {
         match self {
+            Self::Counts => "counts",
             Self::Read => "read",
             Self::Write => "write",
             Self::Limit => "limit",
@@ -34,31 +42,57 @@ pub struct Token {
     pub name: String,
     pub sha256: [u8; 32],
     pub scopes: Vec<Scope>,
-    /// The layouts that it may use, or `None` for all.
-    pub layouts: Option<Vec<String>>,
-    /// The policies that it may use, or `None` for all.
-    pub policies: Option<Vec<String>>,
+    pub reach: Reach,
 }
 
 impl Token {
     pub fn has_hash(&self, hash: &[u8]) -> bool {
         self.sha256.ct_eq(hash).into()
     }
+}
 
-    pub fn covers_layout(&self, layout: &str) -> bool {
-        covers(self.layouts.as_deref(), layout)
+/// The data that a token's scopes apply to.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reach {
+    /// Names, or `*` for all.
+    pub layouts: Vec<String>,
+    /// Names, or `*` for all.
+    pub policies: Vec<String>,
+    pub audiences: bool,
+}
+
+impl Reach {
+    pub fn everything() -> Self {
+        Self { layouts: vec![ALL.to_owned()], policies: vec![ALL.to_owned()], audiences: true }
     }
 
-    pub fn covers_policy(&self, policy: &str) -> bool {
-        covers(self.policies.as_deref(), policy)
+    /// A token that names layouts or policies reaches only what it names.
+    fn new(
+        layouts: Option<Vec<String>>,
+        policies: Option<Vec<String>>,
+        audiences: Option<bool>,
+    ) -> Self {
+        if layouts.is_none() && policies.is_none() {
+            return Self { audiences: audiences.unwrap_or(true), ..Self::everything() };
+        }
+        Self {
+            layouts: layouts.unwrap_or_default(),
+            policies: policies.unwrap_or_default(),
+            audiences: audiences.unwrap_or(false),
+        }
+    }
+
+    pub fn has_layout(&self, layout: &str) -> bool {
+        covers(&self.layouts, layout)
+    }
+
+    pub fn has_policy(&self, policy: &str) -> bool {
+        covers(&self.policies, policy)
     }
 }
 
-fn covers(allowed: Option<&[String]>, name: &str) -> bool {
-    match allowed {
-        Some(names) => names.iter().any(|allowed| allowed == name),
-        None => true,
-    }
+fn covers(allowed: &[String], name: &str) -> bool {
+    allowed.iter().any(|allowed| allowed == name || allowed == ALL)
 }
 
 /// Whether this is the hash of the empty secret. An unset shell variable gives it, and anyone could
@@ -75,6 +109,7 @@ pub struct TokenEntry {
     scopes: Spanned<Vec<Scope>>,
     layouts: Option<Spanned<Vec<String>>>,
     policies: Option<Spanned<Vec<String>>>,
+    audiences: Option<bool>,
 }
 
 impl TokenEntry {
@@ -109,8 +144,11 @@ impl TokenEntry {
             name: self.name.into_inner(),
             sha256,
             scopes: self.scopes.into_inner(),
-            layouts: self.layouts.map(Spanned::into_inner),
-            policies: self.policies.map(Spanned::into_inner),
+            reach: Reach::new(
+                self.layouts.map(Spanned::into_inner),
+                self.policies.map(Spanned::into_inner),
+                self.audiences,
+            ),
         })
     }
 }
@@ -140,7 +178,7 @@ fn check_policies_exist(
     is_policy: &dyn Fn(&str) -> bool,
 ) -> Result<(), InvalidSetting> {
     for name in names.get_ref() {
-        if !is_policy(name) {
+        if name != ALL && !is_policy(name) {
             return Err(InvalidSetting::at(names, format!("there is no policy `{name}`")));
         }
     }
@@ -150,7 +188,7 @@ fn check_policies_exist(
 /// Only the form of a name is checked, because the layout may be registered later.
 fn check_layout_names(names: &Spanned<Vec<String>>) -> Result<(), InvalidSetting> {
     for name in names.get_ref() {
-        if !is_layout_name(name) {
+        if name != ALL && !is_layout_name(name) {
             let cause = format!(r#"{name:?} is not a layout's name, such as "posts/stats""#);
             return Err(InvalidSetting::at(names, cause));
         }

@@ -110,7 +110,7 @@ groups:
         for: 1m
         labels: { severity: critical }
         annotations:
-          summary: "{{ $labels.instance }} cannot reach Redis"
+          summary: "{{ $labels.instance }} cannot reach Redis, or Redis cannot write to its disk"
           runbook: docs/runbooks.md#tallybitredisdown
           runbook_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/runbooks/tallybitredisdown'
           console_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/'
@@ -234,6 +234,22 @@ groups:
           summary: The policy {{ $labels.policy }} lets hits through uncounted
           runbook: docs/runbooks.md#tallybitlimitsdegraded
           runbook_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/runbooks/tallybitlimitsdegraded'
+          console_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/limits'
+
+      # By default Envoy lets a request through if its call fails. A status's series appears with its
+      # first call, which `increase` alone would miss.
+      - alert: TallybitEnvoyRefused
+        expr: |
+          group by (job, status) (
+            increase(tallybit_http_requests_total{route="envoy_grpc", status=~"400|401|403|413"}[5m]) > 0
+            or tallybit_http_requests_total{route="envoy_grpc", status=~"400|401|403|413"}
+              unless last_over_time(tallybit_http_requests_total[1h] offset 5m)
+          )
+        labels: { severity: critical }
+        annotations:
+          summary: Envoy's calls are refused with a {{ $labels.status }}, so their requests may be unlimited
+          runbook: docs/runbooks.md#tallybitenvoyrefused
+          runbook_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/runbooks/tallybitenvoyrefused'
           console_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/limits'
 
       - alert: TallybitConfigRefused

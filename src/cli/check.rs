@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use super::shared::Shared;
+use super::site::Notices;
 use crate::envoy::files::EnvoyRules;
 use crate::layouts::cells::Part;
 use crate::layouts::layout::Layout;
@@ -14,12 +15,14 @@ use crate::redis::Namespace;
 use crate::server::config::Config;
 
 pub fn run(shared: &Shared) -> anyhow::Result<()> {
-    let layouts = shared.layouts()?;
-    let config = shared.config()?;
-    let envoy = shared.envoy_files().map(|files| files.parse(&files.read()?)).transpose()?;
+    let notices = Notices::StandardError;
+    let layouts = shared.site.layouts(notices)?;
+    let config = Config::parse(&shared.site.config(notices)?)?;
+    let envoy = shared.envoy_files(notices)?;
+    let envoy = envoy.map(|(files, listing)| files.parse(&listing)).transpose()?;
     let out = &mut io::stdout().lock();
-    for files in &layouts {
-        print_layout(out, &shared.namespace, files.lineage.latest())?;
+    for layout in layouts.latest() {
+        print_layout(out, &shared.namespace, &layout)?;
     }
     print_config(out, &config)?;
     if let Some(rules) = envoy {
@@ -146,7 +149,7 @@ fn print_envoy_rules(out: &mut impl Write, rules: &EnvoyRules) -> io::Result<()>
             let limit = rule.limit.map_or("unlimited".to_owned(), |limit| limit.to_string());
             let shadow = if rule.shadow_mode { ", shadow mode" } else { "" };
             let quota = if rule.quota_mode { ", quota mode" } else { "" };
-            writeln!(out, "  {}: {limit}{shadow}{quota}", rule.path.escape_debug())?;
+            writeln!(out, "  {}: {limit}{shadow}{quota}", rule.label.escape_debug())?;
         }
     }
     for warning in &rules.warnings {

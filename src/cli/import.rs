@@ -7,6 +7,7 @@ use anyhow::{bail, ensure};
 use clap::{ArgGroup, Args, ValueEnum};
 
 use super::shared::Shared;
+use super::site::Notices;
 use super::terminal::Terminal;
 use crate::jobs::import::ImportJob;
 use crate::jobs::import::request::{
@@ -107,7 +108,8 @@ impl Import {
         mode: ImportMode,
     ) -> anyhow::Result<ImportReport> {
         let terminal = Terminal::new();
-        let target = ImportTarget::find(store, &self.layout, || shared.layouts()).await?;
+        let load_files = || shared.site.layouts(Notices::StandardError);
+        let target = ImportTarget::find(store, &self.layout, load_files).await?;
         let dialect =
             Dialect { mappings: &self.mappings, date_format: self.date_format.as_deref() };
         let job = ImportJob::check(store, target, source, mode, dialect, &terminal).await?;

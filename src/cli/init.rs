@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Context, bail};
 use clap::Args;
 
+use super::site::{CONFIG_FILE, MIGRATIONS};
 use crate::layouts::directory;
 use crate::server::config;
 
@@ -24,13 +25,13 @@ struct NewFile {
 
 impl Init {
     pub fn run(self) -> anyhow::Result<()> {
-        let migrations = self.directory.join("migrations");
-        let config = self.directory.join("tallybit.toml");
+        let migrations = self.directory.join(MIGRATIONS);
+        let config = self.directory.join(CONFIG_FILE);
         let mut files = Vec::new();
         for (name, text) in directory::BUILT_IN {
             files.push(NewFile { path: migrations.join(name), text });
         }
-        files.push(NewFile { path: config.clone(), text: config::BUILT_IN });
+        files.push(NewFile { path: config, text: config::BUILT_IN });
         if let Some(file) = files.iter().find(|file| file.path.exists()) {
             bail!("{} exists already; nothing was written", file.path.display());
         }
@@ -43,9 +44,8 @@ impl Init {
         }
         writeln!(
             stdout(),
-            "\nServe them with: tallybit serve --migrations {} --config {}",
-            migrations.display(),
-            config.display()
+            "\nTo serve them, run `tallybit serve` in {}",
+            self.directory.display()
         )?;
         Ok(())
     }

@@ -6,6 +6,7 @@ use anyhow::ensure;
 use clap::Args;
 
 use super::shared::Shared;
+use super::site::Notices;
 use super::terminal::Terminal;
 use crate::jobs::migration_plan::{self, MigrateOptions, Migration, Swept, VersionChange};
 use crate::layouts::evolution::Rename;
@@ -22,9 +23,10 @@ pub struct Migrate {
 
 impl Migrate {
     pub fn run(self, shared: &Shared) -> anyhow::Result<()> {
-        let files = shared.layouts()?;
         let options = MigrateOptions { dry_run: self.dry_run, allow_drop: self.allow_drop };
+        shared.check_has_data()?;
         shared.announce_redis()?;
+        let files = shared.site.layouts(Notices::StandardError)?;
         shared.with_store(async |store| {
             let mut unreadable = 0;
             for migration in migration_plan::register(store, &files, options).await? {

@@ -4,6 +4,7 @@
 //! | Other file | Job |
 //! |---|---|
 //! | `shared` | The flags of all commands, and the way from them to Redis |
+//! | `site` | Finds the layout files and the config file |
 //! | `terminal` | Shows a job's progress and warnings |
 //! | `signals` | SIGTERM and Ctrl-C |
 //! | `private_redis` | The child Redis that is used when no URL is given |
@@ -20,6 +21,7 @@ pub mod removal;
 pub mod serve;
 pub mod shared;
 pub mod signals;
+pub mod site;
 pub mod terminal;
 pub mod usage;
 

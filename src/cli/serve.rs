@@ -15,12 +15,13 @@ use super::private_redis;
 use super::private_redis::data_dir::DataDir;
 use super::shared::{OpenRedis, Shared};
 use super::signals::interruption;
+use super::site::Notices;
 use crate::deadline::Timeouts;
 use crate::envoy::files::{EnvoyFiles, Listing};
-use crate::http::{Origin, Origins};
+use crate::http::{HostName, Origin, Origins};
 use crate::redis::Options;
 use crate::server::app::Settings;
-use crate::server::config::{self, Config};
+use crate::server::config::Config;
 use crate::server::connections::ConnectionLimits;
 use crate::server::reload::{ConfigFile, EnvoyDirectory};
 use crate::server::{self, Listeners, ServerOptions};
@@ -40,6 +41,9 @@ pub struct Serve {
     /// The address on which to answer Envoy, over gRPC. It needs --envoy-rules
     #[arg(long, value_name = "HOST:PORT")]
     grpc_listen: Option<String>,
+    /// Let gRPC calls go without a token, which most control planes cannot send. HTTP keeps its tokens
+    #[arg(long)]
+    grpc_allow_anonymous: bool,
     /// Store and list only a hash of each of Envoy's descriptors, for values that are secrets
     #[arg(long)]
     envoy_hash_descriptors: bool,
@@ -73,6 +77,9 @@ pub struct Serve {
     /// Let pages of this origin call the service, such as https://app.example. May be repeated
     #[arg(long, value_name = "ORIGIN", value_delimiter = ',')]
     allow_origin: Vec<Origin>,
+    /// Without tokens, also answer to this host name, such as tallybit.test. May be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    allow_host: Vec<HostName>,
     /// Use a Redis that may evict keys, and so zero counters and limits
     #[arg(long)]
     allow_eviction: bool,
@@ -88,9 +95,15 @@ impl Serve {
             grpc_address.is_none() || options.envoy.is_some(),
             "--grpc-listen needs --envoy-rules DIR"
         );
-        for address in grpc_address.into_iter().chain([address]) {
-            self.check_exposure(address, shared, &options.config)?;
+        ensure!(
+            grpc_address.is_some() || !self.grpc_allow_anonymous,
+            "--grpc-allow-anonymous needs --grpc-listen HOST:PORT"
+        );
+        let may_be_reached = !options.config.tokens.is_empty() || self.allow_anonymous;
+        if let Some(address) = grpc_address {
+            check_exposure(address, shared, may_be_reached || self.grpc_allow_anonymous)?;
         }
+        check_exposure(address, shared, may_be_reached)?;
         let _serve_lock = lock_data_dir(shared)?;
         let metrics = telemetry::start_metrics()?;
 
@@ -107,13 +120,17 @@ impl Serve {
     }
 
     fn server_options(&self, shared: &Shared) -> anyhow::Result<ServerOptions> {
-        let source = config::source(shared.config.as_deref())?;
+        let source = shared.site.config(Notices::Log)?;
+        let envoy = shared.envoy_files(Notices::Log)?;
         Ok(ServerOptions {
-            layouts: shared.layouts()?,
+            layouts: shared.site.layouts(Notices::Log)?,
             config: Config::parse(&source)?,
-            config_file: shared.config.clone().map(|path| (ConfigFile(path), source)),
-            envoy: shared.envoy_files().map(|files| self.envoy_directory(files)).transpose()?,
+            config_file: shared.site.config_path().map(|path| (ConfigFile(path.into()), source)),
+            envoy: envoy
+                .map(|(files, listing)| self.envoy_directory(files, listing))
+                .transpose()?,
             allow_eviction: self.allow_eviction,
+            grpc_allow_anonymous: self.grpc_allow_anonymous,
             settings: Settings {
                 timeouts: Timeouts {
                     request: milliseconds(self.timeout_ms),
@@ -124,6 +141,7 @@ impl Serve {
                 // Any other address needs a token or `--allow-anonymous`.
                 origins: Origins {
                     allowed: self.allow_origin.clone(),
+                    allowed_hosts: self.allow_host.clone(),
                     relies_on_loopback: !self.allow_anonymous,
                 },
             },
@@ -145,38 +163,14 @@ impl Serve {
         }
     }
 
-    fn envoy_directory(&self, files: EnvoyFiles) -> anyhow::Result<(EnvoyDirectory, Listing)> {
-        let listing = files.read()?;
+    fn envoy_directory(
+        &self,
+        files: EnvoyFiles,
+        listing: Listing,
+    ) -> anyhow::Result<(EnvoyDirectory, Listing)> {
         // A bad file is reported before anything is started.
         files.parse(&listing)?;
         Ok((EnvoyDirectory { files, hash_descriptors: self.envoy_hash_descriptors }, listing))
-    }
-
-    /// Beyond loopback, this refuses the two defaults that are safe only on one's own machine.
-    fn check_exposure(
-        &self,
-        address: SocketAddr,
-        shared: &Shared,
-        config: &Config,
-    ) -> anyhow::Result<()> {
-        if address.ip().to_canonical().is_loopback() {
-            return Ok(());
-        }
-        let mut missing = Vec::new();
-        if shared.redis.is_none() && shared.data_dir.is_none() {
-            missing.push(
-                "--redis URL, or --data-dir DIR if this instance is meant to keep counts of its own",
-            );
-        }
-        if config.tokens.is_empty() && !self.allow_anonymous {
-            missing.push("a token in the config file, or --allow-anonymous");
-        }
-        ensure!(
-            missing.is_empty(),
-            "{address} is not a loopback address, so it needs {}",
-            missing.join("; and ")
-        );
-        Ok(())
     }
 
     fn runtime(&self) -> io::Result<Runtime> {
@@ -188,6 +182,33 @@ impl Serve {
         builder.max_io_events_per_tick(SOCKETS_PER_TURN);
         builder.worker_threads(workers).enable_all().build()
     }
+}
+
+/// Beyond loopback, this refuses the two defaults that are safe only on one's own machine.
+/// `may_be_reached` says whether the address has tokens, or is meant to be open.
+fn check_exposure(
+    address: SocketAddr,
+    shared: &Shared,
+    may_be_reached: bool,
+) -> anyhow::Result<()> {
+    if address.ip().to_canonical().is_loopback() {
+        return Ok(());
+    }
+    let mut missing = Vec::new();
+    if shared.redis.is_none() && shared.data_dir.is_none() {
+        missing.push(
+            "--redis URL, or --data-dir DIR if this instance is meant to keep counts of its own",
+        );
+    }
+    if !may_be_reached {
+        missing.push("a token in the config file, or --allow-anonymous");
+    }
+    ensure!(
+        missing.is_empty(),
+        "{address} is not a loopback address, so it needs {}",
+        missing.join("; and ")
+    );
+    Ok(())
 }
 
 fn milliseconds(count: u32) -> Duration {

@@ -11,15 +11,13 @@ use tokio::runtime::Builder;
 use super::private_redis::data_dir::DataDir;
 use super::private_redis::{self, PrivateRedis};
 use super::signals::run_with_cleanup;
+use super::site::{Notices, Site};
 use crate::bounds::RANKING_CANDIDATES_MAX;
 use crate::clock::Clock;
-use crate::envoy::files::EnvoyFiles;
+use crate::envoy::files::{EnvoyFiles, Listing};
 use crate::jobs::steps::deadline;
 use crate::jobs::store::Store;
-use crate::layouts::directory;
-use crate::layouts::lineage::LayoutFiles;
 use crate::redis::{Context, Credentials, Endpoint, Namespace, Options, Redis};
-use crate::server::config::{self, Config};
 
 /// A job has no caller waiting, so it can sit out a failover or a slot's move.
 const JOB_PATIENCE: Duration = Duration::from_secs(20);
@@ -29,12 +27,8 @@ const JOB_PENDING_MAX: usize = 1 << 20;
 #[derive(Args)]
 #[command(next_help_heading = "Shared options")]
 pub struct Shared {
-    /// The directory of layout files [default: the built-in layouts]
-    #[arg(long, global = true, value_name = "DIR")]
-    pub migrations: Option<PathBuf>,
-    /// The file of policies and tokens [default: the built-in one]
-    #[arg(long, global = true, value_name = "FILE")]
-    pub config: Option<PathBuf>,
+    #[command(flatten)]
+    pub site: Site,
     /// A directory of envoyproxy/ratelimit's rule files
     #[arg(long, global = true, value_name = "DIR")]
     envoy_rules: Option<PathBuf>,
@@ -89,18 +83,16 @@ pub struct OpenRedis {
 }
 
 impl Shared {
-    pub fn layouts(&self) -> anyhow::Result<Vec<LayoutFiles>> {
-        directory::load(self.migrations.as_deref())
-    }
-
-    pub fn config(&self) -> anyhow::Result<Config> {
-        let source = config::source(self.config.as_deref())?;
-        Config::parse(&source)
-    }
-
-    pub fn envoy_files(&self) -> Option<EnvoyFiles> {
-        let directory = self.envoy_rules.clone()?;
-        Some(EnvoyFiles { directory, merge_domains: self.envoy_merge_domains })
+    /// Reads Envoy's rule files, if there are any, without parsing them.
+    pub fn envoy_files(&self, notices: Notices) -> anyhow::Result<Option<(EnvoyFiles, Listing)>> {
+        let Some(directory) = self.envoy_rules.clone() else { return Ok(None) };
+        let files = EnvoyFiles { directory, merge_domains: self.envoy_merge_domains };
+        let listing = files.read()?;
+        let names: Vec<_> = listing.sources.iter().map(|source| source.name.as_str()).collect();
+        if !names.is_empty() {
+            notices.say(&format!("read Envoy's rules from {}", names.join(", ")));
+        }
+        Ok(Some((files, listing)))
     }
 
     pub fn data_dir(&self) -> &Path {
@@ -149,17 +141,22 @@ impl Shared {
         Ok(())
     }
 
-    /// Runs a job that needs existing data. It creates no data directory, since an empty one would
-    /// only hide a wrong path.
+    /// For a job that needs existing data. A new, empty Redis would only hide a wrong path.
+    pub fn check_has_data(&self) -> anyhow::Result<()> {
+        ensure!(
+            self.redis.is_some() || DataDir::has_been_used(self.data_dir()),
+            "there is no data in {}: give --data-dir DIR or --redis URL",
+            self.data_dir().display()
+        );
+        Ok(())
+    }
+
+    /// Runs a job that needs existing data.
     pub fn with_stored_data<T>(
         &self,
         job: impl AsyncFnOnce(&Store) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
-        ensure!(
-            self.redis.is_some() || self.data_dir().is_dir(),
-            "there is no data in {}: give --data-dir DIR or --redis URL",
-            self.data_dir().display()
-        );
+        self.check_has_data()?;
         self.with_store(job)
     }
 

@@ -2,12 +2,13 @@
 //!
 //! There a member has two spellings, a null is its default, and an integer may be a string.
 
+use std::fmt;
 use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use serde::de::{Deserializer, Error};
+use serde::de::{Deserializer, Error, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
@@ -15,6 +16,7 @@ use utoipa_axum::routes;
 
 use super::request::{Descriptor, Entry, Limit, Metadata, Request, Status, Unit};
 use super::service::EnvoyService;
+use crate::bounds::{DESCRIPTOR_ENTRIES_MAX, DESCRIPTORS_MAX};
 use crate::http::{Authorized, JsonBody, Labelled, Object, Result, Scalar, scope};
 
 #[derive(Serialize, ToSchema)]
@@ -109,7 +111,7 @@ async fn envoy_json(
 struct EnvoyRequest {
     domain: Option<String>,
     #[schema(value_type = Vec<EnvoyDescriptor>)]
-    descriptors: Option<Vec<Object<EnvoyDescriptor>>>,
+    descriptors: Option<AtMost<Object<EnvoyDescriptor>, DESCRIPTORS_MAX>>,
     #[serde(alias = "hits_addend")]
     #[schema(value_type = Option<u64>)]
     hits_addend: Option<Unsigned<u32>>,
@@ -119,7 +121,7 @@ struct EnvoyRequest {
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct EnvoyDescriptor {
     #[schema(value_type = Vec<EnvoyEntry>)]
-    entries: Option<Vec<Object<EnvoyEntry>>>,
+    entries: Option<AtMost<Object<EnvoyEntry>, DESCRIPTOR_ENTRIES_MAX>>,
     #[schema(value_type = Option<EnvoyOwnLimit>, nullable = false)]
     limit: Option<Object<EnvoyOwnLimit>>,
     /// It is charged even past the limit. 0 only looks.
@@ -149,6 +151,34 @@ struct EnvoyOwnLimit {
     unit: Unit,
 }
 
+/// A list that is refused as soon as it has more than `MAX` items. An empty item takes far more memory
+/// than text.
+struct AtMost<T, const MAX: usize>(Vec<T>);
+
+impl<'de, T: Deserialize<'de>, const MAX: usize> Deserialize<'de> for AtMost<T, MAX> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(Self(Vec::new()))
+    }
+}
+
+impl<'de, T: Deserialize<'de>, const MAX: usize> Visitor<'de> for AtMost<T, MAX> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a list")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<Self, A::Error> {
+        while let Some(item) = list.next_element()? {
+            if self.0.len() == MAX {
+                return Err(A::Error::custom(format!("it has at most {MAX} items")));
+            }
+            self.0.push(item);
+        }
+        Ok(self)
+    }
+}
+
 #[derive(Default)]
 struct Unsigned<T>(T);
 
@@ -176,7 +206,7 @@ fn unit<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Unit, D::Error> {
 
 impl From<EnvoyRequest> for Request {
     fn from(request: EnvoyRequest) -> Self {
-        let descriptors = request.descriptors.into_iter().flatten();
+        let descriptors = request.descriptors.into_iter().flat_map(|AtMost(list)| list);
         Self {
             domain: request.domain.unwrap_or_default(),
             descriptors: descriptors.map(|Object(descriptor)| descriptor.into()).collect(),
@@ -187,13 +217,11 @@ impl From<EnvoyRequest> for Request {
 
 impl From<EnvoyDescriptor> for Descriptor {
     fn from(descriptor: EnvoyDescriptor) -> Self {
-        let entries =
-            descriptor.entries.into_iter().flatten().map(|Object(EnvoyEntry { key, value })| {
-                Entry {
-                    key: key.unwrap_or_default().into(),
-                    value: value.unwrap_or_default().into(),
-                }
-            });
+        let entries = descriptor.entries.into_iter().flat_map(|AtMost(list)| list);
+        let entries = entries.map(|Object(EnvoyEntry { key, value })| Entry {
+            key: key.unwrap_or_default().into(),
+            value: value.unwrap_or_default().into(),
+        });
         let limit = descriptor.limit.map(|Object(own)| Limit {
             requests: own.requests_per_unit.unwrap_or_default().0,
             unit: own.unit,

@@ -4,17 +4,25 @@
 //! The protocol calls keys and values strings. Envoy copies headers into them unchecked, so they are
 //! read as bytes, which are the same on the wire.
 
+use std::fmt::Debug;
+
 use bytes::Bytes;
 use prost::Message;
 use prost_types::value::Kind;
 use prost_types::{Duration, ListValue, Struct};
 use serde_json::Value;
 
-use super::request::{Answer, Descriptor, Entry, Limit, Metadata, Request, Status, Unit};
+use super::request::{
+    Answer, Descriptor, Entry, Limit, Metadata, Request, Status, Unit, check_descriptor_count,
+    check_entry_count,
+};
 use crate::http::Problem;
 
 pub const OK: i32 = 1;
 pub const OVER_LIMIT: i32 = 2;
+
+/// A message up to this size is cheap to decode, whatever it holds.
+const UNCOUNTED_BYTES_MAX: usize = 4 << 10;
 
 #[derive(Message)]
 pub struct RateLimitRequest {
@@ -77,6 +85,36 @@ pub struct DescriptorStatus {
     pub limit_remaining: u32,
     #[prost(message, optional, tag = "4")]
     pub duration_until_reset: Option<prost_types::Duration>,
+}
+
+/// A [`RateLimitRequest`] with only its list, for counting.
+#[derive(Message)]
+struct DescriptorList<T: Message + Default + Debug> {
+    #[prost(message, repeated, tag = "2")]
+    descriptors: Vec<T>,
+}
+
+/// The same for a [`RateLimitDescriptor`].
+#[derive(Message)]
+struct EntryList {
+    #[prost(message, repeated, tag = "1")]
+    entries: Vec<()>,
+}
+
+/// Refuses a request with too many descriptors or entries, before it is decoded. An empty one takes
+/// two bytes on the wire and over thirty times as many in memory, while a list of `()` takes none.
+pub fn check_counts(message: &[u8]) -> Result<(), Problem> {
+    if message.len() <= UNCOUNTED_BYTES_MAX {
+        return Ok(());
+    }
+    check_descriptor_count(
+        DescriptorList::<()>::decode(message).map_err(Problem::invalid)?.descriptors.len(),
+    )?;
+    let request = DescriptorList::<EntryList>::decode(message).map_err(Problem::invalid)?;
+    request
+        .descriptors
+        .iter()
+        .try_for_each(|descriptor| check_entry_count(descriptor.entries.len()))
 }
 
 pub fn request(message: RateLimitRequest) -> Result<Request, Problem> {

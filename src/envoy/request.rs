@@ -5,6 +5,8 @@ use std::fmt;
 use bytes::Bytes;
 use serde_json::{Map, Value};
 
+use crate::bounds::{DESCRIPTOR_ENTRIES_MAX, DESCRIPTORS_MAX};
+use crate::http::{Problem, Result};
 use crate::limits::window::{Period, Span, Window};
 
 pub struct Request {
@@ -12,6 +14,35 @@ pub struct Request {
     pub descriptors: Vec<Descriptor>,
     /// The cost of each descriptor that has none of its own. 0 means 1.
     pub hits_addend: u32,
+}
+
+impl Request {
+    pub fn validate(&self) -> Result<()> {
+        if self.domain.is_empty() {
+            return Err(Problem::invalid("`domain` is empty"));
+        }
+        check_descriptor_count(self.descriptors.len())?;
+        self.descriptors
+            .iter()
+            .try_for_each(|descriptor| check_entry_count(descriptor.entries.len()))
+    }
+}
+
+pub fn check_descriptor_count(count: usize) -> Result<()> {
+    if !(1..=DESCRIPTORS_MAX).contains(&count) {
+        let cause = format!("`descriptors` has 1 to {DESCRIPTORS_MAX} items, not {count}");
+        return Err(Problem::invalid(cause));
+    }
+    Ok(())
+}
+
+pub fn check_entry_count(count: usize) -> Result<()> {
+    if count > DESCRIPTOR_ENTRIES_MAX {
+        let cause =
+            format!("a descriptor has at most {DESCRIPTOR_ENTRIES_MAX} `entries`, not {count}");
+        return Err(Problem::invalid(cause));
+    }
+    Ok(())
 }
 
 pub struct Descriptor {

@@ -82,10 +82,9 @@ impl MeteredDomain {
                 is_alternative: rule.quota_mode,
                 ..with_limit(&policy, limit)
             };
-            let label = if rule.name.is_empty() { &rule.path } else { &rule.name };
             MeteredRule {
                 policy: rule.limit.map(with_modes).map(Arc::new),
-                meters: RuleMeters::new(&domain.name, label),
+                meters: RuleMeters::new(&domain.name, &rule.label),
             }
         });
         Self {

@@ -25,8 +25,8 @@ pub struct Domain {
 }
 
 pub struct Rule {
-    /// The nodes on the way to it, such as `status_404.user`.
-    pub path: String,
+    /// What metrics and `check` call it: its name, or else such as `status.user#3`.
+    pub label: String,
     /// `None` if it is unlimited.
     pub limit: Option<Limit>,
     /// Empty if it has none.

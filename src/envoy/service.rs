@@ -9,9 +9,9 @@ use super::counting::{Count, Counts};
 use super::request::{Answer, Metadata, Request, Standing, Status, merge_metadata};
 use super::rulebook::{Match, Rulebook, match_all};
 use super::rules::policy_name;
-use crate::bounds::DESCRIPTORS_MAX;
-use crate::http::{Caller, Code, Problem, Result};
+use crate::http::{Caller, Code, Result};
 use crate::limits::service::LimitService;
+use crate::telemetry::{Throttle, shortened};
 
 pub struct EnvoyService {
     limits: Arc<LimitService>,
@@ -37,9 +37,10 @@ impl EnvoyService {
     /// A failure of Redis is always an error, so that Envoy's `failure_mode_deny` decides.
     pub async fn decide(&self, caller: &Caller, request: Request) -> Result<Answer> {
         let rulebook = self.rulebook()?;
-        validate(&request)?;
+        request.validate()?;
         let Some(domain) = rulebook.domains.get(&request.domain) else {
             caller.authorize_policy(&policy_name(&request.domain))?;
+            log_unknown_domain(&request.domain);
             let statuses: Vec<_> = request.descriptors.iter().map(|_| Status::default()).collect();
             rulebook.unknown_domain.allowed.increment(statuses.len() as u64);
             return Ok(Answer { is_over_limit: false, statuses, metadata: None });
@@ -50,10 +51,12 @@ impl EnvoyService {
         let mut counts = Counts::default();
         let mut positions = Vec::with_capacity(matches.len());
         let cost = request.hits_addend.max(1).into();
-        for (descriptor, found) in request.descriptors.iter().zip(&mut matches) {
+        // This consumes the descriptors, so that their entries are not held while Redis answers.
+        for (descriptor, found) in request.descriptors.into_iter().zip(&mut matches) {
             let limited = found.limited.take();
-            positions
-                .push(limited.map(|(limit, limiter)| counts.add(descriptor, cost, limit, limiter)));
+            positions.push(
+                limited.map(|(limit, limiter)| counts.add(&descriptor, cost, limit, limiter)),
+            );
         }
         counts.apply(&self.limits.store, self.limits.timeouts.deadline()).await?;
 
@@ -89,17 +92,14 @@ impl EnvoyService {
     }
 }
 
-fn validate(request: &Request) -> Result<()> {
-    if request.domain.is_empty() {
-        return Err(Problem::invalid("`domain` is empty"));
+/// A mistyped domain limits nothing, and looks to Envoy like any allowed request.
+fn log_unknown_domain(domain: &str) {
+    static THROTTLE: Throttle = Throttle::new(1);
+
+    if THROTTLE.admit().is_some() {
+        let domain = shortened(domain);
+        tracing::warn!(domain, "no rule file has this domain, so its requests are not limited");
     }
-    let count = request.descriptors.len();
-    if !(1..=DESCRIPTORS_MAX).contains(&count) {
-        return Err(Problem::invalid(format!(
-            "`descriptors` has 1 to {DESCRIPTORS_MAX} items, not {count}"
-        )));
-    }
-    Ok(())
 }
 
 fn status(found: &Match, count: Option<&Count>) -> Status {

@@ -58,7 +58,7 @@ impl<'a> AuditEntry<'a> {
     }
 
     fn new(action: &'static str, caller: &'a Caller, id: String) -> Self {
-        let token = caller.token_name();
+        let token = caller.token().map(|token| token.name.as_str());
         Self { action, token, policy: None, layout: None, id, detail: None, outcome: "unknown" }
     }
 }

@@ -1,4 +1,4 @@
-//! Decides who is calling. Nothing else looks at a token's scopes, layouts or policies.
+//! Decides who is calling. Nothing else checks a token's scopes or its reach.
 
 use std::marker::PhantomData;
 use std::ops::Deref;
@@ -15,7 +15,7 @@ use super::extract::TOKEN_HEADER;
 use super::origins::Origins;
 use super::problem::{Code, Problem, Result};
 use super::scope::Requirement;
-use crate::tokens::Token;
+use crate::tokens::{Scope, Token};
 
 const BEARER_PREFIX: &[u8] = b"bearer ";
 
@@ -41,13 +41,12 @@ impl Guard {
     pub fn authenticate<R: Requirement>(&self, headers: &HeaderMap) -> Result<Caller> {
         let tokens = self.tokens.load();
         if tokens.is_empty() {
-            if R::GUARDS_AGAINST_OTHER_SITES {
-                self.origins.refuse_other_sites(headers)?;
-            }
-            return Ok(Caller { token: None });
+            self.origins.refuse_other_sites(headers, R::EXPOSURE)?;
         }
-        let hash = Sha256::digest(secret::<R>(headers)?);
-        let Some(token) = tokens.iter().find(|token| token.has_hash(&hash)) else {
+        if tokens.is_empty() || !R::NEEDS_TOKEN {
+            return Ok(Caller::ANONYMOUS);
+        }
+        let Some(token) = find(&tokens, secret::<R>(headers)?) else {
             return Err(Problem::unauthenticated("the token is not known"));
         };
         if let [first, ..] = R::SCOPES
@@ -55,7 +54,42 @@ impl Guard {
         {
             return Err(forbidden(token, "scope", first.as_str()));
         }
+        if R::IS_ABOUT_AUDIENCES && !token.reach.audiences {
+            let cause = format!("the token `{}` does not have `audiences = true`", token.name);
+            return Err(Code::Forbidden.because(cause));
+        }
         Ok(Caller { token: Some(Arc::clone(token)) })
+    }
+
+    /// The name of the token that a request presented, if that is known.
+    pub(super) fn name_of(&self, credential: &Credential) -> Option<String> {
+        let tokens = self.tokens.load();
+        find(&tokens, credential.secret()?).map(|token| token.name.clone())
+    }
+}
+
+fn find<'a>(tokens: &'a [Arc<Token>], secret: &[u8]) -> Option<&'a Arc<Token>> {
+    let hash = Sha256::digest(secret);
+    tokens.iter().find(|token| token.has_hash(&hash))
+}
+
+/// The header in which a request presents its token.
+pub enum Credential {
+    TokenHeader(HeaderValue),
+    Authorization(HeaderValue),
+}
+
+impl Credential {
+    pub fn of(headers: &HeaderMap) -> Option<Self> {
+        let own = headers.get(TOKEN_HEADER).cloned().map(Self::TokenHeader);
+        own.or_else(|| headers.get(AUTHORIZATION).cloned().map(Self::Authorization))
+    }
+
+    fn secret(&self) -> Option<&[u8]> {
+        match self {
+            Self::TokenHeader(secret) => Some(secret.as_bytes()),
+            Self::Authorization(value) => bearer(value),
+        }
     }
 }
 
@@ -79,25 +113,41 @@ fn bearer(authorization: &HeaderValue) -> Option<&[u8]> {
 /// The sender of one request.
 #[derive(Clone)]
 pub struct Caller {
-    /// `None` if no token is configured, and so none is needed.
+    /// `None` if none is needed.
     token: Option<Arc<Token>>,
 }
 
 impl Caller {
-    pub fn token_name(&self) -> Option<&str> {
-        self.token.as_ref().map(|token| token.name.as_str())
+    /// A caller who needs no token, and may do everything.
+    pub const ANONYMOUS: Self = Self { token: None };
+
+    pub fn token(&self) -> Option<&Token> {
+        self.token.as_deref()
+    }
+
+    /// For a request that needs more than its route does. `request` says what it asks for.
+    pub fn authorize_scope(&self, scope: Scope, request: &str) -> Result<()> {
+        match &self.token {
+            Some(token) if !token.scopes.contains(&scope) => {
+                let (name, scope) = (&token.name, scope.as_str());
+                Err(Code::Forbidden.because(format!(
+                    "{request} needs the scope `{scope}`, which the token `{name}` does not have"
+                )))
+            }
+            _ => Ok(()),
+        }
     }
 
     pub fn authorize_layout(&self, name: &str) -> Result<()> {
         match &self.token {
-            Some(token) if !token.covers_layout(name) => Err(forbidden(token, "layout", name)),
+            Some(token) if !token.reach.has_layout(name) => Err(forbidden(token, "layout", name)),
             _ => Ok(()),
         }
     }
 
     pub fn authorize_policy(&self, name: &str) -> Result<()> {
         match &self.token {
-            Some(token) if !token.covers_policy(name) => Err(forbidden(token, "policy", name)),
+            Some(token) if !token.reach.has_policy(name) => Err(forbidden(token, "policy", name)),
             _ => Ok(()),
         }
     }

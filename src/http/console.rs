@@ -23,7 +23,8 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 pub fn routes() -> Router {
     let label = route_label("console");
     Router::new()
-        // The address is relative, so that it also works behind a path prefix.
+        // The addresses are relative, so that they also work behind a path prefix.
+        .route("/", get(Redirect::temporary("_/console/")).route_layer(label.clone()))
         .route("/_/console", get(Redirect::temporary("console/")).route_layer(label.clone()))
         .route("/_/console/", get(async || file("index.html")).route_layer(label.clone()))
         .route(

@@ -24,6 +24,7 @@ use utoipa_axum::router::{UtoipaMethodRouter, UtoipaMethodRouterExt};
 
 use super::body::Upload;
 use super::caller::Guard;
+use super::request_log::RequestLog;
 
 /// hyper copies all that it is given into the connection's buffer, and that buffer never shrinks.
 /// Given a large reply whole, every connection would keep a copy of its own.
@@ -54,6 +55,7 @@ where
         Some(upload) => upload.drained_on_drop(body),
         None => Body::empty(),
     });
+    let log = RequestLog::new(Arc::clone(&guard), request.headers());
     request.extensions_mut().insert(guard);
     if let Some(upload) = &upload {
         request.extensions_mut().insert(Arc::clone(upload));
@@ -62,12 +64,12 @@ where
     router(request)
         .map_ok(move |response| {
             drop(upload);
-            finish(response, start)
+            finish(response, log, start)
         })
         .instrument(span)
 }
 
-fn finish(mut response: Response, start: Instant) -> Response {
+fn finish(mut response: Response, log: RequestLog, start: Instant) -> Response {
     if response.extensions().get::<Cacheable>().is_none() {
         response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     }
@@ -76,10 +78,12 @@ fn finish(mut response: Response, start: Instant) -> Response {
         response.headers_mut().remove(ALLOW);
     }
 
-    let meters = response.extensions().get::<Arc<RouteMeters>>().map_or(&UNMATCHED, Arc::as_ref);
+    let meters = response.extensions_mut().remove::<Arc<RouteMeters>>();
+    let meters = meters.as_deref().unwrap_or(&UNMATCHED);
     let (status, elapsed) = (response.status().as_u16(), start.elapsed());
     meters.record(status, elapsed);
     tracing::debug!(route = meters.route, status, ?elapsed, "request answered");
+    log.finish(&mut response, meters.route, status, elapsed);
     response.map(in_short_frames)
 }
 
@@ -112,7 +116,7 @@ impl<S: Clone + Send + Sync + 'static> Labelled for UtoipaMethodRouter<S> {
 
 /// The series of one route. They appear with its first request.
 pub struct RouteMeters {
-    route: &'static str,
+    pub route: &'static str,
     handles: OnceLock<RouteHandles>,
 }
 

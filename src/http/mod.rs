@@ -9,7 +9,7 @@
 //! | `reply` | Bounds the memory of large replies, and renders them on other threads |
 //! | `origins` | CORS, and the guard against other sites |
 //! | `seal` | The text of cursors and reservation tokens |
-//! | `audit` | The log of who changed what |
+//! | `audit`, `request_log` | The logs of who changed what, and of requests that fail or are slow |
 //! | `openapi` | Completes the OpenAPI document |
 //! | `console` | Serves the web console |
 
@@ -23,21 +23,23 @@ pub mod openapi;
 mod origins;
 mod problem;
 mod reply;
+mod request_log;
 pub mod scope;
 mod seal;
 mod values;
 
 pub use self::body::Upload;
-pub use self::caller::{Authorized, Caller, Guard};
+pub use self::caller::{Authorized, Caller, Credential, Guard};
 pub use self::extract::{
     IDEMPOTENCY_KEY_HEADER, JsonBody, NoInput, Object, Path, Query, QueryAndBody, either,
     from_json, not_null,
 };
 pub use self::middleware::{Cacheable, Labelled, RouteMeters, around_router, route_label};
-pub use self::origins::{EXPOSED_HEADERS, Origin, Origins};
-pub use self::problem::{Code, PROBLEM_JSON, Problem, ProblemDocument, Result, no_route};
+pub use self::origins::{EXPOSED_HEADERS, HostName, Origin, Origins};
+pub use self::problem::{Code, Failure, PROBLEM_JSON, Problem, ProblemDocument, Result, no_route};
 pub use self::reply::{
     Budgeted, REPLY_BYTES_PER_VALUE, ReplyBudget, in_background, json_reply, to_json,
 };
+pub use self::request_log::RequestLog;
 pub use self::seal::{PAGING, Page, Seal};
 pub(crate) use self::values::{Batch, Int, Scalar, Time, WireId, days_through, schema, within};

@@ -5,6 +5,9 @@
 
 use std::collections::BTreeMap;
 
+use indexmap::IndexMap;
+use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value, json};
 use utoipa::openapi::{OpenApi, Ref, RefOr, response};
 use utoipa::{IntoResponses, ToSchema};
@@ -67,9 +70,13 @@ pub fn operations_and_schemas(routes: OpenApi) -> (Vec<Operation>, Schemas) {
 }
 
 /// The document while it is being put together.
+///
+/// Operations and schemas are kept as text. Each layout has its own copies, and as trees of values
+/// they would take over ten times the memory.
 pub struct Document {
-    paths: Map<String, Value>,
-    pub schemas: Schemas,
+    /// The operations of each path, by method.
+    paths: IndexMap<String, IndexMap<String, Box<RawValue>>>,
+    schemas: BTreeMap<String, Box<RawValue>>,
     /// The problems that operations refer to, by status.
     problems: Map<String, Value>,
 }
@@ -77,8 +84,8 @@ pub struct Document {
 impl Document {
     pub fn new() -> Self {
         let mut document =
-            Self { paths: Map::new(), schemas: Schemas::new(), problems: Map::new() };
-        add_schema::<ProblemDocument>(&mut document.schemas);
+            Self { paths: IndexMap::new(), schemas: BTreeMap::new(), problems: Map::new() };
+        document.add_schema_of::<ProblemDocument>();
         for (code, description) in COMMON_PROBLEMS {
             document.add_problem(code, description, None);
         }
@@ -101,9 +108,24 @@ impl Document {
         self.problems.insert(code.status().to_string(), response);
     }
 
+    pub fn add_schema(&mut self, name: String, schema: Value) {
+        self.schemas.insert(name, to_text(schema));
+    }
+
+    /// Adds the schema of `T`, and all that it refers to.
+    pub fn add_schema_of<T: ToSchema>(&mut self) {
+        let mut found = vec![(T::name().into_owned(), T::schema())];
+        T::schemas(&mut found);
+        for (name, schema) in found {
+            self.add_schema(name, json!(schema));
+        }
+    }
+
     pub fn add_routes(&mut self, routes: OpenApi) {
         let (operations, schemas) = operations_and_schemas(routes);
-        self.schemas.extend(schemas);
+        for (name, schema) in schemas {
+            self.add_schema(name, schema);
+        }
         for operation in operations {
             self.add_operation(operation, |_| None);
         }
@@ -118,36 +140,58 @@ impl Document {
         operation.add_path_parameters(own_schema);
         operation.add_problems();
         let Operation { path, method, json } = operation;
-        self.paths.entry(path).or_insert_with(|| json!({}))[method] = json;
+        self.paths.entry(path).or_default().insert(method, to_text(json));
     }
 
-    pub fn finish(self) -> Value {
-        let mut document = json!({
-            "openapi": "3.1.0",
-            "info": {
+    /// Returns the document as JSON.
+    pub fn finish(self) -> String {
+        #[derive(Serialize)]
+        struct Root<Paths, Schemas> {
+            openapi: &'static str,
+            info: Value,
+            security: Value,
+            paths: Paths,
+            components: Components<Schemas>,
+        }
+
+        #[derive(Serialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Components<Schemas> {
+            schemas: Schemas,
+            responses: Map<String, Value>,
+            security_schemes: Value,
+        }
+
+        let root = Root {
+            openapi: "3.1.0",
+            info: json!({
                 "title": "tallybit",
                 "description": env!("CARGO_PKG_DESCRIPTION"),
                 "version": env!("CARGO_PKG_VERSION"),
-            },
-            "security": [{}, { "bearer": [] }, { "header": [] }],
-            "paths": self.paths,
-            "components": {
-                "schemas": self.schemas,
-                "responses": self.problems,
-                "securitySchemes": {
+            }),
+            security: json!([{}, { "bearer": [] }, { "header": [] }]),
+            paths: self.paths,
+            components: Components {
+                schemas: self.schemas,
+                responses: self.problems,
+                security_schemes: json!({
                     "bearer": { "type": "http", "scheme": "bearer" },
                     "header": { "type": "apiKey", "in": "header", "name": TOKEN_HEADER.as_str() },
-                },
+                }),
             },
-        });
-        // utoipa calls a `u32` an `int32`, and a client that believes it overflows at half the range.
-        visit(&mut document, &mut |value| {
-            if value.get("format").is_some_and(|format| format == "int32") {
-                value["format"] = "int64".into();
-            }
-        });
-        document
+        };
+        serde_json::to_string(&root).expect("the document is plain data")
     }
+}
+
+fn to_text(mut part: Value) -> Box<RawValue> {
+    // utoipa calls a `u32` an `int32`, and a client that believes it overflows at half the range.
+    visit(&mut part, &mut |value| {
+        if value.get("format").is_some_and(|format| format == "int32") {
+            value["format"] = "int64".into();
+        }
+    });
+    to_raw_value(&part).expect("the document is plain data")
 }
 
 impl Operation {
@@ -203,13 +247,6 @@ fn path_parameter_schema(name: &str) -> Value {
 
 fn problem_schema_with(members: Value) -> Value {
     json!({ "allOf": [reference_to(&ProblemDocument::name()), members] })
-}
-
-/// Adds the schema of `T`, and all that it refers to.
-pub fn add_schema<T: ToSchema>(schemas: &mut Schemas) {
-    let mut found = vec![(T::name().into_owned(), T::schema())];
-    T::schemas(&mut found);
-    schemas.extend(found.into_iter().map(|(name, schema)| (name, json!(schema))));
 }
 
 pub fn reference_to(name: &str) -> Value {

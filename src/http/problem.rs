@@ -37,6 +37,7 @@ pub enum Code {
     IdempotencyMismatch,
     RateLimited,
     CostExceedsLimit,
+    TooManyReservations,
     StoreUnavailable,
     Overloaded,
     OutcomeUnknown,
@@ -74,6 +75,7 @@ impl Code {
             Self::IdempotencyMismatch => (422, "Idempotency key reused"),
             Self::RateLimited => (429, "Rate limited"),
             Self::CostExceedsLimit => (429, "Cost exceeds the limit"),
+            Self::TooManyReservations => (429, "Too many open reservations"),
             Self::StoreUnavailable => (503, "Store unavailable; nothing was written"),
             Self::Overloaded => (503, "Overloaded; nothing was written"),
             Self::OutcomeUnknown => (504, "Outcome unknown; the write may have happened"),
@@ -95,6 +97,10 @@ pub struct ProblemDocument {
     #[schema(ignore)]
     members: Map<String, Value>,
 }
+
+/// An extension with the cause, for a reply that belongs in the log.
+#[derive(Clone)]
+pub struct Failure(pub String);
 
 /// Its parts are boxed, so that a `Result` with a problem stays small.
 #[derive(Clone, Debug)]
@@ -174,6 +180,10 @@ impl Problem {
         }
         if status == StatusCode::SERVICE_UNAVAILABLE {
             headers.insert(RETRY_AFTER, HeaderValue::from_static("1"));
+        }
+        // The code decides, since a gate may give an ordinary denial any status.
+        if matches!(self.document.code.status(), 401 | 403 | 500..) {
+            response.extensions_mut().insert(Failure(self.document.detail));
         }
         response
     }

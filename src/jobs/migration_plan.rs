@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use anyhow::ensure;
+
 use super::migrate::{self, Ranked, Sweep, rank};
 use super::steps::{Observer, confirm_replicated, deadline, let_instances_learn};
 use super::store::Store;
 use crate::layouts::cells::Part;
+use crate::layouts::directory::LayoutFiles;
 use crate::layouts::evolution::{self, Rename};
 use crate::layouts::layout::Layout;
-use crate::layouts::lineage::LayoutFiles;
 use crate::layouts::registry::registration::{Drops, Registration};
 
 #[derive(Clone, Copy)]
@@ -52,15 +54,20 @@ pub struct VersionChange {
 /// Registers the versions in `files` that Redis lacks. A dry run only finds them.
 pub async fn register(
     store: &Store,
-    files: &[LayoutFiles],
+    files: &LayoutFiles,
     options: MigrateOptions,
 ) -> anyhow::Result<Vec<Migration>> {
+    let fitting = store.registry.fitting(files, deadline()).await?;
+    ensure!(
+        !(files.are_built_in && fitting.is_empty()),
+        "the namespace has layouts of its own, and none of the built-in ones: give --migrations DIR"
+    );
     let registrations = if options.dry_run {
         // A dry run goes on past a drop, so that it can show every version.
-        store.registry.plan(files, Drops::Allow, deadline()).await?
+        store.registry.plan(&fitting, Drops::Allow, deadline()).await?
     } else {
         let drops = if options.allow_drop { Drops::Allow } else { Drops::Refuse };
-        let registrations = store.registry.register(files, drops, deadline()).await?;
+        let registrations = store.registry.register(&fitting, drops, deadline()).await?;
         confirm_replicated(store).await?;
         registrations
     };

@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use jiff::Timestamp;
 
 use super::file::LayoutFile;
-use super::lineage::{LayoutFiles, Lineage};
+use super::layout::Layout;
+use super::lineage::Lineage;
 use crate::source::Source;
 
 /// The name and the text of each layout file that is used when no directory is given.
@@ -19,36 +21,51 @@ pub const BUILT_IN: [(&str, &str); 4] = [
     ("0004_pages_traffic.toml", include_str!("../../migrations/0004_pages_traffic.toml")),
 ];
 
-/// Built-in layouts whose names were free in an earlier release, and so may be taken.
-const YIELDING: [&str; 1] = ["pages/traffic"];
+/// Layouts as their files give them.
+pub struct LayoutFiles {
+    /// In order of name.
+    pub lineages: Vec<Lineage>,
+    /// The built-in layouts are examples, and are registered only where no other layout is.
+    pub are_built_in: bool,
+}
+
+/// What a directory holds.
+pub struct Listing {
+    pub sources: Vec<Source>,
+    /// What is neither a layout file nor hidden.
+    pub passed_over: Vec<PathBuf>,
+}
 
 struct ParsedFile<'a> {
     source: &'a Source,
     file: LayoutFile,
 }
 
-/// Every layout in `directory`, or the built-in ones, each with all its versions.
-pub fn load(directory: Option<&Path>) -> anyhow::Result<Vec<LayoutFiles>> {
-    let sources = match directory {
-        Some(directory) => read_sources(directory)?,
-        None => BUILT_IN.iter().map(|(name, text)| Source::built_in(name, text)).collect(),
-    };
-    let mut lineages = BTreeMap::new();
-    for ParsedFile { source, file } in parse_in_order(&sources)? {
-        let earlier_versions = lineages.remove(file.name());
-        // A file is not registered yet, so it has no time of registration.
-        let lineage = file
-            .definition()
-            .and_then(|next| Lineage::extend(earlier_versions, next, Timestamp::UNIX_EPOCH))
-            .map_err(|error| source.error(file.span(error.place), error))?;
-        lineages.insert(file.name().to_owned(), lineage);
+pub fn built_in() -> LayoutFiles {
+    let sources = BUILT_IN.map(|(name, text)| Source::built_in(name, text));
+    let files = LayoutFiles::parse(&sources).expect("the built-in files are valid");
+    LayoutFiles { are_built_in: true, ..files }
+}
+
+impl LayoutFiles {
+    pub fn parse(sources: &[Source]) -> anyhow::Result<Self> {
+        let mut lineages = BTreeMap::new();
+        for ParsedFile { source, file } in parse_in_order(sources)? {
+            let earlier_versions = lineages.remove(file.name());
+            // A file is not registered yet, so it has no time of registration.
+            let lineage = file
+                .definition()
+                .and_then(|next| Lineage::extend(earlier_versions, next, Timestamp::UNIX_EPOCH))
+                .map_err(|error| source.error(file.span(error.place), error))?;
+            lineages.insert(file.name().to_owned(), lineage);
+        }
+        Ok(Self { lineages: lineages.into_values().collect(), are_built_in: false })
     }
-    let is_built_in = directory.is_none();
-    let files = lineages.into_iter().map(|(name, lineage)| LayoutFiles {
-        lineage,
-        yields: is_built_in && YIELDING.contains(&name.as_str()),
-    });
-    Ok(files.collect())
+
+    /// The latest version of each layout.
+    pub fn latest(&self) -> Vec<Arc<Layout>> {
+        self.lineages.iter().map(|lineage| Arc::clone(lineage.latest())).collect()
+    }
 }
 
 /// Returns the files in order of layout, then version, whatever they are called.
@@ -68,22 +85,25 @@ fn parse_in_order(sources: &[Source]) -> anyhow::Result<Vec<ParsedFile<'_>>> {
     Ok(files.into_values().collect())
 }
 
-fn read_sources(directory: &Path) -> anyhow::Result<Vec<Source>> {
+pub fn read(directory: &Path) -> anyhow::Result<Listing> {
     let paths = sorted_paths(directory)
         .with_context(|| format!("cannot read the directory {}", directory.display()))?;
-    let mut sources = Vec::new();
+    let mut listing = Listing { sources: Vec::new(), passed_over: Vec::new() };
     for path in paths {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         if name.ends_with(".toml.txt") {
             bail!("{} would not be read: remove `.txt` from its name", path.display());
         }
         // Editors and Kubernetes keep hidden files of their own in the directory.
-        let is_hidden = name.starts_with('.');
-        if name.ends_with(".toml") && !is_hidden {
-            sources.push(Source::read(&path)?);
+        if name.starts_with('.') {
+            continue;
+        } else if name.ends_with(".toml") {
+            listing.sources.push(Source::read(&path)?);
+        } else {
+            listing.passed_over.push(path);
         }
     }
-    Ok(sources)
+    Ok(listing)
 }
 
 fn sorted_paths(directory: &Path) -> io::Result<Vec<PathBuf>> {

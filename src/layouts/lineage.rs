@@ -24,14 +24,6 @@ pub struct Lineage {
     versions: Vec<Version>,
 }
 
-/// A layout's versions as its files give them.
-#[derive(Clone)]
-pub struct LayoutFiles {
-    pub lineage: Lineage,
-    /// Whether the files are passed over if another layout is registered under their name.
-    pub yields: bool,
-}
-
 /// What a missing slice means.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Retention {

@@ -15,6 +15,17 @@ use crate::calendar::Zone;
 use crate::id::{Id, check_name};
 use crate::source::{InvalidSetting, Source};
 
+/// The headers in which proxies and CDNs pass on a client's address.
+const ADDRESS_HEADERS: [&str; 7] = [
+    "x-forwarded-for",
+    "x-real-ip",
+    "x-client-ip",
+    "x-envoy-external-address",
+    "cf-connecting-ip",
+    "fastly-client-ip",
+    "true-client-ip",
+];
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct PolicyEntry {
@@ -29,8 +40,7 @@ pub struct PolicyEntry {
     shadow: bool,
     #[serde(default)]
     on_store_failure: OnStoreFailure,
-    #[serde(default)]
-    hash_ids: bool,
+    hash_ids: Option<bool>,
     #[serde(default)]
     fold_case: bool,
     addresses: Option<AddressesEntry>,
@@ -83,7 +93,7 @@ fn policy(name: &str, section: &Spanned<PolicyEntry>) -> Result<Policy, InvalidS
         shadow: entry.shadow,
         is_alternative: false,
         fail_open: entry.on_store_failure == OnStoreFailure::Allow,
-        hash_ids: entry.hash_ids,
+        hash_ids: hash_ids(entry)?,
         fold_case: entry.fold_case,
         addresses: addresses(entry.addresses.as_ref(), gate.as_ref())?,
         exempt: exemptions(entry)?,
@@ -94,6 +104,24 @@ fn policy(name: &str, section: &Spanned<PolicyEntry>) -> Result<Policy, InvalidS
         policy.tiers.push(tier.map_err(|cause| InvalidSetting::at(limits, cause))?);
     }
     Ok(policy)
+}
+
+/// For a gate that may read secrets, neither default would be safe. One stores API keys in the clear,
+/// and the other starts the counts of an existing policy afresh.
+fn hash_ids(entry: &PolicyEntry) -> Result<bool, InvalidSetting> {
+    let (None, Some(gate)) = (entry.hash_ids, &entry.gate) else {
+        return Ok(entry.hash_ids == Some(true));
+    };
+    let header = gate.get_ref().header.to_ascii_lowercase();
+    if ADDRESS_HEADERS.contains(&header.as_str()) {
+        return Ok(false);
+    }
+    let cause = format!(
+        "its gate reads `{header}`, which may hold secrets. Add `hash_ids = true` to store only \
+         their hashes, which starts every id afresh. Or add `hash_ids = false` to store them as they \
+         are, in Redis and in /_/throttled"
+    );
+    Err(InvalidSetting::at(gate, cause))
 }
 
 fn all_windows(section: &Spanned<PolicyEntry>) -> Result<Vec<Window>, InvalidSetting> {

@@ -40,7 +40,7 @@ impl CallError {
 
     /// Counts every failure, and logs at most one a second.
     pub(super) fn report(&self) {
-        static THROTTLE: Throttle = Throttle::new();
+        static THROTTLE: Throttle = Throttle::new(1);
 
         let cause = self.cause();
         // A key of the wrong type is damaged data, which the store reports. Redis itself is well.
@@ -48,7 +48,7 @@ impl CallError {
             return;
         }
         failures(cause.label()).increment(1);
-        if THROTTLE.admits() {
+        if THROTTLE.admit().is_some() {
             tracing::warn!(cause = cause.in_full(), "a call to Redis failed");
         }
     }

@@ -1,7 +1,6 @@
 //! The config file as a whole.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use serde::Deserialize;
 use toml::Spanned;
@@ -34,15 +33,7 @@ struct ConfigFile {
     audiences: AudiencesEntry,
 }
 
-/// The file at `path`, or the built-in one.
-pub fn source(path: Option<&Path>) -> anyhow::Result<Source> {
-    match path {
-        Some(path) => Source::read(path),
-        None => Ok(built_in_source()),
-    }
-}
-
-fn built_in_source() -> Source {
+pub fn built_in() -> Source {
     Source::built_in("tallybit.toml", BUILT_IN)
 }
 
@@ -56,8 +47,7 @@ impl Config {
         }
         // A request that names no policy needs `default`, so the built-in one stands in for it.
         if !file.policies.contains_key("default") {
-            let built_in = Self::parse(&built_in_source())?;
-            policies.extend(built_in.policies);
+            policies.extend(Self::parse(&built_in())?.policies);
         }
 
         let audiences = file.audiences.validate(source)?;

@@ -10,15 +10,14 @@ use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
 use axum::{Extension, Router};
 use bytes::Bytes;
-use serde_json::Value;
 use tokio::sync::Mutex;
 use utoipa_swagger_ui::Config;
 
-use super::health;
+use super::{health, own_token};
 use crate::audiences;
 use crate::envoy;
 use crate::http::openapi::Document;
-use crate::http::{Cacheable, Code, Path, Result, in_background, json_reply, route_label, to_json};
+use crate::http::{Cacheable, Code, Path, Result, in_background, json_reply, route_label};
 use crate::layouts;
 use crate::layouts::layout::Layout;
 use crate::layouts::registry::Registry;
@@ -40,13 +39,15 @@ struct Rendered {
     text: Option<Bytes>,
 }
 
-pub fn document(layouts: &[Arc<Layout>]) -> Value {
+/// The document as JSON.
+pub fn document(layouts: &[Arc<Layout>]) -> String {
     let mut document = Document::new();
     document.add_routes(limits::routes::routes().into_openapi());
     document.add_routes(limits::routes::gate::routes().into_openapi());
     document.add_routes(envoy::json::routes().into_openapi());
     document.add_routes(audiences::routes::routes().into_openapi());
     document.add_routes(health::routes().into_openapi());
+    document.add_routes(own_token::routes().into_openapi());
     document.add_routes(layouts::routes::routes().into_openapi());
     document.add_routes(records::routes::routes().into_openapi());
     add_layouts(
@@ -80,7 +81,7 @@ async fn openapi(State(docs): State<Arc<Docs>>) -> Result<Response> {
         return Ok(json_reply(text.clone()));
     }
     let rendering = in_background(move || {
-        let text = Bytes::from(to_json(&document(&layouts)));
+        let text = Bytes::from(document(&layouts));
         *latest = Rendered { layouts, text: Some(text.clone()) };
         text
     });
@@ -104,7 +105,7 @@ mod tests {
     /// The paths below any other first segment would be taken for those of a layout.
     #[test]
     fn every_fixed_route_is_out_of_the_way_of_layouts() {
-        let document = document(&[]);
+        let document: serde_json::Value = serde_json::from_str(&document(&[])).unwrap();
         let paths = document["paths"].as_object().unwrap().keys();
         let nested: Vec<_> = paths.filter_map(|path| path[1..].split_once('/')).collect();
         assert!(!nested.is_empty());

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::body::Body;
 use axum::extract::State;
 use futures_util::stream::{self, BoxStream, StreamExt};
 use tokio::time::sleep;
@@ -32,7 +33,7 @@ pub async fn answer(
 ) -> axum::http::Response<tonic::body::Body> {
     let upload = Upload::new(app.timeouts.request);
     let request = match whole_message(request, &upload).await {
-        Ok(request) => request,
+        Ok(request) => request.map(Body::from),
         Err(failure) => return failure.into_http(),
     };
     let server = HealthServer::new(Readiness(app)).max_decoding_message_size(MESSAGE_BYTES_MAX);

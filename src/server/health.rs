@@ -18,7 +18,7 @@ use utoipa_axum::routes;
 
 use super::app::App;
 use crate::bounds::SMALL_REPLY_BYTES_MAX;
-use crate::http::{Labelled, Result};
+use crate::http::{Authorized, Labelled, Result, scope};
 
 const METRICS_MEDIA_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 const METRICS_SWEEP: Duration = Duration::from_millis(250);
@@ -65,7 +65,10 @@ async fn readiness(State(app): State<Arc<App>>) -> Result<Json<HealthReply>> {
     get, path = "/metrics", tag = "operations", security(()),
     responses((status = OK, body = String, description = "The text format")),
 )]
-async fn metrics(State(app): State<Arc<App>>) -> Result<impl IntoResponse> {
+async fn metrics(
+    _: Authorized<scope::Anyone>,
+    State(app): State<Arc<App>>,
+) -> Result<impl IntoResponse> {
     // The last rendering is the best guess at the size of the next. Nothing is known of the first,
     // so it counts as large.
     static LAST_BYTES: AtomicUsize = AtomicUsize::new(SMALL_REPLY_BYTES_MAX + 1);

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `app` | Holds every feature's service |
 //! | `router` | Merges the features' routes, for HTTP and for gRPC |
-//! | `health`, `grpc_health`, `docs` | The routes that are about the server itself |
+//! | `health`, `grpc_health`, `docs`, `own_token` | The routes that are about the server itself |
 //! | `config`, `reload` | Read the config file, and read it and Envoy's rules again when they change |
 //! | `startup` | Waits for Redis, registers the layouts, and then follows Redis's state |
 //! | `connections`, `socket` | Accept connections within bounds, and drop callers who stop reading |
@@ -15,12 +15,14 @@ pub mod connections;
 pub mod docs;
 mod grpc_health;
 mod health;
+mod own_token;
 pub mod reload;
 mod router;
 mod socket;
 mod startup;
 
 use std::future::pending;
+use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -36,7 +38,7 @@ use self::connections::{ConnectionLimits, Connections};
 use self::reload::{ConfigFile, EnvoyDirectory, Reloadable};
 use self::startup::Eviction;
 use crate::envoy::files::Listing;
-use crate::layouts::lineage::LayoutFiles;
+use crate::layouts::directory::LayoutFiles;
 use crate::redis::{Context, start_probing};
 use crate::source::Source;
 
@@ -46,12 +48,14 @@ const FIRST_CONTACT_WAIT: Duration = Duration::from_millis(500);
 const DRAIN_GRACE: Duration = Duration::from_secs(2);
 
 pub struct ServerOptions {
-    pub layouts: Vec<LayoutFiles>,
+    pub layouts: LayoutFiles,
     pub config: Config,
     /// The file that `config` came from, and what it said.
     pub config_file: Option<(ConfigFile, Source)>,
     pub envoy: Option<(EnvoyDirectory, Listing)>,
     pub allow_eviction: bool,
+    /// Whether a gRPC call may go without a token.
+    pub grpc_allow_anonymous: bool,
     pub settings: Settings,
     pub limits: ConnectionLimits,
 }
@@ -93,11 +97,13 @@ pub async fn run(
     };
 
     let grpc_address = listeners.grpc.as_ref().map(TcpListener::local_addr).transpose()?;
-    tracing::info!(address = %listeners.http.local_addr()?, grpc_address = grpc_address.map(display), "listening");
+    let address = listeners.http.local_addr()?;
+    let console = console_url(address);
+    tracing::info!(%address, grpc_address = grpc_address.map(display), %console, "listening");
     let connections = Connections::new(options.limits);
     let serving_grpc = async {
         let Some(listener) = listeners.grpc else { return pending().await };
-        connections.serve_grpc(listener, router::grpc(&app)).await
+        connections.serve_grpc(listener, router::grpc(&app, options.grpc_allow_anonymous)).await
     };
     let result = tokio::select! {
         () = shutdown => Ok(()),
@@ -113,4 +119,12 @@ pub async fn run(
     let _ = timeout(longest_request + DRAIN_GRACE, connections.drain()).await;
     app.flush(Instant::now() + timeouts.request.min(DRAIN_GRACE)).await;
     result
+}
+
+fn console_url(address: SocketAddr) -> String {
+    if address.ip().is_unspecified() {
+        format!("http://localhost:{}/_/console/", address.port())
+    } else {
+        format!("http://{address}/_/console/")
+    }
 }

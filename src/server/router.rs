@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use axum::extract::Request;
 use axum::http::{Method, Uri};
+use axum::middleware::from_extractor;
 use axum::response::Response;
 use axum::{Extension, Router};
 use hyper::body::Incoming;
@@ -13,7 +14,7 @@ use percent_encoding::percent_decode_str;
 use tower::Service as _;
 
 use super::app::App;
-use super::{docs, grpc_health, health};
+use super::{docs, grpc_health, health, own_token};
 use crate::audiences;
 use crate::envoy;
 use crate::envoy::grpc::GrpcState;
@@ -52,6 +53,9 @@ pub fn http(app: &Arc<App>) -> impl HttpService + use<> {
 }
 
 fn routes(app: &Arc<App>) -> Router {
+    let pages = docs::routes(Arc::clone(&app.registry))
+        .merge(console::routes())
+        .route_layer(from_extractor::<Authorized<scope::Anyone>>());
     let mut api = Router::new()
         .merge(records::routes::record_routes().with_state(Arc::clone(&app.records)))
         .merge(records::routes::mask_routes().with_state(Arc::clone(&app.records)))
@@ -61,8 +65,8 @@ fn routes(app: &Arc<App>) -> Router {
         .merge(audiences::routes::routes().with_state(Arc::clone(&app.audiences)))
         .merge(layouts::routes::routes().with_state(Arc::clone(&app.layouts)))
         .merge(health::routes().with_state(Arc::clone(app)))
-        .merge(docs::routes(Arc::clone(&app.registry)))
-        .merge(console::routes())
+        .merge(own_token::routes())
+        .merge(pages)
         .method_not_allowed_fallback(wrong_method)
         .fallback(not_found);
     if let Some(cors) = app.guard.origins.cors() {
@@ -97,14 +101,89 @@ fn decode_fixed_verb(request: &mut Request) {
     }
 }
 
-pub fn grpc(app: &Arc<App>) -> Router {
+/// With `allow_anonymous`, a call needs no token.
+pub fn grpc(app: &Arc<App>, allow_anonymous: bool) -> Router {
     let state = GrpcState {
         envoy: Arc::clone(&app.envoy),
         guard: Arc::clone(&app.guard),
+        allow_anonymous,
         timeout: app.timeouts.request,
     };
     envoy::grpc::routes()
         .with_state(Arc::new(state))
         .fallback(grpc_health::answer)
         .with_state(Arc::clone(app))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+    use std::time::Duration;
+
+    use metrics_exporter_prometheus::PrometheusBuilder;
+
+    use super::*;
+    use crate::clock::Clock;
+    use crate::deadline::Timeouts;
+    use crate::http::Origins;
+    use crate::layouts::directory;
+    use crate::records::routes::paths::public_path;
+    use crate::redis::{Context, Credentials, Endpoint, Namespace, Options, Redis};
+    use crate::server::app::Settings;
+
+    /// `tests/api/access.rs` lists these too.
+    const NOT_IN_THE_DOCUMENT: [&str; 10] = [
+        "/",
+        "/_/console",
+        "/_/console/",
+        "/_/console/{file}",
+        "/docs",
+        "/docs/",
+        "/docs/{file}",
+        "/gate/{policy}/",
+        "/gate/{policy}/{*rest}",
+        "/openapi.json",
+    ];
+
+    /// It is never asked anything, and so never connects.
+    fn idle_app() -> Arc<App> {
+        let namespace: Namespace = "tb".parse().unwrap();
+        let endpoint = Endpoint::parse("redis+unix:///unused", &Credentials::default()).unwrap();
+        let options = Options {
+            replica_reads: false,
+            wait_replicas: 0,
+            pending_max: 1,
+            patience: Duration::ZERO,
+            always_pooled: false,
+        };
+        let redis = Redis::new(endpoint, options, namespace.scratch());
+        let settings = Settings {
+            timeouts: Timeouts { request: Duration::ZERO, query: Duration::ZERO },
+            idempotency_seconds: 1,
+            ranking_candidates: 1,
+            origins: Origins { allowed: vec![], allowed_hosts: vec![], relies_on_loopback: true },
+        };
+        let metrics = PrometheusBuilder::new().build_recorder().handle();
+        Arc::new(App::new(&Context { redis, namespace, clock: Clock::new() }, metrics, settings))
+    }
+
+    /// `tests/api/access.rs` tries every kind of token on each path of the OpenAPI document. This
+    /// shows that the router has no others. axum lists its paths only in its debug output.
+    #[tokio::test]
+    async fn every_route_is_in_the_openapi_document_or_known_to_be_left_out() {
+        let printed = format!("{:?}", routes(&idle_app()));
+        let paths = printed.split('"').filter(|text| text.starts_with('/'));
+        let public =
+            paths.filter(|path| !path.contains("__private__axum")).map(|path| match path {
+                _ if path.starts_with("/_record/") => public_path("pages/traffic", path),
+                _ if path.starts_with("/_mask/") => public_path("users/permissions", path),
+                _ => path.to_owned(),
+            });
+
+        let document = docs::document(&directory::built_in().latest());
+        let document: serde_json::Value = serde_json::from_str(&document).unwrap();
+        let left_out: BTreeSet<_> =
+            public.filter(|path| document["paths"].get(path).is_none()).collect();
+        assert_eq!(Vec::from_iter(left_out), NOT_IN_THE_DOCUMENT);
+    }
 }

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 
 use super::app::App;
 use crate::bounds::REGISTRY_LAG_MAX;
-use crate::layouts::lineage::LayoutFiles;
+use crate::layouts::directory::LayoutFiles;
 use crate::layouts::registry::hash::RegistryError;
 use crate::layouts::registry::registration::Drops;
 use crate::redis::StoreError;
@@ -38,7 +38,7 @@ enum Attempt {
 /// Tries until Redis answers, and then starts the background tasks. An error is final.
 pub async fn connect(
     app: &Arc<App>,
-    layouts: &[LayoutFiles],
+    layouts: &LayoutFiles,
     eviction: Eviction,
 ) -> anyhow::Result<()> {
     let mut logged_cause = String::new();
@@ -57,11 +57,7 @@ pub async fn connect(
     Ok(())
 }
 
-async fn register(
-    app: &App,
-    layouts: &[LayoutFiles],
-    eviction: Eviction,
-) -> anyhow::Result<Attempt> {
+async fn register(app: &App, layouts: &LayoutFiles, eviction: Eviction) -> anyhow::Result<Attempt> {
     match check_health(app, step_deadline()).await {
         Ok(health) => check_fit(health, eviction)?,
         Err(error) => return Ok(Attempt::TryAgain(error)),
@@ -72,14 +68,21 @@ async fn register(
     if let Err(error) = app.redis.detect_sharding(step_deadline()).await {
         return Ok(Attempt::TryAgain(error.into()));
     }
-    let registrations = match app.registry.register(layouts, Drops::Withhold, step_deadline()).await
-    {
-        Ok(registrations) => registrations,
-        Err(RegistryError::Conflict(conflict)) => bail!(conflict),
-        Err(RegistryError::Store(error)) => return Ok(Attempt::TryAgain(error)),
+    let fitting = match app.registry.fitting(layouts, step_deadline()).await {
+        Ok(fitting) => fitting,
+        Err(error) => return Ok(Attempt::TryAgain(error)),
     };
+    let registrations =
+        match app.registry.register(&fitting, Drops::Withhold, step_deadline()).await {
+            Ok(registrations) => registrations,
+            Err(RegistryError::Conflict(conflict)) => bail!(conflict),
+            Err(RegistryError::Store(error)) => return Ok(Attempt::TryAgain(error)),
+        };
     for warning in registrations.iter().filter_map(|registration| registration.withheld.as_ref()) {
         tracing::warn!("not registered: {warning}");
+    }
+    if fitting.len() < layouts.lineages.len() {
+        tracing::info!("no built-in layout is added, since the namespace has layouts of its own");
     }
     Ok(Attempt::Registered)
 }

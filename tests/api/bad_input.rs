@@ -55,7 +55,6 @@ fn an_unknown_name_is_a_404_in_the_path_and_a_400_elsewhere() {
     app.send("PATCH", "/posts/1/stats", json!({ "incr": { "lieks": 1 } }))
         .problem(400, "unknown_field");
     for path in [
-        "/",
         "/nothing",
         "/posts/1/stuff",
         "/posts/1/stats/likes:bump",

@@ -1,8 +1,8 @@
 use super::with_config;
-use crate::support::{Client, policy};
+use crate::support::{Client, Project, policy};
 
 fn gated(gate: &str) -> String {
-    policy("edge", &[(1, 600)], &format!("gate = {{ {gate} }}"))
+    policy("edge", &[(1, 600)], &format!("hash_ids = false\ngate = {{ {gate} }}"))
 }
 
 /// Whether each request, sent in turn, finds quota left.
@@ -15,7 +15,7 @@ fn any_method_path_query_and_body_is_one_hit() {
     let (app, _redis, _project) = with_config(&policy(
         "edge",
         &[(4, 600)],
-        "gate = { header = \"X-Api-Key\", deny_status = 403 }",
+        "hash_ids = false\ngate = { header = \"X-Api-Key\", deny_status = 403 }",
     ));
     let client = app.with("x-api-key", "sesame");
     for (method, path) in [
@@ -69,4 +69,20 @@ fn a_policy_without_a_gate_is_not_found() {
     let (app, _redis, _project) = with_config("");
     app.get("/gate/default").problem(404, "unknown_policy").naming("no `gate`");
     app.get("/gate/nope/x").problem(404, "unknown_policy");
+}
+
+#[test]
+fn a_gate_that_may_read_secrets_has_to_say_whether_to_hash_them() {
+    let check = |lines: &str| {
+        Project::without_redis().config(&policy("edge", &[(1, 60)], lines)).run(&["check"])
+    };
+    for header in ["x-api-key", "Authorization", "cookie"] {
+        let gate = format!("gate = {{ header = {header:?} }}");
+        check(&gate).fails_with(&["tallybit.toml:3", "may hold secrets", "`hash_ids = true`"]);
+        check(&format!("{gate}\naddresses = {{}}")).fails_with(&["hash_ids"]);
+        check(&format!("{gate}\nhash_ids = false")).ok();
+    }
+    for header in ["x-forwarded-for", "X-Real-IP"] {
+        check(&format!("gate = {{ header = {header:?} }}")).ok();
+    }
 }

@@ -13,6 +13,7 @@ mod limits;
 mod masks;
 mod operations;
 mod origins;
+mod request_log;
 mod reset_headers;
 mod routing;
 mod sizes;

@@ -40,13 +40,55 @@ fn no_write_from_another_site_reaches_a_tokenless_instance() {
 }
 
 #[test]
+fn a_write_needs_the_services_own_origin_or_an_allowed_one() {
+    let redis = Redis::start();
+    let app =
+        Project::new(&redis.url()).serve_with(&["--timeout-ms", "20000", "--allow-origin", APP]);
+    let like = |origin: &str| app.with("origin", origin).post("/posts/7/stats/likes:incr");
+    for origin in ["http://127.0.0.1:1", "http://127.0.0.1", "http://page.example", "null"] {
+        like(origin).problem(403, "forbidden").naming("--allow-origin");
+    }
+    like(APP).ok();
+    like(&format!("http://{}", app.address)).status(200).has(json!({ "value": 2 }));
+}
+
+#[test]
+fn a_name_that_another_site_could_point_here_is_refused() {
+    let redis = Redis::start();
+    let gated = policy("edge", &[(5, 60)], "gate = { header = \"x-forwarded-for\" }");
+    let project = Project::new(&redis.url()).config(&gated);
+    let app = project.serve_with(&["--timeout-ms", "20000", "--allow-host", "Tally.test"]);
+
+    let rebound = app.with("host", "rebound.example:8080");
+    for path in
+        ["/posts/7/stats", "/layouts", "/metrics", "/openapi.json", "/_/console/", "/", "/no"]
+    {
+        rebound.get(path).problem(403, "forbidden").naming("--allow-host rebound.example ");
+    }
+    for path in ["/healthz", "/readyz", "/ratelimit/ann", "/gate/edge"] {
+        rebound.get(path).ok();
+    }
+    for host in
+        ["localhost.example", "127.0.0.1.example", "a.tally.test", "a.notlocalhost", "a b.c"]
+    {
+        app.with("host", host).get("/layouts").problem(403, "forbidden");
+    }
+    for host in ["tallybit:80", "LOCALHOST.", "a.localhost:1", "10.0.0.1", "[::1]", "tally.TEST:8"]
+    {
+        app.with("host", host).get("/layouts").ok();
+    }
+    let open = project.serve_with(&["--timeout-ms", "20000", "--allow-anonymous"]);
+    open.with("host", "rebound.example").get("/layouts").ok();
+}
+
+#[test]
 fn the_guard_leaves_the_gate_and_instances_that_do_not_rely_on_loopback() {
     let redis = Redis::start();
     let like = |app: &Client| from_page(app, APP).post("/posts/7/stats/likes:incr").ok();
     let gated = Project::new(&redis.url()).config(&policy(
         "edge",
         &[(5, 60)],
-        "gate = { header = \"X-Api-Key\" }",
+        "hash_ids = true\ngate = { header = \"X-Api-Key\" }",
     ));
     from_page(&gated.serve(), APP).with("x-api-key", "ann").post("/gate/edge").ok();
     like(&gated.serve_with(&["--timeout-ms", "20000", "--allow-anonymous"]));
@@ -100,6 +142,9 @@ fn the_consoles_files_need_no_token_and_allow_no_other_source() {
         let policy = reply.header("content-security-policy").unwrap_or_else(|| panic!("{name}"));
         assert!(policy.starts_with("default-src 'none'") && !policy.contains("unsafe"));
     }
-    assert!(app.get("/_/console").text.contains("<main>"));
+    for path in ["/", "/_/console"] {
+        assert!(app.get(path).text.contains("<main>"));
+    }
+    assert!(app.log().contains(&format!("http://{}/_/console/", app.address)));
     app.get("/_/console/..%2FCargo.toml").problem(404, "not_found");
 }

@@ -5,4 +5,5 @@ mod layout_files;
 mod migrate;
 mod private_redis;
 mod serve;
+mod site;
 mod structure;

@@ -78,24 +78,30 @@ fn two_commands_in_a_pipe_share_the_server() {
 #[test]
 fn a_command_that_needs_data_makes_no_directory() {
     let project = Project::without_redis();
-    project.run(&["erase", "ann"]).fails_with(&["tallybit-data", "--redis"]);
+    for command in [&["erase", "ann"][..], &["migrate"], &["migrate", "--data-dir", "."]] {
+        project.run(command).fails_with(&["there is no data", "--redis"]);
+    }
     assert!(!project.path().join("tallybit-data").exists());
+    drop(project.serve());
     project.run(&["migrate"]).ok();
     project.run(&["erase", "ann", "--namespace", "typo"]).fails_with(&["--namespace"]);
 }
 
 #[test]
 fn migrate_and_import_say_when_their_redis_is_private_and_when_it_is_new() {
-    for command in [&["migrate"][..], &["import", "posts/stats", "in.csv"]] {
-        let project = Project::without_redis();
-        project.write("in.csv", "id,likes\n1,5\n");
-        let directory = project.path().canonicalize().unwrap().join("tallybit-data");
-        for action in ["creating a new, empty private Redis", "using the private Redis"] {
-            let output = project.run(command);
-            let expected = format!("no --redis is given: {action} in {}", directory.display());
-            assert!(output.stderr.starts_with(&expected), "{}", output.stderr);
-            output.ok();
-        }
+    let project = Project::without_redis();
+    project.write("in.csv", "id,likes\n1,5\n");
+    let directory = project.path().canonicalize().unwrap().join("tallybit-data");
+    let import = &["import", "posts/stats", "in.csv"][..];
+    for (command, action) in [
+        (import, "creating a new, empty private Redis"),
+        (import, "using the private Redis"),
+        (&["migrate"], "using the private Redis"),
+    ] {
+        let output = project.run(command);
+        let expected = format!("no --redis is given: {action} in {}", directory.display());
+        assert!(output.stderr.starts_with(&expected), "{}", output.stderr);
+        output.ok();
     }
 }
 
@@ -109,7 +115,8 @@ fn migrate_and_import_name_any_other_redis_without_its_login() {
     for command in [&["migrate"][..], &["import", "posts/stats", "in.csv"]] {
         let output = project.run(command);
         let expected = format!("using the Redis at {address}, database 3, namespace tb\n");
-        assert_eq!(output.stderr, expected);
+        assert!(output.stderr.starts_with(&expected), "{}", output.stderr);
+        assert!(!output.stderr.contains("sesame"));
         output.ok();
     }
 }
@@ -139,9 +146,6 @@ fn a_long_path_with_odd_characters_works() {
 #[test]
 fn without_a_server_it_says_what_to_install() {
     let project = Project::without_redis();
-    run(project.command(&["migrate"]).env("PATH", project.path())).fails_with(&[
-        "valkey-server",
-        "apt-get install",
-        "--redis",
-    ]);
+    run(project.command(&["import", "posts/stats", "-"]).env("PATH", project.path()))
+        .fails_with(&["valkey-server", "apt-get install", "--redis"]);
 }

@@ -33,7 +33,7 @@ impl Browser {
             "--no-sandbox",
             // So the browser is kept to the tests' own pages.
             "--no-proxy-server",
-            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
+            "--host-resolver-rules=MAP rebound.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
         ];
         let wanted = json!({
             "goog:chromeOptions": { "args": arguments },

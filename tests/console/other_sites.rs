@@ -29,3 +29,17 @@ fn a_page_writes_only_if_its_origin_is_allowed() {
     let hit = post(&site, &format!("http://{}/ratelimit/ann", open.address), json!({}));
     assert!(hit[1].as_str().unwrap().contains("default"), "{hit}");
 }
+
+#[test]
+fn a_page_whose_name_resolves_to_loopback_neither_writes_nor_reads() {
+    let site = Site::start();
+    let origin = format!("http://{}", site.app.address).replace("127.0.0.1", "rebound.test");
+    site.browser.visit(&format!("{origin}/healthz"));
+
+    assert_eq!(post(&site, "/posts/7/stats/likes:incr", json!({})), json!([403, null]));
+    let read = json!({ "body": r#"{"ids": [7]}"# });
+    assert_eq!(post(&site, "/posts/stats:batchGet", read), json!([403, null]));
+    let like = format!("http://{}/posts/7/stats/likes:incr", site.app.address);
+    post(&site, &like, json!({ "mode": "no-cors" }));
+    site.app.get("/posts/7/stats").status(200).has(json!({ "exists": false }));
+}

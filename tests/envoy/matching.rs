@@ -108,7 +108,7 @@ fn rules_have_metrics_and_refused_descriptors_are_listed() {
     let shop = Shop::with(
         r#"
 - { key: user, detailed_metric: true, rate_limit: { unit: hour, requests_per_unit: 1 } }
-- { key: path, value: 'a"b', shadow_mode: true, rate_limit: { unit: hour, requests_per_unit: 0 } }
+- { key: path, value: 'a"b', value_to_metric: true, shadow_mode: true, rate_limit: { unit: hour, requests_per_unit: 0 } }
 "#,
     );
     for entries in ["user=ann", "user=ann", "user=bo", "path=a\"b", "other=x"] {
@@ -139,4 +139,30 @@ fn rules_have_metrics_and_refused_descriptors_are_listed() {
     assert_eq!([(); 2].map(|()| ask(&hashing, &[descriptor("user=sesame")]).status), [200, 429]);
     assert!(!hashing.get("/_/throttled").text.contains("sesame"));
     assert!(!shop.redis.keys("*").concat().contains("sesame"));
+}
+
+#[test]
+fn a_rules_values_stay_out_of_the_metrics_and_of_check() {
+    let shop = Shop::with(
+        r#"
+- { key: api_key, value: sk_ONE, rate_limit: { unit: hour, requests_per_unit: 0 } }
+- key: api_key
+  value: sk_TWO
+  rate_limit: { unit: hour, requests_per_unit: 1 }
+  descriptors:
+  - { key: path, value: /x, value_to_metric: true, rate_limit: { unit: hour, requests_per_unit: 1 } }
+"#,
+    );
+    for entries in ["api_key=sk_ONE", "api_key=sk_TWO", "api_key=sk_TWO path=/x"] {
+        ask(&shop, &[descriptor(entries)]);
+    }
+    let checked = shop.project.run(&["check"]).ok();
+    for (rule, decision) in
+        [("api_key#1", "denied"), ("api_key#2", "allowed"), ("api_key.path_/x#3", "allowed")]
+    {
+        let labels = [("rule", rule), ("decision", decision)];
+        assert_eq!(shop.metric("tallybit_envoy_decisions_total", &labels), Some(1.), "{rule}");
+        assert!(checked.contains(rule), "{checked}");
+    }
+    assert!(!(shop.get("/metrics").text + &checked + &shop.log()).contains("sk_"));
 }

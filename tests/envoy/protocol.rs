@@ -165,6 +165,64 @@ fn a_token_travels_as_metadata_and_can_be_kept_to_a_domain() {
 }
 
 #[test]
+fn a_call_without_a_token_is_logged_unless_the_port_is_opened_to_it() {
+    let redis = Redis::start();
+    let project = project(&redis.url(), RULES).config(&token("reader", "look", &["read"], ""));
+    let closed = serve(&project);
+    let refusal = GrpcClient::new(&closed.grpc_address()).call(SHOULD_RATE_LIMIT, &of_ann("shop"));
+    assert_eq!(refusal.code, UNAUTHENTICATED);
+    let log = closed.log();
+    let line = log.lines().find(|line| line.contains("envoy_grpc")).unwrap();
+    assert!(line.contains("401") && line.contains("--grpc-allow-anonymous"), "{line}");
+
+    let flags = ["--timeout-ms", "20000", "--grpc-listen", "127.0.0.1:0", "--grpc-allow-anonymous"];
+    let open = project.serve_with(&flags);
+    let mut client = GrpcClient::new(&open.grpc_address());
+    assert_eq!(decide(&client, descriptor("user", "ann")).statuses.len(), 1);
+    assert_eq!(redis.keys("tb:rl:envoy.shop:*").len(), 1);
+    open.send("POST", "/json", "{}").problem(401, "unauthenticated");
+    client.channel.metadata = vec![("x-tallybit-token", "look")];
+    assert_eq!(client.call(SHOULD_RATE_LIMIT, &of_ann("shop")).code, PERMISSION_DENIED);
+
+    project.run(&["serve", "--grpc-allow-anonymous"]).fails_with(&["needs --grpc-listen"]);
+}
+
+#[test]
+fn an_unknown_domain_is_logged() {
+    let shop = Shop::with(RULES);
+    assert_eq!(
+        GrpcClient::new(&shop.grpc_address()).call(SHOULD_RATE_LIMIT, &of_ann("shoop")).code,
+        0
+    );
+    let log = shop.log();
+    assert!(
+        log.contains("not limited") && log.contains("shoop") && !log.contains("ann\""),
+        "{log}"
+    );
+}
+
+#[test]
+fn a_descriptor_has_at_most_64_entries() {
+    let shop = Shop::with(RULES);
+    let client = GrpcClient::new(&shop.grpc_address());
+    let call =
+        |descriptors: &[Vec<u8>]| client.call(SHOULD_RATE_LIMIT, &request("shop", descriptors));
+    let json = |entries| {
+        let descriptors = json!([{ "entries": vec![json!({}); entries] }]);
+        shop.send("POST", "/json", json!({ "domain": "shop", "descriptors": descriptors }))
+    };
+    assert_eq!(call(&vec![field(1, "").repeat(64); 256]).code, 0);
+    json(64).ok();
+    for entries in [65, 300_000] {
+        let refusal = call(&[field(1, "").repeat(entries)]);
+        assert_eq!(refusal.code, INVALID_ARGUMENT);
+        assert!(refusal.cause.contains("at most 64 `entries`"), "{}", refusal.cause);
+        json(entries).problem(400, "invalid_request").naming("at most 64");
+    }
+    assert!(call(&vec![Vec::new(); 300_000]).cause.contains("1 to 256 items, not 300000"));
+}
+
+#[test]
 fn health_follows_readiness_and_a_drain_ends_a_watch() {
     let mut shop = Shop::with(RULES);
     let client = GrpcClient::new(&shop.grpc_address());

@@ -76,7 +76,9 @@ fn an_override_that_would_match_nothing_says_so() {
 
 #[test]
 fn only_a_whole_preflight_is_free_and_only_where_the_gate_says_so() {
-    let gate = |free| format!("gate = {{ header = \"x-api-key\", free_preflights = {free} }}");
+    let gate = |free| {
+        format!("hash_ids = true\ngate = {{ header = \"x-api-key\", free_preflights = {free} }}")
+    };
     let site = Site::with(
         &(policy("free", &[(0, 60)], &gate(true)) + &policy("paid", &[(0, 60)], &gate(false))),
     );

@@ -48,7 +48,10 @@ impl Channel {
     pub async fn open(address: &str) -> Self {
         let stream = TcpStream::connect(address).await.unwrap();
         stream.set_nodelay(true).unwrap();
-        let (sender, connection) = h2::client::handshake(stream).await.unwrap();
+        // With the default window, many replies at once come in frames so small that h2 hangs up.
+        let handshake =
+            h2::client::Builder::new().initial_connection_window_size(1 << 24).handshake(stream);
+        let (sender, connection) = handshake.await.unwrap();
         tokio::spawn(connection);
         Self { sender, metadata: Vec::new() }
     }

@@ -227,7 +227,7 @@ impl Client {
             self.agent.run(request.body(body)?)?
         };
         let (parts, mut body) = response.into_parts();
-        let text = body.read_to_string()?;
+        let text = body.with_config().limit(u64::MAX).read_to_string()?;
         Ok(Reply { status: parts.status.as_u16(), headers: parts.headers, text, json: Value::Null })
     }
 }

@@ -73,7 +73,7 @@ pub struct MarkCount {
     responses((status = 200, body = Marked, description = "The mark is set"), NamesDays),
 )]
 pub async fn mark(
-    _: Authorized<scope::Write>,
+    _: Authorized<scope::Audiences<scope::Write>>,
     State(audiences): State<Arc<AudienceService>>,
     activity: Activity,
 ) -> Result<Json<Marked>> {
@@ -88,7 +88,7 @@ pub async fn mark(
     responses((status = 200, body = Marked, description = "Whether the mark is set"), NamesDays),
 )]
 pub async fn is_marked(
-    _: Authorized<scope::Read>,
+    _: Authorized<scope::Audiences<scope::Read>>,
     State(audiences): State<Arc<AudienceService>>,
     activity: Activity,
 ) -> Result<Json<Marked>> {
@@ -102,7 +102,7 @@ pub async fn is_marked(
     responses((status = 200, body = Marked, description = "The mark is not set"), NamesDays),
 )]
 pub async fn unmark(
-    _: Authorized<scope::Write>,
+    _: Authorized<scope::Audiences<scope::Write>>,
     State(audiences): State<Arc<AudienceService>>,
     activity: Activity,
 ) -> Result<Json<Marked>> {
@@ -119,7 +119,7 @@ pub async fn unmark(
     responses((status = 200, body = MarkCount, description = "Every mark is set"), NamesDays),
 )]
 pub async fn batch_mark(
-    _: Authorized<scope::Write>,
+    _: Authorized<scope::Audiences<scope::Write>>,
     State(audiences): State<Arc<AudienceService>>,
     JsonBody(body): JsonBody<NewMarks>,
 ) -> Result<Json<MarkCount>> {

@@ -69,7 +69,7 @@ struct FunnelStep {
     ),
 )]
 pub async fn count_audience(
-    _: Authorized<scope::Read>,
+    _: Authorized<scope::Audiences<scope::Read>>,
     State(audiences): State<Arc<AudienceService>>,
     JsonBody(CountQuery { of: WireExpression(audience) }): JsonBody<CountQuery>,
 ) -> Result<Json<AudienceCount>> {
@@ -90,7 +90,7 @@ pub async fn count_audience(
     ),
 )]
 pub async fn funnel(
-    _: Authorized<scope::Read>,
+    _: Authorized<scope::Audiences<scope::Read>>,
     State(audiences): State<Arc<AudienceService>>,
     JsonBody(FunnelQuery { steps, ordered }): JsonBody<FunnelQuery>,
 ) -> Result<Json<FunnelSteps>> {
@@ -135,7 +135,7 @@ pub struct AudiencePage {
     responses((status = 200, body = AudiencePage, description = "One page of actors"), NamesDays),
 )]
 pub async fn list_audience(
-    _: Authorized<scope::Read>,
+    _: Authorized<scope::Audiences<scope::Read>>,
     State(audiences): State<Arc<AudienceService>>,
     JsonBody(ListQuery { of: WireExpression(audience), cursor }): JsonBody<ListQuery>,
 ) -> Result<Json<AudiencePage>> {
@@ -190,7 +190,7 @@ struct CohortRow {
     ),
 )]
 pub async fn retention(
-    _: Authorized<scope::Read>,
+    _: Authorized<scope::Audiences<scope::Read>>,
     State(audiences): State<Arc<AudienceService>>,
     JsonBody(query): JsonBody<RetentionQuery>,
 ) -> Result<Response> {

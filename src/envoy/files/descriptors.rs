@@ -24,11 +24,11 @@ struct DescriptorEntry {
     quota_mode: Option<bool>,
     share_threshold: Option<bool>,
     metadata: Option<Metadata>,
-    /// These two would put a request's values into labels, so only their type is checked.
+    /// Whether `value` may show in a label. Without it, that is taken for a secret.
+    value_to_metric: Option<bool>,
+    /// It would put a request's values into labels, so only its type is checked.
     #[serde(rename = "detailed_metric")]
     _detailed_metric: Option<bool>,
-    #[serde(rename = "value_to_metric")]
-    _value_to_metric: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -48,7 +48,28 @@ struct ReplacedEntry {
 impl RuleFile {
     pub fn add_to(&self, domain: &mut Domain, source: &Source) -> anyhow::Result<()> {
         let mut reader = Reader { source, rules: &mut domain.rules };
-        reader.add_all(&mut domain.top, "", self.descriptors.as_deref())
+        reader.add_all(&mut domain.top, &RulePath::default(), self.descriptors.as_deref())
+    }
+}
+
+/// The nodes on the way to a rule, without the values that may be secrets.
+#[derive(Default)]
+struct RulePath {
+    nodes: Vec<String>,
+    hides_a_value: bool,
+}
+
+impl RulePath {
+    fn join(&self, node: &str, hides_its_value: bool) -> Self {
+        let mut nodes = self.nodes.clone();
+        nodes.push(node.to_owned());
+        Self { nodes, hides_a_value: self.hides_a_value || hides_its_value }
+    }
+
+    /// Rules that differ only in hidden values are told apart by their position in the domain.
+    fn label(&self, position: usize) -> String {
+        let path = self.nodes.join(".");
+        if self.hides_a_value { format!("{path}#{position}") } else { path }
     }
 }
 
@@ -58,11 +79,10 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    /// `above` is the path to `level`, with a full stop after each node.
     fn add_all(
         &mut self,
         level: &mut Level,
-        above: &str,
+        above: &RulePath,
         entries: Option<&[Spanned<DescriptorEntry>]>,
     ) -> anyhow::Result<()> {
         entries.unwrap_or_default().iter().try_for_each(|entry| self.add(level, above, entry))
@@ -71,7 +91,7 @@ impl Reader<'_> {
     fn add(
         &mut self,
         level: &mut Level,
-        above: &str,
+        above: &RulePath,
         spanned: &Spanned<DescriptorEntry>,
     ) -> anyhow::Result<()> {
         let entry = &spanned.value;
@@ -95,7 +115,8 @@ impl Reader<'_> {
             ));
         }
 
-        let path = format!("{above}{name}");
+        let shows_value = value.is_empty() || entry.value_to_metric == Some(true);
+        let path = above.join(if shows_value { &name } else { key }, !shows_value);
         let mut node = Node {
             key: key.to_owned(),
             rule: None,
@@ -104,17 +125,17 @@ impl Reader<'_> {
         };
         if let Some(rate_limit) = &entry.rate_limit {
             node.rule = Some(self.rules.len());
-            let rule = self.rule(path.clone(), entry, rate_limit)?;
+            let rule = self.rule(&path, entry, rate_limit)?;
             self.rules.push(rule);
         }
-        self.add_all(&mut node.below, &format!("{path}."), entry.descriptors.as_deref())?;
+        self.add_all(&mut node.below, &path, entry.descriptors.as_deref())?;
         level.add(name, node);
         Ok(())
     }
 
     fn rule(
         &self,
-        path: String,
+        path: &RulePath,
         entry: &DescriptorEntry,
         rate_limit: &Spanned<RateLimitEntry>,
     ) -> anyhow::Result<Rule> {
@@ -134,7 +155,7 @@ impl Reader<'_> {
             }
         }
         Ok(Rule {
-            path,
+            label: if name.is_empty() { path.label(self.rules.len() + 1) } else { name.clone() },
             limit: self.limit(rate_limit)?,
             name,
             replaces,

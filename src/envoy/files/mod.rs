@@ -25,7 +25,7 @@ pub struct EnvoyFiles {
 /// What a directory holds.
 #[derive(Clone, PartialEq)]
 pub struct Listing {
-    sources: Vec<Source>,
+    pub sources: Vec<Source>,
     passed_over: Vec<PathBuf>,
 }
 

@@ -27,7 +27,6 @@ use self::write::write_rows;
 use super::rows::row::Row;
 use super::steps::{Extent, Observer, Progress, confirm_replicated, deadline, pace};
 use super::store::Store;
-use crate::layouts::lineage::LayoutFiles;
 use crate::layouts::registry::registration::Drops;
 
 /// Live requests wait behind a step's pipeline, so a step ends at this many rows.
@@ -78,9 +77,7 @@ impl<'a> ImportJob<'a> {
         if self.target.is_registered {
             return Ok(false);
         }
-        let lineage = self.target.lineage.as_ref().clone();
-        let files = [LayoutFiles { lineage, yields: false }];
-        self.store.registry.register(&files, Drops::Refuse, deadline()).await?;
+        self.store.registry.register(&[&self.target.lineage], Drops::Refuse, deadline()).await?;
         Ok(true)
     }
 

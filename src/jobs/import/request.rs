@@ -9,7 +9,8 @@ use std::sync::Arc;
 use crate::jobs::rows::csv::header::Mapping;
 use crate::jobs::steps::{deadline, registered};
 use crate::jobs::store::Store;
-use crate::layouts::lineage::{LayoutFiles, Lineage};
+use crate::layouts::directory::LayoutFiles;
+use crate::layouts::lineage::Lineage;
 use crate::redis::Options;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -64,13 +65,14 @@ impl ImportTarget {
     pub async fn find(
         store: &Store,
         name: &str,
-        load_files: impl FnOnce() -> anyhow::Result<Vec<LayoutFiles>>,
+        load_files: impl FnOnce() -> anyhow::Result<LayoutFiles>,
     ) -> anyhow::Result<Self> {
         let catalog = store.registry.refresh(deadline()).await?;
         if catalog.get(name).is_none() {
-            let mut lineages = load_files()?.into_iter().map(|files| files.lineage);
+            let files = load_files()?;
+            let mut lineages = store.registry.fitting(&files, deadline()).await?.into_iter();
             if let Some(lineage) = lineages.find(|lineage| lineage.latest().name() == name) {
-                return Ok(Self { lineage: Arc::new(lineage), is_registered: false });
+                return Ok(Self { lineage: Arc::new(lineage.clone()), is_registered: false });
             }
         }
         let lineage = registered(store, name).await?;

@@ -19,8 +19,9 @@ use tokio::time::{Instant, timeout_at};
 use self::catalog::{Catalog, publish_changes};
 use self::hash::{Contents, Entry, RegistryError, RegistryHash};
 use self::registration::{Drops, Registration};
+use super::directory::LayoutFiles;
 use super::layout::Layout;
-use super::lineage::{LayoutFiles, Lineage};
+use super::lineage::Lineage;
 use crate::clock::Clock;
 use crate::redis::{Access, Cause, Context, Result, ServerTime, StoreError};
 
@@ -85,16 +86,35 @@ impl Registry {
         }
     }
 
+    /// The layouts of `files` that belong in this namespace. This reads the registry, but does not
+    /// make the instance ready, as a refresh would.
+    pub async fn fitting<'a>(
+        &self,
+        files: &'a LayoutFiles,
+        deadline: Instant,
+    ) -> Result<Vec<&'a Lineage>> {
+        if !files.are_built_in {
+            return Ok(files.lineages.iter().collect());
+        }
+        let registered = Catalog::parse(&self.hash.contents(deadline).await?);
+        let is_registered = |files: &&Lineage| {
+            registered.get(files.latest().name()).is_some_and(|stored| stored.continues(files))
+        };
+        let own: Vec<_> = files.lineages.iter().filter(is_registered).collect();
+        let has_others = own.len() < registered.lineages().count();
+        Ok(if has_others { own } else { files.lineages.iter().collect() })
+    }
+
     /// Says what registering `files` would do. It fails if any of them contradicts the registry.
     pub async fn plan(
         &self,
-        files: &[LayoutFiles],
+        files: &[&Lineage],
         drops: Drops,
         deadline: Instant,
     ) -> Result<Vec<Registration>, RegistryError> {
         let mut registrations = Vec::new();
         for files in files {
-            let entry = self.hash.entry(files.lineage.latest().name(), deadline).await?.entry;
+            let entry = self.hash.entry(files.latest().name(), deadline).await?.entry;
             registrations.push(Registration::new(
                 entry.lineage.as_deref(),
                 files,
@@ -108,7 +128,7 @@ impl Registry {
     /// Registers the versions in `files` that are new, after checking every layout.
     pub async fn register(
         &self,
-        files: &[LayoutFiles],
+        files: &[&Lineage],
         drops: Drops,
         deadline: Instant,
     ) -> Result<Vec<Registration>, RegistryError> {
@@ -124,7 +144,7 @@ impl Registry {
                 entry.lineage = Some(Arc::new(registration.lineage));
                 Ok(())
             };
-            self.hash.edit(files.lineage.latest().name(), register, deadline).await?;
+            self.hash.edit(files.latest().name(), register, deadline).await?;
         }
         self.refresh(deadline).await?;
         Ok(registrations)

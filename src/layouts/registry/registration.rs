@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::hash::RegistryError;
 use crate::layouts::evolution;
 use crate::layouts::layout::Layout;
-use crate::layouts::lineage::{LayoutFiles, Lineage};
+use crate::layouts::lineage::Lineage;
 
 /// What to do with a pending version that drops a field.
 #[derive(Clone, Copy, PartialEq)]
@@ -29,16 +29,13 @@ pub struct Registration {
 impl Registration {
     pub(super) fn new(
         registered: Option<&Lineage>,
-        LayoutFiles { lineage: files, yields }: &LayoutFiles,
+        files: &Lineage,
         drops: Drops,
         now: Timestamp,
     ) -> Result<Self, RegistryError> {
         let count = registered.map_or(0, |registered| registered.versions().len());
-        if let Some(registered) = registered
-            && let Err(conflict) = check_unchanged(registered, files)
-        {
-            let unchanged = Self { lineage: registered.clone(), registered: count, withheld: None };
-            return if *yields { Ok(unchanged) } else { Err(conflict) };
+        if let Some(registered) = registered {
+            check_unchanged(registered, files)?;
         }
         // A layout that was never registered has no values to lose.
         let may_drop = drops == Drops::Allow || registered.is_none();

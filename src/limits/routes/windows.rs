@@ -81,7 +81,8 @@ pub async fn window(
 
 /// Forget an id's hits, its slots and any block
 ///
-/// Without `month_starts`, it forgets the month of every billing date.
+/// Without `month_starts`, it forgets the month of every billing date. Under a policy with a
+/// `period`, it needs the `admin` scope.
 #[utoipa::path(
     delete, path = "/ratelimit/{id}", tag = "rate limits",
     params(PolicyQuery),

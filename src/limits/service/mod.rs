@@ -29,6 +29,7 @@ use crate::budget::QueryQueue;
 use crate::deadline::Timeouts;
 use crate::http::{Caller, Problem, Result, Seal};
 use crate::redis::Context;
+use crate::tokens::Scope;
 
 pub struct LimitService {
     pub store: Limits,
@@ -127,6 +128,10 @@ impl LimitService {
         PermittedLimiter { limiter, .. }: &PermittedLimiter,
         every_date: bool,
     ) -> Result<()> {
+        // A period's usage may be billed, and a gateway's token must not be able to wipe it.
+        if limiter.policy.has_periods() {
+            caller.authorize_scope(Scope::Admin, "a reset under a policy with a `period`")?;
+        }
         let dates =
             if every_date { BillingDate::all().collect() } else { vec![limiter.plan.month_starts] };
         let entry = audit_entry("reset", caller, limiter);

@@ -53,7 +53,7 @@ enum RecordOrProblem {
     responses((status = 200, body = RecordList, description = "The records, in the order asked")),
 )]
 pub async fn batch_get(
-    layout: Permitted<scope::Read>,
+    layout: Permitted<scope::Counts>,
     State(records): State<Arc<RecordService>>,
     QueryAndBody(query, body): QueryAndBody<Int64Query, BatchGet>,
 ) -> Result<Response> {

@@ -135,7 +135,7 @@ impl Serialize for SumMap<'_> {
     ),
 )]
 pub async fn batch_history(
-    layout: Permitted<scope::Read>,
+    layout: Permitted<scope::Counts>,
     State(records): State<Arc<RecordService>>,
     QueryAndBody(query, body): QueryAndBody<Int64Query, BatchHistoryQuery>,
 ) -> Result<Response> {

@@ -161,7 +161,7 @@ fn render_change(int64: Int64) -> impl FnOnce(&Id, &Written) -> Response {
     ),
 )]
 pub async fn get_field(
-    layout: Permitted<scope::Read>,
+    layout: Permitted<scope::Counts>,
     State(records): State<Arc<RecordService>>,
     Path((id, name)): Path<(Id, String)>,
     Query(Int64Query { int64 }): Query<Int64Query>,

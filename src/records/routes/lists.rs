@@ -173,7 +173,7 @@ struct TopRecord<'a> {
     ),
 )]
 pub async fn top(
-    layout: Permitted<scope::Read>,
+    layout: Permitted<scope::Counts>,
     State(records): State<Arc<RecordService>>,
     Query(query): Query<TopQuery>,
 ) -> Result<Response> {
@@ -215,11 +215,13 @@ struct CappedRecord {
     bound: String,
     #[schema(format = DateTime)]
     at: String,
+    /// False if the field has `alert = false`, so that reaching its cap is normal.
+    alert: bool,
 }
 
 impl From<CapEvent> for CappedRecord {
-    fn from(CapEvent { layout, field, index, id, bound, at }: CapEvent) -> Self {
-        Self { layout, field, index, id, bound, at: at.to_string() }
+    fn from(CapEvent { layout, field, index, id, bound, at, alert }: CapEvent) -> Self {
+        Self { layout, field, index, id, bound, at: at.to_string(), alert }
     }
 }
 

@@ -11,8 +11,8 @@ use utoipa::openapi::OpenApi;
 use super::paths::public_path;
 use super::values::{ConflictMembers, EXAMPLE_FIELD, FieldValue, Number, Sum};
 use crate::http::openapi::{
-    Document, Operation, SCHEMA_REFERENCE_PREFIX, Schemas, add_schema, operations_and_schemas,
-    reference_to, visit,
+    Document, Operation, SCHEMA_REFERENCE_PREFIX, Schemas, operations_and_schemas, reference_to,
+    visit,
 };
 use crate::http::{Code, Int};
 use crate::layouts::cells::Field;
@@ -46,11 +46,11 @@ pub fn add_layouts(
 
 /// Adds the 409, and the schemas that only hand-written schemas refer to.
 fn add_shared_parts(document: &mut Document) {
-    add_schema::<ConflictMembers>(&mut document.schemas);
-    add_schema::<Int>(&mut document.schemas);
-    add_schema::<Number>(&mut document.schemas);
-    add_schema::<Sum>(&mut document.schemas);
-    add_schema::<FieldValue>(&mut document.schemas);
+    document.add_schema_of::<ConflictMembers>();
+    document.add_schema_of::<Int>();
+    document.add_schema_of::<Number>();
+    document.add_schema_of::<Sum>();
+    document.add_schema_of::<FieldValue>();
     let description = "Refused by a field's bounds or by `expect`; nothing was written";
     let example = json!({ "field": "tips", "value": 255, "min": 0, "max": 255 });
     document.add_problem(
@@ -96,7 +96,7 @@ fn add_layout(
         let mut schema = general.clone();
         add_fields(layout, name, &mut schema);
         redirect(&mut schema);
-        document.schemas.insert(own_name(name), schema);
+        document.add_schema(own_name(name), schema);
     }
 }
 

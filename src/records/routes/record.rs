@@ -86,7 +86,7 @@ impl<'a> RecordChange<'a> {
     responses((status = 200, body = RecordState, description = "Every field")),
 )]
 pub async fn get(
-    RecordPath { layout, record }: RecordPath<scope::Read>,
+    RecordPath { layout, record }: RecordPath<scope::Counts>,
     State(records): State<Arc<RecordService>>,
     Query(Int64Query { int64 }): Query<Int64Query>,
 ) -> Result<Json<RecordState>> {
@@ -175,7 +175,7 @@ struct HistoryDay {
     ),
 )]
 pub async fn history(
-    RecordPath { layout, record }: RecordPath<scope::Read>,
+    RecordPath { layout, record }: RecordPath<scope::Counts>,
     State(records): State<Arc<RecordService>>,
     Query(HistoryQuery { from, to, int64 }): Query<HistoryQuery>,
 ) -> Result<Response> {

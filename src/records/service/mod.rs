@@ -35,6 +35,7 @@ use crate::http::{Batch, Budgeted, Problem, REPLY_BYTES_PER_VALUE, ReplyBudget, 
 use crate::id::Id;
 use crate::layouts::layout::{Layout, RecordId};
 use crate::layouts::permitted::PermittedLayout;
+use crate::tokens::Scope;
 
 pub struct RecordService {
     store: Records,
@@ -96,6 +97,9 @@ impl RecordService {
         ids: Batch<Id>,
         actor: Option<&Id>,
     ) -> Result<Budgeted<Vec<BatchRead>>> {
+        if actor.is_some() {
+            layout.caller.authorize_scope(Scope::Read, "`actor`")?;
+        }
         let deadline = self.timeouts.deadline();
         let lineage = layout.lineage();
         let ids = layout.record_ids(ids)?;

@@ -35,6 +35,8 @@ pub struct CapEvent {
     pub id: String,
     pub bound: String,
     pub at: Timestamp,
+    /// Whether the field raises an alert at its cap.
+    pub alert: bool,
 }
 
 impl Capped {
@@ -94,6 +96,7 @@ impl CapEvent {
             id: id.to_owned(),
             bound: bound.to_owned(),
             at: Timestamp::from_millisecond(milliseconds).ok()?,
+            alert: field.alert,
         })
     }
 }

@@ -35,11 +35,11 @@ pub fn write_result(capped: &Capped, id: &Id, result: &WriteResult) {
 
 /// Counts a record that gave no number, logs at most one a second, and returns its error.
 pub fn unreadable(lineage: &Lineage, record: &RecordId, cause: &Unreadable) -> StoreError {
-    static THROTTLE: Throttle = Throttle::new();
+    static THROTTLE: Throttle = Throttle::new(1);
 
     let layout = lineage.latest().name();
     unreadable_records(layout).increment(1);
-    if THROTTLE.admits() {
+    if THROTTLE.admit().is_some() {
         tracing::warn!(layout, id = record.id.as_str(), %cause, "a record cannot be read");
     }
     StoreError::Unreadable(cause.clone())
@@ -47,11 +47,11 @@ pub fn unreadable(lineage: &Lineage, record: &RecordId, cause: &Unreadable) -> S
 
 /// As [`unreadable`], for what a scan has found. `what` names the key.
 pub fn unreadable_key(lineage: &Lineage, what: &str, cause: &Unreadable) {
-    static THROTTLE: Throttle = Throttle::new();
+    static THROTTLE: Throttle = Throttle::new(1);
 
     let layout = lineage.latest().name();
     unreadable_records(layout).increment(1);
-    if THROTTLE.admits() {
+    if THROTTLE.admit().is_some() {
         tracing::warn!(layout, what, %cause, "a key cannot be read");
     }
 }

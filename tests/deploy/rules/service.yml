@@ -177,3 +177,25 @@ tests:
               runbook_url: http://localhost:8080/_/console/#/runbooks/tallybitconfigrefused
               console_url: http://localhost:8080/_/console/#/
       - { eval_time: 6m, alertname: TallybitConfigRefused, exp_alerts: [] }
+
+  - name: the first of Envoy's calls to be refused fires, and a denial or a refusal over HTTP does not
+    interval: 1m
+    input_series:
+      - series: tallybit_http_requests_total{job="j", instance="a", route="envoy_grpc", status="401"}
+        values: _x4 1x15
+      - series: tallybit_http_requests_total{job="j", instance="a", route="envoy_grpc", status="429"}
+        values: 0+10x20
+      - series: tallybit_http_requests_total{job="j", instance="a", route="gate", status="403"}
+        values: 0+10x20
+    alert_rule_test:
+      - { eval_time: 3m, alertname: TallybitEnvoyRefused, exp_alerts: [] }
+      - eval_time: 5m
+        alertname: TallybitEnvoyRefused
+        exp_alerts:
+          - exp_labels: { severity: critical, job: j, status: "401" }
+            exp_annotations:
+              summary: Envoy's calls are refused with a 401, so their requests may be unlimited
+              runbook: docs/runbooks.md#tallybitenvoyrefused
+              runbook_url: http://localhost:8080/_/console/#/runbooks/tallybitenvoyrefused
+              console_url: http://localhost:8080/_/console/#/limits
+      - { eval_time: 15m, alertname: TallybitEnvoyRefused, exp_alerts: [] }

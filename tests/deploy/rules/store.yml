@@ -14,7 +14,7 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical, job: j, instance: a }
             exp_annotations:
-              summary: a cannot reach Redis
+              summary: a cannot reach Redis, or Redis cannot write to its disk
               runbook: docs/runbooks.md#tallybitredisdown
               runbook_url: http://localhost:8080/_/console/#/runbooks/tallybitredisdown
               console_url: http://localhost:8080/_/console/#/
