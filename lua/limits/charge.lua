@@ -1,5 +1,6 @@
-#!lua
--- Charges work that is done to every window of one id, whether or not it fits.
+#!lua flags=allow-oom
+-- Charges work that is done to every window of one id, whether or not it fits. It runs on a full
+-- Redis, as a settle does, since a refusal would lose that work.
 --
 -- KEYS   the limiter, as snapshot.lua describes
 -- ARGV   one MessagePack map of policy and cost

@@ -9,7 +9,7 @@
 --        checks       a map of policy, name and cost for each; a cost of 0 asks about 1
 --        charge       false for a first pass, which only finds refusals
 --        is_whole     whether these are all the checks of their request
---        reservation  {name, ttl_ms}, to open one if the hits are charged
+--        reservation  {name, ttl_ms, open_max}, to open one if the hits are charged
 -- Reply  {"checked", {{`limiter.report`, the bucket now filling in each window} for each check}}
 --        | {"unreadable"}  a key holds something that tallybit did not write; nothing is written
 --        | {"wrong_day", Unix milliseconds}  nothing is written
@@ -48,6 +48,10 @@ for _, check in ipairs(checks) do
     end
   end
   check.fits = limiter.room_for(check.state, math.max(check.cost, 1), 1) == 1
+  if check.fits and wanted then
+    check.crowded_ms = open_reservations.wait_for_room(check.open, wanted.open_max)
+    check.fits = not check.crowded_ms
+  end
   local passes = check.fits or check.policy.shadow
   if check.policy.is_alternative then
     has_alternative = true
@@ -86,7 +90,9 @@ local function open_reservation()
 end
 
 local function report(check)
-  if not check.fits then
+  if check.crowded_ms then
+    return limiter.report(check.state, "too_many_open", 0, check.crowded_ms)
+  elseif not check.fits then
     local verdict, wait_ms, slowest = limiter.refuse(check.state, check.cost, wanted)
     return limiter.report(check.state, verdict, 0, wait_ms, slowest)
   end

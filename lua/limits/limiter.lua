@@ -208,8 +208,9 @@ end
 --
 --   {verdict, charged, wait_ms, slowest, then limit, used and frees_in_ms for each window}
 --
--- The verdict is "admitted", "deferred", "blocked" or "never". It and the wait are for the rest,
--- as `limiter.refuse` gives them. `slowest` is 0 if no window is waited for.
+-- The verdict is "admitted", "deferred", "blocked" or "never", or for a reservation
+-- "too_many_open". It and the wait are for the rest, as `limiter.refuse` gives them. `slowest` is 0
+-- if no window is waited for.
 function limiter.report(state, verdict, charged, wait_ms, slowest)
   local windows = state.windows
   -- Growing a table is slow, so it is made with the window that every policy has.

@@ -5,11 +5,21 @@
 --   names    a Sorted Set of their names, scored by the Unix milliseconds when each expires
 --   charges  a Hash from name to a MessagePack map: for the end of each window's key, such as
 --            "60" or "month15", {the bucket, the hits, how many the bucket had before them}
+--
+-- A refund lowers the charges that it takes hits from. With many open, that takes several calls, so
+-- `charges` also has the latest such refund, as a map under the empty name:
+--
+--   number    counts these refunds. A charge that has it as `refund` is not to be lowered by it
+--   from, to  it is still to be deducted from those that expire after `from`, and by `to`
+--   windows   by the end of each key, and then by bucket: {the hits taken, the hits left}
 
 local decimal = require("lib/decimal")
 
 -- Each new reservation clears away this many that have expired, so they cannot pile up.
 local PRUNED_MAX = 32
+-- One call deducts a refund from about this many charges, which takes a few milliseconds at most.
+local DEDUCTED_PER_CALL = 256
+local REFUND_FIELD = ""
 
 local open_reservations = {}
 
@@ -23,6 +33,7 @@ function open_reservations.load(snapshot, first_key)
   local open_count = redis.pcall("ZCARD", open.names_key)
   local charge_count = redis.pcall("HLEN", open.charges_key)
   if type(open_count) == "number" and type(charge_count) == "number" then
+    open.count = open_count -- Some may have expired.
     open.is_empty = open_count == 0
     return open
   end
@@ -34,6 +45,8 @@ local function set_expiry(open)
     local expires = decimal(tonumber(last))
     redis.call("PEXPIREAT", open.names_key, expires)
     redis.call("PEXPIREAT", open.charges_key, expires)
+  else
+    redis.call("UNLINK", open.charges_key)
   end
 end
 
@@ -52,16 +65,63 @@ local function decode(packed)
   return is_valid and type(charge) == "table" and charge or nil
 end
 
+-- The pattern is anchored, since otherwise its time grows with the square of the id's length.
 local function name_of(window)
-  return window.key:match("[^:]+$")
+  return window.key:match("^.*:(.*)$")
+end
+
+local function load_refund(open)
+  return not open.is_empty and decode(redis.call("HGET", open.charges_key, REFUND_FIELD)) or nil
+end
+
+-- Lowers a charge by the hits that a refund took from it, and returns whether there were any.
+-- A refund takes a bucket's newest hits. So if the bucket had 10 hits before a charge of 5, and
+-- was left with 12, then 2 of the charge are left.
+local function deduct(charge, refund)
+  if charge.refund == refund.number then
+    return false
+  end
+  local has_changed = false
+  for name, buckets in pairs(refund.windows) do
+    local part = charge[name]
+    local bucket = part and buckets[part[1]]
+    if bucket then
+      local hits, earlier, taken, left = part[2], part[3], bucket[1], bucket[2]
+      part[2] = hits - math.max(math.min(earlier + hits - left, taken, hits), 0)
+      has_changed = has_changed or part[2] < hits
+    end
+  end
+  return has_changed
+end
+
+-- The charge of the reservation that expires at `expires`, less every refund so far. Returns the
+-- latest refund too.
+local function load_charge(open, name, expires)
+  local charge = decode(redis.call("HGET", open.charges_key, name))
+  local refund = charge and load_refund(open)
+  if refund and refund.from < expires and expires <= refund.to then
+    deduct(charge, refund)
+  end
+  return charge, refund
+end
+
+-- The milliseconds until fewer than `most` are open, or nil if that is so now.
+function open_reservations.wait_for_room(open, most)
+  if open.count < most then
+    return nil
+  end
+  local rank = decimal(open.count - most)
+  local expires = tonumber(redis.call("ZRANGE", open.names_key, rank, rank, "WITHSCORES")[2])
+  return expires > open.now and expires - open.now or nil
 end
 
 -- Opens a reservation whose `cost` has just been charged to `windows`.
 function open_reservations.add(open, name, expires, windows, cost)
+  local refund = load_refund(open)
   if not open.is_empty then
     prune(open)
   end
-  local charge = {}
+  local charge = { refund = refund and refund.number }
   for _, window in ipairs(windows) do
     -- A window of concurrent slots counts reservations, whatever their cost.
     if window.takes_one then
@@ -77,7 +137,12 @@ function open_reservations.add(open, name, expires, windows, cost)
 end
 
 -- A reservation that a reset has closed stays closed.
-function open_reservations.renew(open, name, expires)
+function open_reservations.renew(open, name, old_expires, expires)
+  local charge, refund = load_charge(open, name, old_expires)
+  if refund then
+    charge.refund = refund.number
+    redis.call("HSET", open.charges_key, name, cmsgpack.pack(charge))
+  end
   redis.call("ZADD", open.names_key, "XX", decimal(expires), name)
   set_expiry(open)
 end
@@ -85,8 +150,8 @@ end
 -- Closes a reservation that was charged `reserved`, and has each window count `cost` for it.
 -- If you reserve 500 and settle for 200, the other 300 become available again. If the 500 have
 -- already left the window, or a refund or a reset has taken them, there is nothing to give back.
-function open_reservations.close(open, name, windows, reserved, cost)
-  local charge = decode(redis.call("HGET", open.charges_key, name))
+function open_reservations.close(open, name, expires, windows, reserved, cost)
+  local charge = load_charge(open, name, expires)
   for _, window in ipairs(windows) do
     local part = charge and charge[name_of(window)]
     -- A window that a reload has added was not charged.
@@ -102,34 +167,54 @@ function open_reservations.close(open, name, windows, reserved, cost)
   set_expiry(open)
 end
 
--- Lowers one window's part of a charge by the hits that a refund has taken from it, and returns
--- whether there were any. A refund takes a bucket's newest hits. So if the bucket had 10 hits
--- before a charge of 5, and has 12 now, 2 of the charge are left.
-local function deduct_from_part(part, window, taken_from)
-  local bucket, hits, earlier = part[1], part[2], part[3]
-  local taken = taken_from[bucket] or 0
-  if taken == 0 then
-    return false
+-- Deducts a refund from the next charges that it has yet to reach, and moves its `from` past them.
+local function deduct_from_some(open, refund)
+  local key, after, to = open.names_key, "(" .. decimal(refund.from), decimal(refund.to)
+  local last = redis.call(
+    "ZRANGE", key, after, to, "BYSCORE", "LIMIT", DEDUCTED_PER_CALL, 1, "WITHSCORES"
+  )
+  refund.from = tonumber(last[2]) or refund.to
+  for _, name in ipairs(redis.call("ZRANGE", key, after, decimal(refund.from), "BYSCORE")) do
+    local charge = decode(redis.call("HGET", open.charges_key, name))
+    if charge and deduct(charge, refund) then
+      redis.call("HSET", open.charges_key, name, cmsgpack.pack(charge))
+    end
   end
-  local missing_from_charge = earlier + hits - window.kind.hits_in(window, bucket)
-  part[2] = hits - math.max(math.min(missing_from_charge, taken, hits), 0)
-  return part[2] < hits
+end
+
+-- Goes on with the latest refund, if it has not reached every charge yet. Returns whether it had,
+-- so that another may begin.
+function open_reservations.continue_refund(open)
+  local refund = load_refund(open)
+  if not refund or refund.from >= refund.to then
+    return true
+  end
+  deduct_from_some(open, refund)
+  redis.call("HSET", open.charges_key, REFUND_FIELD, cmsgpack.pack(refund))
+  return false
 end
 
 -- Lowers the charges by what a refund has taken, so that it is not given back twice. `taken` has,
 -- for each window, the hits by bucket.
-function open_reservations.deduct_refund(open, windows, taken)
-  local first = "(" .. decimal(open.now)
-  for _, name in ipairs(redis.call("ZRANGE", open.names_key, first, "+inf", "BYSCORE")) do
-    local charge = decode(redis.call("HGET", open.charges_key, name)) or {}
-    local has_changed = false
-    for index, window in ipairs(windows) do
-      local part = charge[name_of(window)]
-      has_changed = part and deduct_from_part(part, window, taken[index]) or has_changed
+function open_reservations.begin_refund(open, windows, taken)
+  local earlier = load_refund(open)
+  local refund = {
+    number = earlier and earlier.number + 1 or 1,
+    from = open.now,
+    to = tonumber(redis.call("ZRANGE", open.names_key, -1, -1, "WITHSCORES")[2]),
+    windows = {},
+  }
+  for index, window in ipairs(windows) do
+    local buckets = {}
+    for bucket, hits in pairs(taken[index]) do
+      buckets[bucket] = hits > 0 and { hits, window.kind.hits_in(window, bucket) } or nil
     end
-    if has_changed then
-      redis.call("HSET", open.charges_key, name, cmsgpack.pack(charge))
-    end
+    refund.windows[name_of(window)] = buckets
+  end
+  deduct_from_some(open, refund)
+  -- Once stored, it stays, so that no number is used twice.
+  if earlier or refund.from < refund.to then
+    redis.call("HSET", open.charges_key, REFUND_FIELD, cmsgpack.pack(refund))
   end
 end
 

@@ -7,6 +7,7 @@
 --        policy, cost
 --        buckets  for each window, the one bucket to take from; or empty, to take the newest hits
 -- Reply  {"state", ...}, as `limiter.describe` describes | a refusal of `limiter.open`
+--        | {"busy"}  nothing is refunded, since the call went to finishing the refund before it
 
 local open_reservations = require("limits/open_reservations")
 local limiter = require("limits/limiter")
@@ -23,12 +24,16 @@ if refusal then
 end
 local has_reservation_keys = KEYS[#KEYS] ~= KEYS[1]
 local open = has_reservation_keys and open_reservations.load(snapshot, policy.key_count + 1)
+local has_reservations = open and not open.is_empty
+if has_reservations and not open_reservations.continue_refund(open) then
+  return { "busy" }
+end
 
 local taken = {}
 for index, window in ipairs(state.windows) do
   taken[index] = window.kind.refund(window, cost, buckets[index])
 end
-if open and not open.is_empty then
-  open_reservations.deduct_refund(open, state.windows, taken)
+if has_reservations then
+  open_reservations.begin_refund(open, state.windows, taken)
 end
 return limiter.describe(state)

@@ -54,13 +54,14 @@ local function close(check)
     return
   end
   local cost = call.action == "cancel" and 0 or check.cost
-  open_reservations.close(check.open, call.name, check.state.windows, charged, cost)
+  local expires = check.record.expires
+  open_reservations.close(check.open, call.name, expires, check.state.windows, charged, cost)
 end
 
 local renewed_until = call.action == "renew" and snapshot.now + call.ttl_ms
 for _, check in ipairs(checks) do
   if renewed_until then
-    open_reservations.renew(check.open, call.name, renewed_until)
+    open_reservations.renew(check.open, call.name, check.record.expires, renewed_until)
   else
     close(check)
   end

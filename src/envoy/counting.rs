@@ -171,7 +171,7 @@ impl Reading {
             Verdict::Admitted => usage.frees_in,
             // No wait would do, so it is as long as any can be.
             Verdict::NeverFits => Duration::from_secs(usage.seconds.unwrap_or_default().into()),
-            Verdict::Deferred { retry_after, .. } | Verdict::Blocked { retry_after } => retry_after,
+            refusal => refusal.retry_after().unwrap_or_default(),
         };
         Self { is_over: evaluation.verdict != Verdict::Admitted, remaining: usage.room(), reset }
     }

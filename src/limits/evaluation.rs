@@ -18,6 +18,11 @@ pub enum Verdict {
     Blocked {
         retry_after: Duration,
     },
+    /// The hit fits, but its id has as many open reservations as it may.
+    TooManyOpen {
+        /// Until the next of them expires.
+        retry_after: Duration,
+    },
     /// The cost is above a limit, so waiting does not help.
     NeverFits,
 }
@@ -25,7 +30,9 @@ pub enum Verdict {
 impl Verdict {
     pub fn retry_after(self) -> Option<Duration> {
         match self {
-            Self::Deferred { retry_after, .. } | Self::Blocked { retry_after } => Some(retry_after),
+            Self::Deferred { retry_after, .. }
+            | Self::Blocked { retry_after }
+            | Self::TooManyOpen { retry_after } => Some(retry_after),
             Self::Admitted | Self::NeverFits => None,
         }
     }
@@ -83,7 +90,9 @@ impl Evaluation {
     pub fn wait_for(&self, usage: &Usage, cost: u64) -> Option<Duration> {
         match self.verdict {
             Verdict::Admitted | Verdict::NeverFits => None,
-            Verdict::Blocked { retry_after } => Some(retry_after),
+            Verdict::Blocked { retry_after } | Verdict::TooManyOpen { retry_after } => {
+                Some(retry_after)
+            }
             Verdict::Deferred { retry_after, slowest } => {
                 if usage.span == slowest {
                     return Some(retry_after);

@@ -65,6 +65,8 @@ pub enum Cause {
     Timeout,
     #[error("Redis is out of memory")]
     Full,
+    #[error("Redis cannot write to its disk, which may be full, and so refuses writes (MISCONF)")]
+    CannotSave(#[source] Detail),
     /// Holds the first word of Redis's error, such as `NOPERM`.
     #[error("Redis answered {0}")]
     Refused(String, #[source] Detail),
@@ -109,9 +111,11 @@ impl Cause {
             Self::Disconnected(_) => "disconnected",
             Self::Timeout => "timeout",
             Self::Full => "full",
-            Self::Refused(..) | Self::WaitRefused(_) | Self::MixedSlots | Self::Demoted => {
-                "refused"
-            }
+            Self::Refused(..)
+            | Self::CannotSave(_)
+            | Self::WaitRefused(_)
+            | Self::MixedSlots
+            | Self::Demoted => "refused",
             Self::Unreplicated => "unreplicated",
             Self::Overloaded => "overloaded",
             Self::WrongType | Self::ScanInterrupted | Self::UnexpectedReply => "other",
@@ -151,6 +155,7 @@ impl From<&ServerError> for Cause {
         let detail = Detail(error.details().unwrap_or_default().to_owned());
         match error.code() {
             "OOM" => Self::Full,
+            "MISCONF" => Self::CannotSave(detail),
             "CROSSSLOT" => Self::MixedSlots,
             // Redis Enterprise can put the word second.
             "ERR" if detail.0.starts_with("CROSSSLOT") => Self::MixedSlots,

@@ -17,6 +17,8 @@ const MAJOR_VERSION_MIN: u32 = 7;
 pub struct Health {
     /// Why a primary gave no answer, if one did not. The other members are about those that did.
     pub outage: Option<Cause>,
+    /// Why a primary refuses every write, if its disk is the cause. It still answers reads.
+    pub disk_failure: Option<Cause>,
     /// The version of a primary that is too old.
     pub unsupported_version: Option<String>,
     /// Any policy but `noeviction`, which would silently zero counters and limits.
@@ -28,6 +30,7 @@ pub struct Health {
 
 /// What one primary shows. A host may forbid `INFO`, or leave lines out of it.
 struct PrimaryStatus {
+    disk_failure: Option<Cause>,
     version: Option<String>,
     eviction_policy: Option<String>,
     memory_used_ratio: Option<f64>,
@@ -64,6 +67,7 @@ impl Health {
     }
 
     fn include(&mut self, status: PrimaryStatus) {
+        self.disk_failure = self.disk_failure.take().or(status.disk_failure);
         if let Some(version) = status.version
             && is_too_old(&version)
         {
@@ -90,7 +94,10 @@ impl PrimaryStatus {
             Some(policy) => Some(policy),
             None => configured_policy(primary, deadline).await?,
         };
+        // Redis refuses `PING` for as long as its disk makes it refuse writes.
+        let ping = primary.ask::<String>(&cmd("PING"), deadline).await;
         Ok(Self {
+            disk_failure: ping.err().filter(|cause| matches!(cause, Cause::CannotSave(_))),
             version: info.get("redis_version"),
             eviction_policy,
             memory_used_ratio: memory_used_ratio(&info),

@@ -133,13 +133,21 @@ async fn follow_clock(app: Arc<App>) {
     }
 }
 
-/// Keeps the health gauges current. It logs once if eviction is turned on while serving, and once if
-/// the policy cannot be read.
+/// Keeps the health gauges current. It logs once if eviction is turned on while serving, once if the
+/// policy cannot be read, and each time that Redis's disk begins to fail.
 async fn watch_health(app: Arc<App>, eviction: Eviction) {
     let mut should_log_eviction = eviction == Eviction::Refused;
     let mut should_log_hidden_policy = true;
+    let mut was_disk_failing = false;
     loop {
         if let Ok(health) = check_health(&app, Instant::now() + POLL_TIMEOUT).await {
+            if !was_disk_failing && let Some(cause) = &health.disk_failure {
+                tracing::error!(
+                    cause = cause.in_full(),
+                    "Redis refuses writes: free its disk before you stop it, or its last writes are lost"
+                );
+            }
+            was_disk_failing = health.disk_failure.is_some();
             if should_log_eviction && let Some(policy) = health.eviction_policy {
                 tracing::error!(
                     policy,
@@ -162,8 +170,10 @@ async fn watch_health(app: Arc<App>, eviction: Eviction) {
 /// Asks Redis about itself, and records the answer in the health gauges.
 async fn check_health(app: &App, deadline: Instant) -> Result<Health, StoreError> {
     let health = health::check(&app.redis, deadline).await;
-    let is_up = health.as_ref().is_ok_and(|health| health.outage.is_none());
-    gauge!(description: "1 if every primary answered the last check", "tallybit_redis_up")
+    let is_up = health
+        .as_ref()
+        .is_ok_and(|health| health.outage.is_none() && health.disk_failure.is_none());
+    gauge!(description: "1 if every primary answered the last check, and can write to its disk", "tallybit_redis_up")
         .set(u8::from(is_up));
     if let Ok(health) = &health {
         publish_memory(health);

@@ -6,6 +6,7 @@ mod failing_open;
 mod hosted;
 mod lost_replies;
 mod moving_slots;
+mod no_room;
 mod outages;
 mod overload;
 mod pipelining;

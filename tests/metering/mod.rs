@@ -3,6 +3,7 @@
 mod audit;
 mod exemptions;
 mod faults;
+mod many_open;
 mod operators;
 mod plans;
 mod refusals;

@@ -13,7 +13,7 @@ use bytes::Bytes;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::http::{Code, Problem, json_reply, to_json};
+use crate::http::{json_reply, to_json};
 use crate::limits::service::decision::{
     Decision, Denial, WindowQuota, longest_denial, most_restrictive, window_quotas,
 };
@@ -91,7 +91,7 @@ impl<'a> QuotaReply<'a> {
 pub fn respond(decisions: &[Decision], body: &impl Serialize, deny_status: u16) -> Response {
     let denial = longest_denial(decisions);
     let mut response = match denial {
-        Some(denial) => problem(denial).status(deny_status).respond_with(body),
+        Some(denial) => denial.problem().status(deny_status).respond_with(body),
         None => json_reply(to_json(body).into()),
     };
     add_headers(response.headers_mut(), decisions, denial.and_then(Denial::retry_after));
@@ -100,13 +100,6 @@ pub fn respond(decisions: &[Decision], body: &impl Serialize, deny_status: u16) 
 
 pub fn retry_after_ms(denial: Denial) -> Option<u64> {
     denial.retry_after().map(|wait| wait.as_millis() as u64)
-}
-
-fn problem(denial: Denial) -> Problem {
-    match denial.retry_after() {
-        Some(_) => Code::RateLimited.because(denial.reason()),
-        None => Code::CostExceedsLimit.because(denial.reason()),
-    }
 }
 
 fn add_headers(headers: &mut HeaderMap, decisions: &[Decision], retry_after: Option<Duration>) {

@@ -4,7 +4,8 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use crate::http::Result;
+use crate::bounds::OPEN_RESERVATIONS_MAX;
+use crate::http::{Code, Problem, Result};
 use crate::id::Id;
 use crate::limits::evaluation::{Evaluation, Verdict};
 use crate::limits::meters::PolicyMeters;
@@ -170,7 +171,7 @@ impl Denial<'_> {
         self.evaluation.verdict.retry_after()
     }
 
-    pub fn reason(self) -> String {
+    pub fn problem(self) -> Problem {
         let name = &self.hit.limiter.policy.name;
         match self.evaluation.verdict {
             Verdict::NeverFits => {
@@ -178,10 +179,17 @@ impl Denial<'_> {
                 let windows = self.evaluation.windows.iter();
                 let too_small = windows.filter(|usage| usage.limit < usage.span.share_of(cost));
                 let limit = too_small.map(|usage| usage.limit).min().unwrap_or_default();
-                format!("a cost of {cost} never fits the limit of {limit} under `{name}`")
+                Code::CostExceedsLimit.because(format!(
+                    "a cost of {cost} never fits the limit of {limit} under `{name}`"
+                ))
             }
-            Verdict::Blocked { .. } => format!("the id is blocked under `{name}`"),
-            _ => format!("the limit of `{name}` is reached"),
+            Verdict::Blocked { .. } => {
+                Code::RateLimited.because(format!("the id is blocked under `{name}`"))
+            }
+            Verdict::TooManyOpen { .. } => Code::TooManyReservations.because(format!(
+                "the id has {OPEN_RESERVATIONS_MAX} open reservations under `{name}`: settle some"
+            )),
+            _ => Code::RateLimited.because(format!("the limit of `{name}` is reached")),
         }
     }
 }

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::target::Target;
-use crate::bounds::USAGE_MAX;
+use crate::bounds::{OPEN_RESERVATIONS_MAX, USAGE_MAX};
 use crate::digest::Digest;
 use crate::limits::policy::Hit;
 use crate::limits::window::{Span, Window};
@@ -19,6 +19,7 @@ use crate::redis::{Call, Channel, Context, DaySpan, Namespace, Redis, Script, Sl
 static LIMIT_CHARGE: LazyLock<Script> = script!("limits/charge");
 static LIMIT_CHECK: LazyLock<Script> = script!("limits/check");
 static LIMIT_HIT: LazyLock<Script> = script!("limits/hit");
+static LIMIT_LOOK: LazyLock<Script> = script!("limits/look");
 static LIMIT_READ: LazyLock<Script> = script!("limits/read");
 static LIMIT_REFUND: LazyLock<Script> = script!("limits/refund");
 static LIMIT_SETTLE: LazyLock<Script> = script!("limits/settle");
@@ -120,6 +121,7 @@ struct CheckArguments<'a> {
 struct ReservationArgument {
     name: String,
     ttl_ms: u64,
+    open_max: u32,
 }
 
 /// A call of `check.lua`, for checks of one slot.
@@ -138,6 +140,7 @@ pub fn check(
         reservation: reservation.map(|NewReservation { name, ttl }| ReservationArgument {
             name: name.hex(),
             ttl_ms: ttl.as_millis() as u64,
+            open_max: OPEN_RESERVATIONS_MAX,
         }),
     };
     call(context, &checks[0].target, keys, &LIMIT_CHECK).packed(&arguments)
@@ -184,6 +187,12 @@ pub fn settle(
 pub fn read(context: &Context, target: &Target, now: Timestamp) -> Call {
     let call = call(context, target, ScriptKeys::of(target), &LIMIT_READ);
     call.packed(&PolicyArgument::new(target, now)).channel(Channel::Reads)
+}
+
+/// A call of `look.lua`.
+pub fn look(context: &Context, check: &Check, now: Timestamp) -> Call {
+    let call = call(context, &check.target, ScriptKeys::of(&check.target), &LIMIT_LOOK);
+    call.packed(&CheckArgument::new(check, now)).channel(Channel::Reads)
 }
 
 /// A call of `charge.lua`.

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 
 use super::calls::{self, Action, Check, NewReservation, Pass, SlotGroup, group_by_slot};
 use super::overload;
+use super::refund::refund;
 use super::replies::{self, CheckedHit};
 use crate::limits::evaluation::{Evaluation, Verdict};
 use crate::limits::policy::{Hit, is_refused};
@@ -127,9 +128,10 @@ impl Checker<'_> {
         if let Some(reservation) = self.reservation.filter(|_| !charged.is_empty()) {
             return self.cancel(reservation, &group.checks, deadline).await;
         }
-        let refunds =
-            charged.into_iter().map(|(check, buckets)| self.refund(check, buckets, deadline));
-        join_all(refunds).await.into_iter().collect()
+        let refunds = charged
+            .into_iter()
+            .map(|(check, buckets)| refund(self.context, check, Some(buckets), deadline));
+        join_all(refunds).await.into_iter().try_for_each(|state| state.map(drop))
     }
 
     async fn cancel(
@@ -141,12 +143,6 @@ impl Checker<'_> {
         let prepare = |now| calls::settle(self.context, name, checks, Action::Cancel, None, now);
         let (reply, _) = call_on_its_day(self.context, Access::Write, prepare, deadline).await?;
         replies::standing(reply).map(drop)
-    }
-
-    async fn refund(&self, check: &Check, buckets: &[u64], deadline: Instant) -> Result<()> {
-        let prepare = |now| calls::refund(self.context, check, Some(buckets), now);
-        let (reply, now) = call_on_its_day(self.context, Access::Write, prepare, deadline).await?;
-        replies::state(&check.target, reply, now).map(drop)
     }
 }
 

@@ -3,7 +3,7 @@
 //! | File | Job |
 //! |---|---|
 //! | `hit`, `check` | One hit, and several that are all charged or none |
-//! | `reservations`, `overrides` | Settle and renew reservations, and keep an id's own limits |
+//! | `refund`, `reservations`, `overrides` | Take hits back, settle and renew reservations, and keep an id's own limits |
 //! | `throttled`, `tally` | The lists for operators: who was refused, and which reservations are open |
 //! | `overload` | Tells the service's own backlog from a Redis that has stopped |
 //! | `calls`, `replies` | The arguments and the replies of the scripts |
@@ -15,6 +15,7 @@ pub mod hit;
 pub mod keys;
 pub mod overload;
 pub mod overrides;
+mod refund;
 pub mod replies;
 pub mod reservations;
 pub mod tally;
@@ -25,6 +26,7 @@ use std::collections::BTreeSet;
 use std::slice;
 use std::sync::Arc;
 
+use futures_util::future::try_join_all;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
@@ -37,12 +39,12 @@ use self::reservations::Reservations;
 use self::tally::Tally;
 use self::target::{LimiterState, Target};
 use self::throttled::Throttled;
-use super::evaluation::Evaluation;
-use super::policy::{Hit, Limiter};
+use super::evaluation::{Evaluation, Verdict};
+use super::policy::{Hit, Limiter, is_refused};
 use super::window::BillingDate;
 use crate::redis::{
-    Access, Batcher, Call, Channel, Context, Result, StoreError, Unreadable, Workload,
-    call_on_its_day,
+    Access, Batcher, Call, CallError, Cause, Channel, Context, Result, StoreError, Unreadable,
+    Workload, call_on_its_day,
 };
 
 pub struct Limits {
@@ -69,10 +71,16 @@ impl Limits {
     /// Charges the hit to every window of its limiter, or to none.
     pub async fn hit(&self, hit: &Hit, deadline: Instant) -> Result<Evaluation> {
         let start = Instant::now();
-        let result = self.submit(hit, deadline).await;
-        let Context { redis, namespace, .. } = &self.context;
+        let error = match self.submit(hit, deadline).await {
+            Ok(evaluation) => return Ok(evaluation),
+            Err(error) => error,
+        };
         let hits = slice::from_ref(hit);
-        result.map_err(|error| overload::attribute_timeout(redis, namespace, hits, start, error))
+        if let Some(mut refusal) = Box::pin(self.refusal_despite(&error, hits, deadline)).await {
+            return Ok(refusal.swap_remove(0));
+        }
+        let Context { redis, namespace, .. } = &self.context;
+        Err(overload::attribute_timeout(redis, namespace, hits, start, error))
     }
 
     /// Charges all of `hits` and opens any `reservation`, or does nothing. Each evaluation says
@@ -92,6 +100,9 @@ impl Limits {
         let Some(Err(error)) = results.iter().find(|result| result.is_err()).cloned() else {
             return results;
         };
+        if let Some(refusal) = Box::pin(self.refusal_despite(&error, hits, deadline)).await {
+            return refusal.into_iter().map(Ok).collect();
+        }
         let Context { redis, namespace, .. } = &self.context;
         let error = overload::attribute_timeout(redis, namespace, hits, start, error);
         results.into_iter().map(|result| result.map_err(|_| error.clone())).collect()
@@ -122,8 +133,8 @@ impl Limits {
     /// Takes back the newest hits, up to the hit's cost.
     pub async fn refund(&self, hit: &Hit, deadline: Instant) -> Result<LimiterState> {
         let check = Check::new(&self.context.namespace, hit);
-        let prepare = |now| calls::refund(&self.context, &check, None, now);
-        self.run(Access::Write, &check.target, prepare, deadline).await
+        let _admission = self.context.redis.admit(Workload::Checks, 1)?;
+        refund::refund(&self.context, &check, None, deadline).await
     }
 
     /// Forgets the hits, the open reservations and any block, and leaves an override in place. Of
@@ -165,6 +176,31 @@ impl Limits {
                 Err(error) => return Err(error.into()),
             }
         }
+    }
+
+    /// A Redis that is out of memory or of disk can still be read. So an id that is over its limit
+    /// stays refused, even where a failure would let it through. `None` unless the hits are refused.
+    async fn refusal_despite(
+        &self,
+        error: &StoreError,
+        hits: &[Hit],
+        deadline: Instant,
+    ) -> Option<Vec<Evaluation>> {
+        let StoreError::Redis(CallError::NotApplied(Cause::Full | Cause::CannotSave(_))) = error
+        else {
+            return None;
+        };
+        let context = &self.context;
+        let looks = hits.iter().map(async |hit| {
+            let check = Check::new(&context.namespace, hit);
+            let prepare = |now| calls::look(context, &check, now);
+            let (reply, now) = call_on_its_day(context, Access::Read, prepare, deadline).await?;
+            replies::look(&check.target, reply, now)
+        });
+        let evaluations = try_join_all(looks).await.ok()?;
+        let policies = hits.iter().map(|hit| hit.limiter.policy.as_ref());
+        let are_over = evaluations.iter().map(|evaluation| evaluation.verdict != Verdict::Admitted);
+        is_refused(policies.zip(are_over)).then_some(evaluations)
     }
 
     /// Runs a script that replies with the limiter's state.

@@ -60,6 +60,16 @@ pub fn check(checks: &[&Check], reply: Value, now: Timestamp) -> Result<Vec<Chec
     read(reply, |reply| decode_checked(checks, reply, now))
 }
 
+/// Reads the reply of `look.lua`.
+pub fn look(target: &Target, reply: Value, now: Timestamp) -> Result<Evaluation> {
+    read(reply, |reply| Some(decode_report(target, &reply, now)?.evaluation))
+}
+
+/// Whether `refund.lua` has refunded nothing yet, and has to be called again.
+pub fn is_busy(reply: &Value) -> bool {
+    is_word(reply, b"busy")
+}
+
 /// Reads the reply of `read.lua`, `charge.lua` or `refund.lua`.
 pub fn state(target: &Target, reply: Value, now: Timestamp) -> Result<LimiterState> {
     read(reply, |reply| decode_state(target, reply, now))
@@ -96,7 +106,11 @@ fn read<T>(reply: Value, decode: impl FnOnce(Value) -> Option<T>) -> Result<T> {
 }
 
 fn is_unreadable(reply: &Value) -> bool {
-    matches!(reply.as_sequence(), Some([Value::BulkString(word)]) if word == b"unreadable")
+    is_word(reply, b"unreadable")
+}
+
+fn is_word(reply: &Value, wanted: &[u8]) -> bool {
+    matches!(reply.as_sequence(), Some([Value::BulkString(word)]) if word == wanted)
 }
 
 /// Decodes the integer that says that a whole run was admitted to a policy's only window. Its
@@ -136,6 +150,7 @@ fn decode_report(target: &Target, reply: &Value, now: Timestamp) -> Option<RunRe
             Verdict::Deferred { retry_after, slowest }
         }
         b"blocked" => Verdict::Blocked { retry_after },
+        b"too_many_open" => Verdict::TooManyOpen { retry_after },
         b"never" => Verdict::NeverFits,
         _ => return None,
     };
