@@ -14,9 +14,9 @@ use super::funnel::{Funnel, OrderedFunnel};
 use super::query::{Expression, Query};
 use super::store::Audiences;
 use super::store::keys::Position;
-use super::store::marks::RefusedActivity;
+use super::store::marks::{Refusal, RefusedActivity};
 use super::store::queries::{Answer, RunningQuery};
-use crate::bounds::DAYS_MAX;
+use crate::bounds::{DAYS_MAX, EVENT_NAMES_MAX};
 use crate::calendar::Day;
 use crate::clock::Clock;
 use crate::deadline::Timeouts;
@@ -53,7 +53,7 @@ impl AudienceService {
     pub async fn mark(&self, activity: Activity) -> Result<()> {
         let calendar = &self.calendar.load_full();
         let set = self.store.marks.set(calendar, vec![activity], self.timeouts.deadline()).await?;
-        set.map_err(|refused| refused.cause.into())
+        set.map_err(|refused| explain_refusal(refused.cause, ""))
     }
 
     pub async fn is_marked(&self, activity: Activity) -> Result<bool> {
@@ -66,7 +66,7 @@ impl AudienceService {
         Ok(self.store.actors.unmark(calendar, activity, self.timeouts.deadline()).await??)
     }
 
-    /// Returns the number of marks in the batch. One that is outside retention refuses them all.
+    /// Returns the number of marks in the batch. One that is refused refuses them all.
     pub async fn mark_batch(&self, activities: Batch<Activity>) -> Result<usize> {
         let calendar = &self.calendar.load_full();
         let activities = activities.into_items();
@@ -74,7 +74,7 @@ impl AudienceService {
         match self.store.marks.set(calendar, activities, self.timeouts.deadline()).await? {
             Ok(()) => Ok(count),
             Err(RefusedActivity { position, cause }) => {
-                Err(Code::OutsideRetention.because(format!("at `marks[{position}]`: {cause}")))
+                Err(explain_refusal(cause, &format!("at `marks[{position}]`: ")))
             }
         }
     }
@@ -187,6 +187,18 @@ impl AudienceService {
                 )),
             other => other.into(),
         }
+    }
+}
+
+fn explain_refusal(refusal: Refusal, place: &str) -> Problem {
+    match refusal {
+        Refusal::OutsideRetention(cause) => {
+            Code::OutsideRetention.because(format!("{place}{cause}"))
+        }
+        Refusal::TooManyEvents => Problem::invalid(format!(
+            "{place}the event is new, and at most {EVENT_NAMES_MAX} event names can be in use. A name \
+             is free again once its marks have expired"
+        )),
     }
 }
 

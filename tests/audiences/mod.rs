@@ -5,6 +5,7 @@ mod erase;
 mod faults;
 mod marks;
 mod model;
+mod names;
 mod questions;
 mod refusals;
 mod storage;

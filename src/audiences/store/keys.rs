@@ -12,6 +12,11 @@ use crate::redis::Namespace;
 /// a string's length as it grows.
 pub const CHUNK_ACTORS: u64 = 1 << 18;
 
+/// A Sorted Set of the event names in use, by when their last marks expire.
+pub fn event_names(namespace: &Namespace) -> String {
+    format!("{namespace}:event_names")
+}
+
 /// The keys of one partition. They share a hash tag, so one script can have them all.
 #[derive(Clone, Debug)]
 pub struct PartitionKeys {
@@ -33,7 +38,7 @@ impl PartitionKeys {
         format!("{}:actors", self.stem)
     }
 
-    /// A Set of the events ever marked.
+    /// A Set of the events that have been marked.
     pub fn events(&self) -> String {
         format!("{}:events", self.stem)
     }

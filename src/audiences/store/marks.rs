@@ -14,6 +14,7 @@ use tokio::time::Instant;
 
 use super::inventory::latest_time;
 use super::keys::{CHUNK_ACTORS, Partition, PartitionKeys};
+use super::names::{EventNames, Expiries};
 use super::protocol::{MarkCall, MarkReply, MarkStatus};
 use crate::audiences::days::{Calendar, DayBounds, OutsideRetention};
 use crate::audiences::event::{Activity, Mark};
@@ -28,13 +29,26 @@ const OFFSET_HEADROOM: u64 = 4_096;
 
 pub struct MarkWriter {
     context: Context,
+    names: EventNames,
     batcher: Batcher<MarkBatch>,
 }
 
 /// The activity that made a whole batch be refused.
 pub struct RefusedActivity {
     pub position: usize,
-    pub cause: OutsideRetention,
+    pub cause: Refusal,
+}
+
+pub enum Refusal {
+    OutsideRetention(OutsideRetention),
+    /// Its event is new, and as many names as there may be are in use.
+    TooManyEvents,
+}
+
+impl RefusedActivity {
+    fn outside_retention(position: usize, cause: OutsideRetention) -> Self {
+        Self { position, cause: Refusal::OutsideRetention(cause) }
+    }
 }
 
 /// What has become of a batch so far.
@@ -48,7 +62,11 @@ struct MarkProgress {
 impl MarkWriter {
     pub(super) fn new(context: &Context) -> Self {
         let script = MarkBatch::new(context.namespace.clone());
-        Self { context: context.clone(), batcher: Batcher::new(Arc::clone(&context.redis), script) }
+        Self {
+            context: context.clone(),
+            names: EventNames::new(context),
+            batcher: Batcher::new(Arc::clone(&context.redis), script),
+        }
     }
 
     /// Partitions fail independently. A refusal, or an error that says "not applied", is given only
@@ -69,8 +87,12 @@ impl MarkWriter {
         for (position, activity) in activities.into_iter().enumerate() {
             match PendingMark::new(&self.context, calendar, activity, position, now) {
                 Ok(mark) => pending.push(mark),
-                Err(cause) => return Ok(Err(RefusedActivity { position, cause })),
+                Err(cause) => return Ok(Err(RefusedActivity::outside_retention(position, cause))),
             }
+        }
+
+        if let Some(position) = self.first_without_place(&pending, deadline).await {
+            return Ok(Err(RefusedActivity { position, cause: Refusal::TooManyEvents }));
         }
 
         let mut progress = MarkProgress::default();
@@ -78,6 +100,19 @@ impl MarkWriter {
             pending = self.send_round(calendar, pending, &mut progress, deadline).await;
         }
         progress.finish()
+    }
+
+    /// The position of the first mark whose event's name finds no place.
+    async fn first_without_place(&self, marks: &[PendingMark], deadline: Instant) -> Option<usize> {
+        let mut names = Expiries::new();
+        for pending in marks {
+            let expiry = names.entry(pending.mark.of.event.as_str()).or_default();
+            *expiry = pending.bounds.expires_at.max(*expiry);
+        }
+        // The list of names may be on a shard that is down, which must not stop marks on the others.
+        let half_time = deadline.saturating_duration_since(Instant::now()) / 2;
+        let name = self.names.place(names, deadline - half_time).await.ok()??;
+        marks.iter().position(|pending| pending.mark.of.event.as_str() == name)
     }
 
     /// Returns the marks that have to be sent again.
@@ -106,7 +141,9 @@ impl MarkWriter {
                         Ok(()) => again.push(mark),
                         Err(cause) => {
                             let position = mark.position;
-                            progress.refusal.get_or_insert(RefusedActivity { position, cause });
+                            progress
+                                .refusal
+                                .get_or_insert(RefusedActivity::outside_retention(position, cause));
                         }
                     },
                 }

@@ -6,6 +6,7 @@
 //! | File | Job |
 //! |---|---|
 //! | `marks`, `actors` | Set marks, and read and remove those of one actor |
+//! | `names` | Bounds how many event names are in use |
 //! | `queries` | Gives a query its turn, and answers it |
 //! | `inventory`, `bitmaps` | Read what is stored, and then feed a query its bitmaps |
 //! | `protocol` | The arguments and replies of the scripts |
@@ -16,6 +17,7 @@ pub mod bitmaps;
 pub mod inventory;
 pub mod keys;
 pub mod marks;
+mod names;
 pub mod protocol;
 pub mod queries;
 
