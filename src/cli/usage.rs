@@ -75,8 +75,9 @@ fn print_occupancy(out: &mut impl Write, name: &str, occupancy: &Occupancy) -> i
     if occupancy.outgrown {
         writeln!(
             out,
-            "  {name} has outgrown its `expected_records`. No number is at risk, but from about \
-             three times as many it saves less memory. Export and import move it to a larger one."
+            "  {name} has outgrown its `expected_records`. No number is at risk, but most records \
+             are in keys too full to stay compact, and take 50 to 70 bytes more. Export and import \
+             move it to a larger one."
         )?;
     }
     Ok(())

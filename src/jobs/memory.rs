@@ -4,6 +4,9 @@ use tokio::time::Instant;
 
 use crate::redis::{Access, Context, Result, Scan, isolate_damage, parse};
 
+/// The lower of the two usual values of `hash-max-listpack-entries`.
+const COMPACT_ENTRIES_USUAL: u64 = 128;
+
 pub struct Memory {
     context: Context,
 }
@@ -30,18 +33,32 @@ impl Memory {
         replies.into_iter().map(|reply| Ok(parse(reply?)?)).collect()
     }
 
-    /// How many records each bucket has. A key of another type has none.
-    pub async fn records_in(&self, buckets: &[&str], deadline: Instant) -> Result<Vec<u64>> {
+    /// A key of another type has no records.
+    pub async fn fills(&self, buckets: &[&str], deadline: Instant) -> Result<Vec<BucketFill>> {
         let redis = &self.context.redis;
         let calls = buckets.iter().map(|key| redis.command("HLEN", key)).collect();
-        let mut counts = Vec::with_capacity(buckets.len());
+        let mut fills = Vec::with_capacity(buckets.len());
         for reply in redis.run(Access::Read, calls, deadline).await {
             let fields: u64 = isolate_damage(reply)?.map_or(Ok(0), parse)?;
             // One field is the header.
-            counts.push(fields.saturating_sub(1));
+            fills.push(BucketFill { records: fields.saturating_sub(1), is_overfull: false });
         }
-        Ok(counts)
+
+        let mut crowded: Vec<_> = buckets.iter().zip(&mut fills).collect();
+        crowded.retain(|(_, fill)| fill.records >= COMPACT_ENTRIES_USUAL);
+        let calls = crowded.iter().map(|(key, _)| redis.subcommand("OBJECT", "ENCODING", key));
+        let replies = redis.run(Access::Read, calls.collect(), deadline).await;
+        for ((_, fill), reply) in crowded.into_iter().zip(replies) {
+            fill.is_overfull = parse::<Option<String>>(reply?)?.as_deref() == Some("hashtable");
+        }
+        Ok(fills)
     }
+}
+
+pub struct BucketFill {
+    pub records: u64,
+    /// Whether it has so many that it has lost its compact form.
+    pub is_overfull: bool,
 }
 
 /// What a key of a namespace belongs to.
@@ -77,7 +94,7 @@ impl<'a> Owner<'a> {
             ["rl", name, _, _] => Self::Policy { name, kind: "windows" },
             ["aud", _, "offsets" | "actors" | "all", ..] => Self::Audiences { kind: "actors" },
             ["aud", _, "e", ..] => Self::Audiences { kind: "marks" },
-            ["aud", _, "events" | "days"] => Self::Audiences { kind: "indexes" },
+            ["aud", _, "events" | "days"] | ["event_names"] => Self::Audiences { kind: "indexes" },
             [layout, _, ..] if layout.contains('/') => Self::Layout(layout),
             _ => Self::Unknown,
         }

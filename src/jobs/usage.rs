@@ -49,6 +49,8 @@ pub struct Occupancy {
     /// Without totals, those of the fullest day.
     pub records: u64,
     pub expected_records: u64,
+    /// Whether most records are in keys that are too full to stay compact. Until then, more records
+    /// than expected only share their keys better.
     pub outgrown: bool,
 }
 
@@ -57,7 +59,13 @@ struct Tally<'a> {
     catalog: &'a Catalog,
     usage: Usage,
     /// For each packed layout, the records of each day, or with no day, the totals.
-    records: BTreeMap<&'a str, BTreeMap<Option<Day>, u64>>,
+    records: BTreeMap<&'a str, BTreeMap<Option<Day>, RecordCount>>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct RecordCount {
+    all: u64,
+    in_overfull_buckets: u64,
 }
 
 /// A bucket whose records count against `expected_records`.
@@ -91,9 +99,13 @@ impl<'a> Tally<'a> {
                 buckets.push(bucket);
             }
         }
-        let counts = memory.records_in(&bucket_keys, deadline()).await?;
-        for (MainBucket { layout, day }, count) in buckets.into_iter().zip(counts) {
-            *self.records.entry(layout).or_default().entry(day).or_default() += count;
+        let fills = memory.fills(&bucket_keys, deadline()).await?;
+        for (MainBucket { layout, day }, fill) in buckets.into_iter().zip(fills) {
+            let count = self.records.entry(layout).or_default().entry(day).or_default();
+            count.all += fill.records;
+            if fill.is_overfull {
+                count.in_overfull_buckets += fill.records;
+            }
         }
         Ok(())
     }
@@ -144,8 +156,9 @@ impl<'a> Tally<'a> {
     fn occupancy(&self, layout: &Layout) -> Option<Occupancy> {
         let expected_records = layout.definition.expected_records?;
         let counts = self.records.get(layout.name()).into_iter().flat_map(BTreeMap::values);
-        let records = counts.copied().max().unwrap_or(0);
-        Some(Occupancy { records, expected_records, outgrown: records > expected_records })
+        let count = counts.copied().max_by_key(|count| count.all).unwrap_or_default();
+        let outgrown = count.all > expected_records && count.in_overfull_buckets > count.all / 2;
+        Some(Occupancy { records: count.all, expected_records, outgrown })
     }
 }
 

@@ -44,6 +44,17 @@ fn a_bucket_far_beyond_one_page_is_exported_swept_and_counted_whole() {
 }
 
 #[test]
+fn a_layout_past_its_guess_is_not_outgrown_while_its_buckets_stay_compact() {
+    let (redis, project) = start(&["a u8 sat"]);
+    let rows: String = (0..5_000).map(|id| format!("{id},1\n")).collect();
+    project.write("in", format!("id,a\n{rows}"));
+    project.run(&["import", "t/r", "in"]).ok();
+    assert_eq!(redis.get::<String>(&["OBJECT", "ENCODING", BUCKET]), "listpack");
+    assert_eq!(usage(&project)["layouts"]["t/r"]["outgrown"], false);
+    assert!(!project.run(&["usage"]).ok().contains("outgrown"));
+}
+
+#[test]
 fn a_long_id_works_and_leaves_the_buckets_of_short_ones_compact() {
     let (redis, project) = start(&["a u8 sat"]);
     let app = project.serve();
