@@ -1,16 +1,12 @@
--- Packed integers, laid out as BITFIELD does: most significant bit first, and offsets from 0.
+-- Reads packed integers, laid out as BITFIELD does: most significant bit first, and offsets from 0.
 --
--- Values come and go as the two halves of lib/wide.
-
-local decimal = require("lib/decimal")
+-- Values come as the two halves of lib/wide.
 
 local bits = {}
 
 local LOW_SPAN = 2 ^ 32
 -- At any offset, this many bits lie within six bytes, and so within a double.
 local READ_WIDTH_MAX = 41
--- A double holds every integer of this many bits.
-local EXACT_WIDTH_MAX = 53
 local FORMAT_BY_BYTES = { ">I1", ">I2", ">I3", ">I4", ">I5", ">I6" }
 
 -- Reads at most READ_WIDTH_MAX bits as one unsigned number.
@@ -39,23 +35,6 @@ function bits.get(bytes, offset, width, signed)
   end
   local high_width = width - 32
   return number(bytes, offset, high_width, signed), bits.unsigned(bytes, offset + high_width, 32)
-end
-
--- Writes a value into `cell`. It lies `shift` bits further into the key than its position says.
-function bits.set(key, cell, shift, high, low)
-  local position = cell.position
-  local offset = position.offset_text
-  if shift > 0 then
-    offset = decimal(position.offset + shift)
-  end
-  if cell.width <= EXACT_WIDTH_MAX then
-    redis.call("BITFIELD", key, "SET", position.type, offset, decimal(high * LOW_SPAN + low))
-    return
-  end
-  local high_width = cell.width - 32
-  redis.call("BITFIELD", key,
-    "SET", "u" .. high_width, offset, decimal(high % 2 ^ high_width),
-    "SET", "u32", decimal(position.offset + shift + high_width), decimal(low))
 end
 
 return bits

@@ -14,6 +14,7 @@ local key = KEYS[1]
 local actors_key = KEYS[2]
 local arguments = cmsgpack.unpack(ARGV[1])
 
+local had_many = memberships.has_many(actors_key)
 local reply = "added"
 local has_written = false
 for _, membership in ipairs(arguments.memberships) do
@@ -32,9 +33,13 @@ end
 if has_written and arguments.ttl_seconds then
   local expires_at = redis.call("PEXPIRETIME", key)
   if expires_at > 0 then
+    if not had_many and memberships.has_many(actors_key) then
+      expires_at = expires_at + memberships.GRACE_SECONDS * 1000
+      redis.call("PEXPIREAT", key, decimal(expires_at))
+    end
     redis.call("PEXPIREAT", actors_key, decimal(expires_at))
   elseif expires_at == NO_SUCH_KEY then
-    redis.call("EXPIRE", actors_key, decimal(arguments.ttl_seconds))
+    redis.call("EXPIRE", actors_key, memberships.lifetime(actors_key, arguments.ttl_seconds))
   end
 end
 return reply

@@ -25,24 +25,22 @@ local function list_position(position)
   return struct.pack(">I2", position - 1)
 end
 
--- `effects` are those of records/effect, one for each change.
-function answer.applied(image, existed, effects)
-  local pieces = { found(image, existed) }
-  for position, effect in ipairs(effects) do
-    local code = OUTCOME_CODES[effect.outcome][effect.slice_outcome]
-    pieces[position + 1] = struct.pack(">c1i4I4", code, effect.value.high, effect.value.low)
-  end
-  return { "applied", table.concat(pieces) }
+-- What one change came to, with its new value.
+function answer.effect(outcome, is_slice_saturated, high, low)
+  local codes = OUTCOME_CODES[outcome]
+  local code = is_slice_saturated and codes.slice_saturated or codes.slice_exact
+  return struct.pack(">c1i4I4", code, high, low)
 end
 
--- Each change's new value in the slice, or 0 if it has none there. No marker stores these.
-function answer.slice_values(effects)
-  local pieces = {}
-  for position, effect in ipairs(effects) do
-    local value = effect.slice_value or { high = 0, low = 0 }
-    pieces[position] = struct.pack(">i4I4", value.high, value.low)
-  end
-  return table.concat(pieces)
+-- A change's new value in the slice, or 0 if it has none there. No marker stores these.
+function answer.slice_value(high, low)
+  return struct.pack(">i4I4", high, low)
+end
+
+-- `effects` and any `slice_values` are lists, with an item for each change.
+function answer.applied(image, existed, effects, slice_values)
+  local details = found(image, existed) .. table.concat(effects)
+  return { "applied", details, slice_values and table.concat(slice_values) }
 end
 
 function answer.unchanged(image, existed)

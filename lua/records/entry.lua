@@ -10,6 +10,9 @@ local EXACT_MAX = 2 ^ 53
 local WIDE_FORMAT = ">i4I4"
 local WIDE_BYTES = 8
 local NOTHING_LEFT = -1
+local SHORT_BYTES_MAX = 256
+-- In MessagePack, this begins a list whose length follows in two bytes.
+local LIST_16_MARKER = 0xDC
 
 -- Locals are faster to reach than globals.
 local pack = cmsgpack.pack
@@ -17,20 +20,41 @@ local pairs = pairs
 local type = type
 local unpack_one = cmsgpack.unpack_one
 
+local function is_value(value)
+  if type(value) == "number" then
+    return value % 1 == 0 and value < EXACT_MAX and value > -EXACT_MAX
+  end
+  return type(value) == "string" and #value == WIDE_BYTES
+end
+
+-- A long list has narrow fields, and so few different values. Each of those is checked once.
+local function is_sound_list(values, length)
+  local is_checked = {}
+  for column = 1, length do
+    local value = values[column]
+    if not is_checked[value] then
+      if not is_value(value) then
+        return false
+      end
+      is_checked[value] = true
+    end
+  end
+  return true
+end
+
 -- Returns nil if `bytes` are no entry of a version that has this many columns.
 function entry.decode(bytes, columns)
   local is_parsed, rest, values = pcall(unpack_one, bytes)
   if not is_parsed or rest ~= NOTHING_LEFT or type(values) ~= "table" then
     return nil
   end
+  if #bytes > SHORT_BYTES_MAX and bytes:byte() == LIST_16_MARKER then
+    local length = struct.unpack(">I2", bytes, 2)
+    return length <= columns and is_sound_list(values, length) and values or nil
+  end
   for column, value in pairs(values) do
-    if type(column) ~= "number" or column % 1 ~= 0 or column < 1 or column > columns then
-      return nil
-    elseif type(value) == "number" then
-      if value % 1 ~= 0 or value >= EXACT_MAX or value <= -EXACT_MAX then
-        return nil
-      end
-    elseif type(value) ~= "string" or #value ~= WIDE_BYTES then
+    local is_column = type(column) == "number" and column % 1 == 0 and column >= 1
+    if not is_column or column > columns or not is_value(value) then
       return nil
     end
   end

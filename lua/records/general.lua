@@ -24,6 +24,6 @@ return function(packed_plans)
   local planned = cmsgpack.unpack(packed_plans)
   return function(plan_number, times, keys, first_key, place)
     local plan = planned.plans[plan_number]
-    return apply(planned.cells, plan, name_keys(plan, keys, first_key, place), times)
+    return apply(planned.ranges, plan, name_keys(plan, keys, first_key, place), times)
   end
 end

@@ -1,8 +1,27 @@
 -- Who has acted on a record: a Hash from actor to entries of four bytes, each naming one element.
 
+local decimal = require("lib/decimal")
+
 local memberships = {}
 
 local ENTRY_BYTES = 4
+-- Redis takes a millisecond or two to free this many actors, and serves nobody meanwhile.
+local MANY_ACTORS = 5000
+
+-- A record with many actors is given this much longer than its `ttl_seconds`. In that time
+-- records/expire removes it without holding Redis up.
+memberships.GRACE_SECONDS = 1
+
+function memberships.has_many(key)
+  local count = redis.pcall("HLEN", key)
+  return type(count) == "number" and count >= MANY_ACTORS
+end
+
+-- The seconds that a record with these actors is given to live, as text. `key` may be false.
+function memberships.lifetime(key, ttl_seconds)
+  local has_grace = key and memberships.has_many(key)
+  return decimal(has_grace and ttl_seconds + memberships.GRACE_SECONDS or ttl_seconds)
+end
 
 -- Returns the actor's entries, or nil if the key holds something that tallybit did not write.
 function memberships.load(key, actor)

@@ -8,7 +8,7 @@
 -- ARGV   written by src/records/store/protocol. All but `fast fetch` are MessagePack values, and
 --        one that does not apply is empty:
 --        steps        plan, times, first key, and place in a shared key, for each
---        plans        one map of cells and plans, for records/apply
+--        plans        one map of ranges and plans, for records/apply
 --        fast fetch   how the fast path reads: "HMGET" from buckets; "MGET" if every plan is fast
 --                     and no record has two steps; or else "GET"
 --        today        its first moment and that of the next day, for lib/clock

@@ -25,7 +25,7 @@ const GROUPS_MIN: u64 = 64;
 /// A longer field or value makes Redis store its whole Hash several times larger, for good.
 pub const COMPACT_BYTES_MAX: usize = 64;
 /// A mask's flags share columns, the first flag in the lowest bit.
-const FLAGS_PER_COLUMN: usize = 32;
+pub const FLAGS_PER_COLUMN: usize = 32;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Buckets {

@@ -52,6 +52,7 @@ pub async fn connect(
     }
     tokio::spawn(follow_registry(Arc::clone(app)));
     tokio::spawn(follow_clock(Arc::clone(app)));
+    tokio::spawn(Arc::clone(&app.records).keep_expiring());
     tokio::spawn(watch_health(Arc::clone(app), eviction));
     log_wait_refusal(app).await;
     Ok(())

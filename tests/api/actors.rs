@@ -1,7 +1,9 @@
+use std::time::{Duration, Instant};
+
 use serde_json::{Value, json};
 
 use super::{DAILY, with_layout};
-use crate::support::{Client, PLACEMENTS, Project, in_parallel, layout};
+use crate::support::{Client, PLACEMENTS, Project, Redis, in_parallel, layout, until};
 
 fn acted(app: &Client, actor: &str) -> Value {
     app.send("POST", "/t/r:batchGet", json!({ "ids": [1], "actor": actor })).ok()["records"][0]["acted"].clone()
@@ -93,5 +95,31 @@ fn deleting_a_record_frees_its_actors_in_the_background() {
     app.call("DELETE", "/t/1/r").ok();
     crate::support::until("Redis has freed the Hash off its main thread", || {
         redis.get::<redis::InfoDict>(&["INFO"]).get("lazyfreed_objects") == Some(1)
+    });
+}
+
+/// Redis's own expiry frees a Hash on its main thread, and counts in `expired_keys`.
+#[test]
+fn a_record_with_many_actors_lives_out_its_time_and_is_then_freed_in_the_background() {
+    let redis = Redis::with(&["--lazyfree-lazy-expire", "no"]);
+    let file = layout("t/r", 1, "ttl_seconds = 3", &["n u32 sat"]);
+    let project = Project::new(&redis.url()).layouts(&[file]);
+    let app = project.serve();
+    let record = |id, actors| {
+        let actors: Vec<_> = (0..actors).map(|actor: u32| actor.to_string()).collect();
+        json!({ "id": id, "values": { "n": actors.len() }, "actors": { "n": actors } })
+    };
+    project.write("in", format!("{}\n{}\n", record("imported", 6_000), record("liked", 4_999)));
+
+    // On a busy machine the service can miss its second, and then the round is repeated.
+    until("Redis has had nothing to expire", || {
+        redis.run(&["CONFIG", "RESETSTAT"]);
+        project.run(&["import", "t/r", "in"]).ok();
+        let liked_at = Instant::now();
+        app.call("PUT", "/t/liked/r/n/actors/ann").ok();
+        until("the record is gone", || app.get("/t/liked/r").ok()["exists"] == false);
+        assert!(liked_at.elapsed() >= Duration::from_secs(3));
+        until("nothing is left of either", || redis.keys("tb:t/r:*").is_empty());
+        redis.get::<redis::InfoDict>(&["INFO"]).get("expired_keys") == Some(0)
     });
 }

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::{DAILY, with_layout};
-use crate::support::{Client, day};
+use crate::support::{Client, PLACEMENTS, Project, Redis, day, layout};
 
 fn history(app: &Client, from: i64, to: i64) -> Value {
     let reply = app.get(&format!("/t/1/r:history?from={}&to={}", day(from), day(to))).ok();
@@ -85,4 +85,38 @@ fn a_range_is_checked() {
 fn a_layout_without_days_has_no_history() {
     let (app, _redis) = with_layout("", &["n u8 sat"]);
     app.get("/t/1/r:history").problem(404, "not_found").naming("daily");
+}
+
+#[test]
+fn a_day_from_before_daily_stays_unknown_until_an_import_writes_it() {
+    for placement in PLACEMENTS {
+        let redis = Redis::start();
+        let fields = ["n u8 sat ranked = true"];
+        let project = Project::new(&redis.url()).layouts(&[layout("t/r", 1, placement, &fields)]);
+        project.serve().post("/t/1/r/n:incr?by=50").ok();
+        project.write(
+            "migrations/2.toml",
+            layout("t/r", 2, &format!("{placement}\n{DAILY}"), &fields),
+        );
+        let app = project.serve();
+        let yesterday = day(-1);
+        let add = |id| {
+            app.post(&format!("/t/{id}/r/n:incr?at={yesterday}T12:00:00Z")).ok()["value"].take()
+        };
+        let values = |id| {
+            let history = format!("/t/{id}/r:history?from={yesterday}&to={yesterday}");
+            app.get(&history).ok()["days"][0]["values"].take()
+        };
+
+        assert_eq!((add(1), values(1)), (json!(51), json!(null)));
+        project.write("days.csv", format!("id,day,n\n1,{yesterday},7\n"));
+        project.run(&["import", "t/r", "days.csv"]).ok();
+        assert_eq!((add(1), values(1)), (json!(52), json!({ "n": 8 })));
+
+        // Some of these share a packed bucket with the imported day.
+        for id in (2..200).chain(2..200) {
+            add(id);
+        }
+        assert!((2..200).all(|id| values(id).is_null()), "{placement}");
+    }
 }

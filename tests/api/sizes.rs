@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::with_layout;
-use crate::support::day;
+use crate::support::{PLACEMENTS, day};
 
 const LONG_HISTORY: &str = "daily = { zone = \"UTC\", keep_days = 100 }";
 
@@ -51,4 +51,36 @@ fn a_batch_with_too_many_values_is_refused_whole() {
     let reply = app.send("POST", "/t/r:batchUpdate", json!({ "updates": updates }));
     reply.problem(400, "invalid_request").naming("at most 64000 values");
     app.get("/t/1/r").status(200).has(json!({ "exists": false }));
+}
+
+#[test]
+fn the_largest_writes_change_exactly_their_own_values_at_any_width() {
+    let mut random = fastrand::Rng::with_seed(7);
+    for placement in PLACEMENTS {
+        for bits in [1, 7, 13, 33, 61] {
+            let len = 32_760 / bits;
+            let field = format!("h i{bits} sat len = {len}");
+            let (app, _redis) =
+                with_layout(&format!("{placement}\n{LONG_HISTORY}"), &["a u3 sat", &field]);
+            let (min, max) = (-1 << (bits - 1), (1 << (bits - 1)) - 1);
+            let mut expected = vec![0_i64; len];
+            for count in [4_096, 3, 4_096] {
+                let mut amounts = Map::new();
+                for index in random.choose_multiple(0..len, count) {
+                    let amount = random.i64(min..=max);
+                    expected[index] = (expected[index] + amount).clamp(min, max);
+                    amounts.insert(format!("h.{index}"), amount.into());
+                }
+                app.send("PATCH", "/t/5/r", json!({ "incr": amounts })).ok();
+            }
+
+            let expected = json!({ "a": 0, "h": expected });
+            assert!(app.get("/t/5/r").ok()["values"] == expected, "{placement} i{bits}");
+            let history = app.get(&format!("/t/5/r:history?from={}", day(0))).ok();
+            assert!(history["days"][0]["values"] == expected, "{placement} i{bits}");
+            for neighbour in ["/t/4/r", "/t/6/r"] {
+                app.get(neighbour).status(200).has(json!({ "exists": false }));
+            }
+        }
+    }
 }

@@ -59,6 +59,23 @@ fn a_damaged_entry_fails_alone_and_can_be_deleted() {
 }
 
 #[test]
+fn damage_is_found_in_a_long_entry_too() {
+    let (redis, project) = start(&["a u8 sat", "many u8 sat len = 299"]);
+    let app = project.serve();
+    increment_all(&app);
+    let list = |length: usize, last| format!("dc{length:04x}{}{last}", "01".repeat(length - 1));
+    // A fraction, the string "1", a nil, and a column that no version has.
+    for entry in [list(300, "ca3fc00000"), list(300, "a131"), list(300, "c0"), list(301, "01")] {
+        store(&redis, BUCKET, "147", &entry);
+        assert_eq!(increment_all(&app), [200, 503, 200, 200], "{entry}");
+        assert_eq!(stored(&redis, BUCKET, "147"), entry);
+    }
+    store(&redis, BUCKET, "147", &list(300, "07"));
+    assert_eq!(increment_all(&app), [200; 4]);
+    app.get("/t/147/r/many.298").status(200).has(json!({ "value": 7 }));
+}
+
+#[test]
 fn writes_to_a_damaged_entry_cost_its_neighbours_no_further_call() {
     let (redis, project) = start(&FIELDS);
     let app = project.serve();

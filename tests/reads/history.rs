@@ -105,7 +105,8 @@ fn a_day_from_before_daily_counts_only_for_a_record_that_has_its_slice() {
     project.serve().post("/t/1/r/n:incr").ok();
     project.write("migrations/2.toml", layout("t/r", 2, DAILY, &["n u8 sat"]));
     let app = project.serve();
-    update(&app, [adding(1, 4, -1)]);
+    project.write("days.csv", format!("id,day,n\n1,{},4\n", day(-1)));
+    project.run(&["import", "t/r", "days.csv"]).ok();
 
     let mut body = json!({ "ids": [1, 2], "from": day(-1), "by": "range" });
     let records = &ask(&app, body.clone()).ok()["records"];

@@ -1,12 +1,12 @@
 -- A total or a slice that has a key to itself: a fingerprint, then the values.
 --
 -- Every placement has the functions from `load` to `delete_slices`. src/records/store/placement
--- writes a key's `shape`, a record's `place` within its key, and each cell's `position`.
+-- writes a key's `shape`, a record's `place` within its key, and each value's `position`.
 --
 -- An "image" is a fingerprint and then a "body", which is one record's values. A "part" is one
--- total or slice as it was loaded: {key, shape, place, exists, image}.
+-- total or slice as it was loaded: {key, shape, place, exists}, and what its placement adds.
 
-local bits = require("lib/bits")
+local bit_draft = require("lib/bit_draft")
 
 local keyed = {}
 
@@ -21,30 +21,42 @@ end
 function keyed.load(key, shape, place)
   local image = redis.pcall("GET", key)
   if not image then
-    return { key = key, shape = shape, place = place, exists = false, image = blank_image(shape) }
+    local part = { key = key, shape = shape, place = place, exists = false }
+    return bit_draft.start(part, blank_image(shape))
   end
   -- For a key of another type, `image` is an error, whose length is 0.
   if #image == shape.key_bytes and struct.unpack(">I4", image) == shape.fingerprint then
-    return { key = key, shape = shape, place = place, exists = true, image = image }
+    return bit_draft.start({ key = key, shape = shape, place = place, exists = true }, image)
   end
+end
+
+-- The part's image. Ask before any value is set.
+function keyed.image(part)
+  return part.image
 end
 
 -- The image of a record whose values are all zero.
 keyed.blank_image = blank_image
 
--- Returns one value as the two halves of lib/wide.
-function keyed.get(part, cell)
-  return bits.get(part.image, cell.position.offset, cell.width, cell.signed)
+-- `get(part, range, position)` returns one value as the two halves of lib/wide, and
+-- `set(part, range, position, high, low)` changes it. Nothing changes in Redis until `save`.
+keyed.get = bit_draft.get
+keyed.set = bit_draft.set
+
+-- Makes every value zero.
+function keyed.clear(part)
+  bit_draft.start(part, blank_image(part.shape))
+  part.is_cleared = true
 end
 
--- Stores a list of {cell, high, low}. With `replace`, every other value becomes zero.
-function keyed.save(part, changed, replace)
+function keyed.save(part)
   -- A record is created at full size, because Redis over-allocates a string that grows.
-  if replace or not part.exists then
-    redis.call("SET", part.key, blank_image(part.shape), "KEEPTTL")
+  if part.is_cleared or not part.exists then
+    redis.call("SET", part.key, part.image, "KEEPTTL")
   end
-  for _, value in ipairs(changed) do
-    bits.set(part.key, value.cell, 0, value.high, value.low)
+  local offset, bytes = bit_draft.finish(part)
+  if offset then
+    redis.call("SETRANGE", part.key, offset, bytes)
   end
 end
 

@@ -1,7 +1,8 @@
 -- Totals or slices that share a bucket: a Hash from id to entry, with a fingerprint as its header.
 --
 -- records/placement/keyed describes the functions. A record's place is its id, and its body is its
--- entry. A part also has `values`, which is the entry decoded.
+-- entry. A part also has `values`, which is the entry decoded. A value's position is its column.
+-- A flag's is 32 times its column, plus its bit there.
 
 local entry = require("records/entry")
 
@@ -9,6 +10,7 @@ local packed = {}
 
 -- The field that holds the fingerprint. No id is empty.
 local HEADER = ""
+local FLAGS_PER_COLUMN = 32
 
 local function header_of(shape)
   return struct.pack(">I4", shape.fingerprint)
@@ -33,37 +35,45 @@ function packed.load(key, shape, id)
     shape = shape,
     place = id,
     exists = bytes ~= false,
-    -- Packed anew, so that an answer never has a spelling that its reader would refuse.
-    image = header_of(shape) .. cmsgpack.pack(values),
     values = values,
     is_new_bucket = is_new_bucket,
   }
+end
+
+-- It is packed anew, so that an answer never has a spelling that its reader would refuse.
+function packed.image(part)
+  return header_of(part.shape) .. cmsgpack.pack(part.values)
 end
 
 function packed.blank_image(shape)
   return header_of(shape) .. entry.encode({})
 end
 
-local function flag_bit(low, flag)
-  return math.floor(low / flag) % 2
+-- Returns a flag's column, what its bit is worth, the column's value, and the flag's own.
+local function find_flag(part, position)
+  local column = math.floor(position / FLAGS_PER_COLUMN)
+  local worth = 2 ^ (position % FLAGS_PER_COLUMN)
+  local _, flags = entry.get(part.values, column)
+  return column, worth, flags, math.floor(flags / worth) % 2
 end
 
-function packed.get(part, cell)
-  local flag = cell.position.flag
-  local high, low = entry.get(part.values, cell.position.column)
-  if flag then
-    return 0, flag_bit(low, flag)
+function packed.get(part, _, position)
+  if part.shape.is_mask then
+    return 0, select(4, find_flag(part, position))
   end
-  return high, low
+  return entry.get(part.values, position)
 end
 
-local function set(values, position, high, low)
-  local flag = position.flag
-  if flag then
-    local _, flags = entry.get(values, position.column)
-    low = flags + (low - flag_bit(flags, flag)) * flag
+function packed.clear(part)
+  part.values = {}
+end
+
+function packed.set(part, _, position, high, low)
+  if part.shape.is_mask then
+    local column, worth, flags, flag = find_flag(part, position)
+    position, low = column, flags + (low - flag) * worth
   end
-  entry.set(values, position.column, high, low)
+  entry.set(part.values, position, high, low)
 end
 
 function packed.save_body(part, body)
@@ -74,12 +84,8 @@ function packed.save_body(part, body)
   end
 end
 
-function packed.save(part, changed, replace)
-  local values = replace and {} or part.values
-  for _, value in ipairs(changed) do
-    set(values, value.cell.position, value.high, value.low)
-  end
-  packed.save_body(part, entry.encode(values))
+function packed.save(part)
+  packed.save_body(part, entry.encode(part.values))
 end
 
 -- The bucket goes with its last record. A key of another type stays as it is.

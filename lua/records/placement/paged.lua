@@ -2,13 +2,17 @@
 --
 -- records/placement/keyed describes the functions. A record's place is its index, from 0.
 
+local bit_draft = require("lib/bit_draft")
 local bits = require("lib/bits")
 local keyed = require("records/placement/keyed")
 
 local paged = {
   blank_image = keyed.blank_image,
+  clear = keyed.clear,
   delete_slices = keyed.delete_slices,
   get = keyed.get,
+  image = keyed.image,
+  set = keyed.set,
 }
 
 local FINGERPRINT_BYTES = 4
@@ -27,11 +31,10 @@ function paged.holds(page, index)
 end
 
 function paged.load(key, shape, index)
-  local part = { key = key, shape = shape, place = index, exists = false, image = false }
+  local part = { key = key, shape = shape, place = index, exists = false }
   local length = redis.pcall("STRLEN", key)
   if length == 0 and redis.call("EXISTS", key) == 0 then
-    part.image = keyed.blank_image(shape)
-    return part
+    return bit_draft.start(part, keyed.blank_image(shape))
   elseif length ~= shape.key_bytes then
     return nil
   end
@@ -41,9 +44,8 @@ function paged.load(key, shape, index)
   end
   local first = first_byte(shape, index)
   local body = redis.call("GETRANGE", key, first, first + shape.bytes - 1)
-  part.image = header:sub(1, FINGERPRINT_BYTES) .. body
   part.exists = paged.holds(header, index)
-  return part
+  return bit_draft.start(part, header:sub(1, FINGERPRINT_BYTES) .. body)
 end
 
 local function create(part)
@@ -63,16 +65,17 @@ local function zero(part)
   overwrite(part, string.rep("\0", part.shape.bytes))
 end
 
-function paged.save(part, changed, replace)
+function paged.save(part)
   if not part.exists then
     create(part)
-  elseif replace then
+  elseif part.is_cleared then
     zero(part)
   end
-  -- The record lies this many bits further into its key than into its image.
-  local shift = (first_byte(part.shape, part.place) - FINGERPRINT_BYTES) * 8
-  for _, value in ipairs(changed) do
-    bits.set(part.key, value.cell, shift, value.high, value.low)
+  local offset, bytes = bit_draft.finish(part)
+  if offset then
+    -- The record lies this many bytes further into its key than into its image.
+    local shift = first_byte(part.shape, part.place) - FINGERPRINT_BYTES
+    redis.call("SETRANGE", part.key, shift + offset, bytes)
   end
 end
 

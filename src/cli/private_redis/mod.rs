@@ -130,6 +130,7 @@ fn command(
     command.args(["--port", "0"]);
     command.args(["--appendonly", "yes"]);
     command.args(["--save", ""]);
+    command.args(["--lazyfree-lazy-expire", "yes"]);
     command.args(["--unixsocketperm", "700"]);
     command.arg("--unixsocket").arg(&directory.socket);
     command.arg("--dir").arg(&directory.path);

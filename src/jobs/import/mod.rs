@@ -140,6 +140,7 @@ impl<'a> ImportJob<'a> {
             let losses_of_all_runs = round.finish().await?;
             report.losses = report.losses.max(losses_of_all_runs);
         }
+        self.store.records.expiry.flush(deadline()).await;
         self.store.rankings.flush(deadline()).await?;
         self.store.rankings.review(pace()).await?;
         confirm_replicated(self.store).await?;

@@ -135,6 +135,7 @@ async fn write_memberships(
     }
     let results = store.records.actors.add(layout, &calls, deadline).await;
     for (row, result) in first_rows.into_iter().zip(results) {
+        store.records.expiry.note(layout, &row.record.id);
         if let Err(error) = result {
             losses.note_error(row, error)?;
         }

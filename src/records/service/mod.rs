@@ -17,13 +17,14 @@ pub mod updates;
 use std::slice;
 use std::sync::Arc;
 
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use self::reads::{BatchRead, DayRange, DayValues, FieldReading, FieldSelection, History};
 use self::updates::Patch;
 use super::rankings::Rankings;
 use super::store::Records;
 use super::store::deleter::Deletion;
+use super::store::expiry::SCHEDULE_POLL;
 use super::store::reader::Record;
 use super::update::{Action, Change, IdempotencyKey, Receipt, Update, Write, WriteResult};
 use crate::bounds::{BATCH_VALUES_MAX, IDEMPOTENCY_KEY_BYTES_MAX};
@@ -70,7 +71,21 @@ impl RecordService {
 
     /// Sends what Redis has yet to be told, as the process ends.
     pub async fn flush(&self, deadline: Instant) {
-        tokio::join!(self.rankings.flush_before_exit(), self.store.capped.flush(deadline));
+        tokio::join!(
+            self.rankings.flush_before_exit(),
+            self.store.capped.flush(deadline),
+            self.store.expiry.flush(deadline)
+        );
+    }
+
+    /// Removes expired records that have many actors, for as long as the process lives.
+    pub async fn keep_expiring(self: Arc<Self>) {
+        loop {
+            sleep(SCHEDULE_POLL).await;
+            if let Ok(catalog) = self.store.registry.catalog() {
+                self.store.expiry.remove_due(&catalog, self.timeouts.deadline()).await;
+            }
+        }
     }
 
     pub async fn read(&self, layout: &PermittedLayout, record: &RecordId) -> Result<Record> {
@@ -157,9 +172,13 @@ impl RecordService {
                 AuditEntry::of_record("mask_write", &layout.caller, latest.name(), &record.id);
             Box::new(entry.with_detail(describe_flags(latest, &update)))
         });
+        let joined = update.actor.is_some().then(|| record.id.clone());
         let write = Write { record, update, idempotency_key };
         let result =
             self.store.writer.apply(layout.lineage(), write, self.timeouts.deadline()).await;
+        if let Some(id) = joined {
+            self.store.expiry.note(latest, &id);
+        }
         let result = result.map_err(Into::into);
         if let Some(entry) = entry {
             entry.finish_if(&result, |receipt| {

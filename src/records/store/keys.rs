@@ -32,6 +32,11 @@ impl<'a> LayoutKeys<'a> {
         format!("{}capped:{field}", self.prefix())
     }
 
+    /// A Sorted Set of the records that have many actors, by when their `ttl_seconds` end.
+    pub fn expiry_schedule(self) -> String {
+        format!("{}expiring", self.prefix())
+    }
+
     /// Matches the keys of totals, or with `day`, those of its slices. It may match others too.
     pub fn values_pattern(self, day: Option<Day>, in_buckets: bool) -> String {
         match day {

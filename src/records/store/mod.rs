@@ -11,6 +11,7 @@
 //! | `grid`, `lister`, `hash_page` | Read across records: the same days of many, and a page of them all |
 //! | `maintenance`, `buckets`, `inspector` | Work on the keys themselves, for commands |
 //! | `placement`, `keys` | Know which keys hold a record. Nothing else asks which form a layout has |
+//! | `expiry` | Removes expired records that have many actors |
 //! | `candidates` | Tells the rankings of new values |
 //! | `report`, `capped` | Make caps and damage visible |
 
@@ -19,6 +20,7 @@ pub mod buckets;
 pub mod candidates;
 pub mod capped;
 pub mod deleter;
+pub mod expiry;
 pub mod grid;
 pub mod hash_page;
 pub mod inspector;
@@ -40,6 +42,7 @@ use self::actors::RecordActors;
 use self::buckets::BucketWalker;
 use self::capped::Capped;
 use self::deleter::Deleter;
+use self::expiry::Expiry;
 use self::grid::Grid;
 use self::inspector::Inspector;
 use self::lister::{KeyReader, Lister};
@@ -66,6 +69,7 @@ pub struct Records {
     pub buckets: BucketWalker,
     pub inspector: Inspector,
     pub capped: Arc<Capped>,
+    pub expiry: Expiry,
     pub context: Context,
     pub registry: Arc<Registry>,
 }
@@ -85,6 +89,7 @@ impl Records {
             buckets: BucketWalker::new(context, registry),
             inspector: Inspector::new(context),
             capped,
+            expiry: Expiry::start(context),
             context: context.clone(),
             registry: Arc::clone(registry),
         }

@@ -82,6 +82,12 @@ impl PreparedWrite {
         self.day.filter(|_| self.part == Part::Total)
     }
 
+    /// Whether the slice that follows the total is of a day before `daily` was added.
+    pub fn is_day_unknown(&self) -> bool {
+        let days = self.following_day().zip(self.today).filter(|(day, today)| day < today);
+        days.is_some_and(|(day, today)| self.lineage.retention(day, today) == Retention::Untracked)
+    }
+
     /// Whether `change` moves a ranked value of the slice that follows the total.
     pub fn ranks_slice(&self, change: &Change) -> bool {
         let layout = self.lineage.latest();

@@ -38,8 +38,8 @@ pub trait Placement: Sync {
     /// Describes to scripts the key of the slice of `day`, or else of the total.
     fn shape(&self, layout: &Layout, day: Option<Day>) -> Shape;
 
-    /// Tells scripts where an image has one value.
-    fn position(&self, layout: &Layout, element: Element, part: Part) -> Position;
+    /// Tells scripts where an image has one value: at which bit, or in which column.
+    fn position(&self, layout: &Layout, element: Element, part: Part) -> usize;
 
     /// Redis's work for a small write, where that to a key of its own is 1.
     fn write_weight(&self) -> usize;
@@ -238,28 +238,10 @@ pub struct BucketShape {
     pub fingerprint: u32,
     /// How many columns have been given out.
     pub columns: usize,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_mask: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<String>,
-}
-
-/// Where an image has one value.
-#[derive(Serialize)]
-#[serde(untagged)]
-pub enum Position {
-    Bits {
-        /// Counting the fingerprint.
-        offset: usize,
-        /// The same again, so that a script need not print it for each `BITFIELD`.
-        offset_text: String,
-        #[serde(rename = "type")]
-        kind: String,
-    },
-    Column {
-        column: usize,
-        /// For a flag, what its bit is worth.
-        #[serde(skip_serializing_if = "Option::is_none")]
-        flag: Option<u32>,
-    },
 }
 
 impl StringShape {

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use bytes::Bytes;
 
 use super::interface::{
-    Container, KeyKind, Place, Placement, Position, Sample, Shape, StringShape, slice_expiry_text,
+    Container, KeyKind, Place, Placement, Sample, Shape, StringShape, slice_expiry_text,
 };
 use crate::calendar::Day;
 use crate::id::Id;
@@ -54,10 +54,9 @@ impl Placement for Keyed {
         })
     }
 
-    fn position(&self, layout: &Layout, element: Element, part: Part) -> Position {
+    fn position(&self, layout: &Layout, element: Element, part: Part) -> usize {
         let cells = layout.cells(element, part).expect("the element has a place");
-        let offset = 8 * FINGERPRINT_BYTES + cells.offset_of(element.index.into());
-        Position::Bits { offset, offset_text: offset.to_string(), kind: cells.kind.to_string() }
+        8 * FINGERPRINT_BYTES + cells.offset_of(element.index.into())
     }
 
     fn write_weight(&self) -> usize {

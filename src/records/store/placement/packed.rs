@@ -7,10 +7,11 @@ use std::ops::RangeInclusive;
 use bytes::{Buf, Bytes};
 
 use super::interface::{
-    BucketShape, Container, KeyKind, Place, Placement, Position, Sample, Shape, slice_expiry_text,
+    BucketShape, Container, KeyKind, Place, Placement, Sample, Shape, slice_expiry_text,
 };
 use crate::calendar::Day;
 use crate::id::{Id, plain_number};
+use crate::layouts::buckets::FLAGS_PER_COLUMN;
 use crate::layouts::buckets::{COMPACT_BYTES_MAX, RECORDS_PER_BUCKET};
 use crate::layouts::cells::{Element, Part};
 use crate::layouts::codec::{self, Values};
@@ -61,13 +62,17 @@ impl Placement for Packing {
             placement: "packed",
             fingerprint: layout.fingerprint,
             columns: self.columns.count(),
+            is_mask: layout.definition.mask,
             expires_at: slice_expiry_text(layout, day),
         })
     }
 
-    fn position(&self, _: &Layout, element: Element, _: Part) -> Position {
+    fn position(&self, _: &Layout, element: Element, _: Part) -> usize {
         let column = self.columns.of(element);
-        Position::Column { column: column.number, flag: column.flag }
+        match column.flag {
+            Some(worth) => column.number * FLAGS_PER_COLUMN + worth.trailing_zeros() as usize,
+            None => column.number,
+        }
     }
 
     fn write_weight(&self) -> usize {

@@ -6,9 +6,7 @@ use std::ops::RangeInclusive;
 
 use bytes::Bytes;
 
-use super::interface::{
-    Container, KeyKind, Place, Placement, Position, Sample, Shape, StringShape,
-};
+use super::interface::{Container, KeyKind, Place, Placement, Sample, Shape, StringShape};
 use super::keyed::Keyed;
 use crate::calendar::Day;
 use crate::id::{Id, plain_number};
@@ -83,7 +81,7 @@ impl Placement for PageSize {
         })
     }
 
-    fn position(&self, layout: &Layout, element: Element, part: Part) -> Position {
+    fn position(&self, layout: &Layout, element: Element, part: Part) -> usize {
         Keyed.position(layout, element, part)
     }
 

@@ -9,7 +9,7 @@ use crate::calendar::Day;
 use crate::layouts::cells::{Cells, Element, Part};
 use crate::layouts::layout::Layout;
 use crate::records::store::placement;
-use crate::records::store::placement::interface::{BucketShape, Position, Shape};
+use crate::records::store::placement::interface::{BucketShape, Shape};
 use crate::records::store::prepared::PreparedWrite;
 use crate::records::update::{Action, Change};
 use crate::redis::CALL_WEIGHT_MAX;
@@ -62,6 +62,7 @@ impl FastIncrement {
         let &[Change { element, action: Action::Add(amount) }] = changes else { return None };
         if !prepared.only_adds()
             || plan::uses_actors(prepared)
+            || prepared.is_day_unknown()
             || amount.unsigned_abs() > AMOUNT_MAX
         {
             return None;
@@ -97,18 +98,17 @@ impl FastCell {
                 }))
             }
             Shape::String(_) => None,
+            Shape::Bucket(BucketShape { is_mask: true, .. }) => None,
             Shape::Bucket(BucketShape { columns, .. }) => {
-                match placement.position(layout, element, Part::of(day)) {
-                    Position::Column { column, flag: None } => Some(Self::Column(ColumnCell {
-                        amount,
-                        fingerprint,
-                        columns,
-                        column,
-                        cells,
-                        is_ranked,
-                    })),
-                    _ => None,
-                }
+                let column = placement.position(layout, element, Part::of(day));
+                Some(Self::Column(ColumnCell {
+                    amount,
+                    fingerprint,
+                    columns,
+                    column,
+                    cells,
+                    is_ranked,
+                }))
             }
         }
     }

@@ -121,7 +121,7 @@ fn has_a_record_twice(writes: &[PreparedWrite]) -> bool {
     records.windows(2).any(|pair| pair[0] == pair[1])
 }
 
-/// WritePlans and keys are numbered from 1 here, as Lua counts.
+/// Plans and keys are numbered from 1 here, as Lua counts.
 struct Arguments<'a> {
     keys: Vec<Cow<'a, str>>,
     /// Positions in `keys`, from 0.

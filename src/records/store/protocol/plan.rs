@@ -3,9 +3,9 @@
 //!
 //! A member that is absent is nil to Lua, and costs it nothing to unpack.
 
-use std::collections::BTreeMap;
 use std::ops::Not;
 
+use indexmap::IndexSet;
 use serde::Serialize;
 
 use crate::digest::Digest;
@@ -13,23 +13,20 @@ use crate::layouts::cells::{Element, Part};
 use crate::layouts::field::Overflow;
 use crate::layouts::layout::Layout;
 use crate::records::store::placement;
-use crate::records::store::placement::interface::{Position, Shape};
+use crate::records::store::placement::interface::Shape;
 use crate::records::store::prepared::{PreparedWrite, moves_slice};
 use crate::records::update::{Action, Change, IdempotencyKey, Update};
 
 #[derive(Default, Serialize)]
 pub struct WritePlans<'a> {
-    /// WritePlans name these by position, from 1.
-    cells: Vec<Cell>,
+    /// Plans name these by their number, from 1.
+    ranges: IndexSet<Range>,
     plans: Vec<WritePlan<'a>>,
-    #[serde(skip)]
-    cell_numbers: BTreeMap<(Element, Part), usize>,
 }
 
-/// Where one value sits in a record's image, and its range.
-#[derive(Serialize)]
-struct Cell {
-    position: Position,
+/// What a value can be. All the values of a field share one, and often several fields do.
+#[derive(PartialEq, Eq, Hash, Serialize)]
+struct Range {
     width: usize,
     signed: bool,
     min_high: i64,
@@ -42,8 +39,11 @@ struct Cell {
 struct WritePlan<'a> {
     /// Of the key that the changes apply to.
     shape: Shape,
-    changes: Vec<PlannedChange>,
-    expects: Vec<Expectation>,
+    /// Eight items for each: whether it sets or adds, the two halves of its amount, its overflow policy,
+    /// and the range and position of its value and then of that in the slice. Range 0 is none.
+    changes: Vec<Item>,
+    /// Four items for each: the two halves of what is expected, and the range and position of the value.
+    expects: Vec<Item>,
     /// Of the slice that moves along with a total.
     #[serde(skip_serializing_if = "Option::is_none")]
     slice: Option<Shape>,
@@ -59,27 +59,21 @@ struct WritePlan<'a> {
     replace: bool,
     #[serde(skip_serializing_if = "Not::not")]
     outside_retention: bool,
+    /// Whether the slice's day came before `daily` did. The slice then moves only if it exists.
+    #[serde(skip_serializing_if = "Not::not")]
+    is_day_unknown: bool,
     /// Whether the reply has to give the slice's new values.
     #[serde(skip_serializing_if = "Not::not")]
     ranks_slice: bool,
 }
 
-#[derive(Serialize)]
-struct PlannedChange {
-    cell: usize,
-    slice_cell: Option<usize>,
-    /// Whether the amount replaces the value, instead of being added to it.
-    set: bool,
-    high: i64,
-    low: u32,
-    overflow: Overflow,
-}
-
-#[derive(Serialize)]
-struct Expectation {
-    cell: usize,
-    high: i64,
-    low: u32,
+/// One flat list of these costs Lua far less than a table for each change.
+#[derive(Clone, Copy, Serialize)]
+#[serde(untagged)]
+enum Item {
+    Number(i64),
+    Flag(bool),
+    Overflow(Overflow),
 }
 
 #[derive(Serialize)]
@@ -100,15 +94,13 @@ impl<'a> WritePlans<'a> {
         let placement = placement::of(layout);
         let update = &prepared.write.update;
 
-        let changes = update.changes.iter().map(|&change| self.change(prepared, change)).collect();
+        let changes =
+            update.changes.iter().flat_map(|&change| self.change(prepared, change)).collect();
         let mut expects = Vec::new();
         for &(element, value) in &update.expects {
             let (high, low) = halves(value.into());
-            expects.push(Expectation {
-                cell: self.cell(layout, element, prepared.part),
-                high,
-                low,
-            });
+            expects.extend([Item::Number(high), Item::Number(low.into())]);
+            expects.extend(self.range_and_position(layout, element, prepared.part));
         }
         let idempotency_key = prepared.write.idempotency_key;
         self.plans.push(WritePlan {
@@ -122,11 +114,12 @@ impl<'a> WritePlans<'a> {
             uses_actors: uses_actors(prepared),
             replace: update.replace,
             outside_retention: prepared.outside_retention.is_some(),
+            is_day_unknown: prepared.is_day_unknown(),
             ranks_slice: update.changes.iter().any(|change| prepared.ranks_slice(change)),
         });
     }
 
-    fn change(&mut self, prepared: &PreparedWrite, change: Change) -> PlannedChange {
+    fn change(&mut self, prepared: &PreparedWrite, change: Change) -> [Item; 8] {
         let layout = prepared.lineage.latest();
         let element = change.element;
         let field = layout.numbered(element.field).expect("a prepared write's fields exist");
@@ -144,36 +137,27 @@ impl<'a> WritePlans<'a> {
             None => field.overflow,
         };
         let moves_slice = prepared.following_day().is_some() && moves_slice(layout, &change);
-        let slice_cell = moves_slice.then(|| self.cell(layout, element, Part::Slice));
-        let cell = self.cell(layout, element, prepared.part);
-        PlannedChange { cell, slice_cell, set, high, low, overflow }
+        let [slice_range, slice_position] = if moves_slice {
+            self.range_and_position(layout, element, Part::Slice)
+        } else {
+            [Item::Number(0); 2]
+        };
+        let [range, position] = self.range_and_position(layout, element, prepared.part);
+        let (high, low) = (Item::Number(high), Item::Number(low.into()));
+        let overflow = Item::Overflow(overflow);
+        [Item::Flag(set), high, low, overflow, range, position, slice_range, slice_position]
     }
 
-    /// The element's number in `cells`, where it is added if it is new.
-    fn cell(&mut self, layout: &Layout, element: Element, part: Part) -> usize {
-        if let Some(&number) = self.cell_numbers.get(&(element, part)) {
-            return number;
-        }
-        self.cells.push(Cell::new(layout, element, part));
-        self.cell_numbers.insert((element, part), self.cells.len());
-        self.cells.len()
-    }
-}
-
-impl Cell {
-    fn new(layout: &Layout, element: Element, part: Part) -> Self {
+    /// The range is added to `ranges` if it is new.
+    fn range_and_position(&mut self, layout: &Layout, element: Element, part: Part) -> [Item; 2] {
         let cells = layout.cells(element, part).expect("a prepared write's fields exist");
         let (min_high, min_low) = halves(cells.min.into());
         let (max_high, max_low) = halves(cells.max.into());
-        Self {
-            position: placement::of(layout).position(layout, element, part),
-            width: cells.kind.bits(),
-            signed: cells.kind.signed(),
-            min_high,
-            min_low,
-            max_high,
-            max_low,
-        }
+        let (width, signed) = (cells.kind.bits(), cells.kind.signed());
+        let range = Range { width, signed, min_high, min_low, max_high, max_low };
+        let (index, _) = self.ranges.insert_full(range);
+        let position = placement::of(layout).position(layout, element, part);
+        [index + 1, position].map(|number| Item::Number(number as i64))
     }
 }
 
