@@ -3,6 +3,7 @@
 //! Arguments name the sections to run; with none, all of them run.
 
 mod audiences;
+mod bounds;
 mod envoy;
 mod memory;
 mod metering;
@@ -18,7 +19,7 @@ use std::time::Instant;
 
 use support::Redis;
 
-const SECTIONS: [(&str, fn()); 7] = [
+const SECTIONS: [(&str, fn()); 8] = [
     ("speed", speed::run),
     ("memory", memory::run),
     ("transfer", transfer::run),
@@ -26,6 +27,7 @@ const SECTIONS: [(&str, fn()); 7] = [
     ("metering", metering::run),
     ("envoy", envoy::run),
     ("audiences", audiences::run),
+    ("bounds", bounds::run),
 ];
 
 fn main() {
