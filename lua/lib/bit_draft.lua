@@ -1,7 +1,7 @@
 -- Reads and changes packed integers in a string, laid out as lib/bits reads them.
 --
--- The bits are held as 32-bit words, and are stored together. For a write of many values, a command
--- or even a `struct.unpack` for each would take several times as long.
+-- Changes wait in memory, as 32-bit words, until `finish` gives the bytes to store. For a write of
+-- many values, a command or even a `struct.unpack` for each would take several times as long.
 --
 -- A draft is any table whose `image` is the string. Values are the two halves of lib/wide, and a
 -- `range` has their `width`, and whether they are `signed`.

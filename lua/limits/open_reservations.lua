@@ -182,16 +182,15 @@ local function deduct_from_some(open, refund)
   end
 end
 
--- Goes on with the latest refund, if it has not reached every charge yet. Returns whether it had,
--- so that another may begin.
-function open_reservations.continue_refund(open)
+-- Returns whether the latest refund has reached every charge, so that another may begin. With
+-- `may_continue`, it first takes that refund a step further.
+function open_reservations.finish_refund(open, may_continue)
   local refund = load_refund(open)
-  if not refund or refund.from >= refund.to then
-    return true
+  if refund and refund.from < refund.to and may_continue then
+    deduct_from_some(open, refund)
+    redis.call("HSET", open.charges_key, REFUND_FIELD, cmsgpack.pack(refund))
   end
-  deduct_from_some(open, refund)
-  redis.call("HSET", open.charges_key, REFUND_FIELD, cmsgpack.pack(refund))
-  return false
+  return not refund or refund.from >= refund.to
 end
 
 -- Lowers the charges by what a refund has taken, so that it is not given back twice. `taken` has,

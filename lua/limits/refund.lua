@@ -5,9 +5,10 @@
 --        (in a moving slot, KEYS[1] twice if there is none)
 -- ARGV   one MessagePack map:
 --        policy, cost
---        buckets  for each window, the one bucket to take from; or empty, to take the newest hits
+--        buckets       for each window, the one bucket to take from; or empty, for the newest hits
+--        may_continue  whether to work on an earlier refund that is unfinished
 -- Reply  {"state", ...}, as `limiter.describe` describes | a refusal of `limiter.open`
---        | {"busy"}  nothing is refunded, since the call went to finishing the refund before it
+--        | {"busy"}  nothing is refunded, since an earlier refund is still unfinished
 
 local open_reservations = require("limits/open_reservations")
 local limiter = require("limits/limiter")
@@ -25,7 +26,7 @@ end
 local has_reservation_keys = KEYS[#KEYS] ~= KEYS[1]
 local open = has_reservation_keys and open_reservations.load(snapshot, policy.key_count + 1)
 local has_reservations = open and not open.is_empty
-if has_reservations and not open_reservations.continue_refund(open) then
+if has_reservations and not open_reservations.finish_refund(open, call.may_continue) then
   return { "busy" }
 end
 

@@ -49,13 +49,13 @@ impl Site {
         // Many other programs have a folder of this name, so it counts only beside a config file.
         let beside_config = || present(CONFIG_FILE).and(present(MIGRATIONS));
         let Some(path) = self.migrations.as_deref().or_else(beside_config) else {
-            notices.say(&match present(MIGRATIONS) {
-                Some(_) => format!(
-                    "using the built-in layouts: {MIGRATIONS}/ is read only beside a {CONFIG_FILE}, \
-                     or with --migrations"
-                ),
-                None => "using the built-in layouts".to_owned(),
-            });
+            notices.say("using the built-in layouts");
+            let config = self.config_path().unwrap_or(Path::new(CONFIG_FILE));
+            let unread = config.with_file_name(MIGRATIONS);
+            if unread.is_dir() {
+                notices
+                    .say(&format!("{} is not read: --migrations would name it", unread.display()));
+            }
             return Ok(directory::built_in());
         };
         let listing = directory::read(path)?;
@@ -66,7 +66,8 @@ impl Site {
             notices.say(&format!("read the layouts from {}", names.join(", ")));
         }
         for path in &listing.passed_over {
-            notices.warn(&format!("{} is not read: only .toml files are", path.display()));
+            let kind = if path.is_dir() { "a folder" } else { "not a .toml file" };
+            notices.warn(&format!("{} is not read: it is {kind}", path.display()));
         }
         LayoutFiles::parse(&listing.sources)
     }

@@ -44,7 +44,8 @@ pub struct GrpcState {
 struct OverLimit;
 
 pub fn routes() -> Router<Arc<GrpcState>> {
-    Router::new().route(SHOULD_RATE_LIMIT, post(should_rate_limit))
+    // Any version of the protocol is routed here, so that a call of another is logged and counted.
+    Router::new().route("/{service}/ShouldRateLimit", post(should_rate_limit))
 }
 
 async fn should_rate_limit(
@@ -86,6 +87,11 @@ async fn answer(
     state: &GrpcState,
     request: Request,
 ) -> Result<Response<tonic::body::Body>, Status> {
+    if request.uri().path() != SHOULD_RATE_LIMIT {
+        return Err(Status::unimplemented(
+            "only v3 is spoken here: set `transport_api_version: V3`",
+        ));
+    }
     let caller = authenticate(state, request.headers()).map_err(failure)?;
     let upload = Upload::new(state.timeout);
     let request = whole_message(request, &upload).await?;

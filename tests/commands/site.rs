@@ -44,8 +44,12 @@ fn a_folder_of_migrations_counts_only_beside_a_config_file() {
     fs::create_dir(project.path().join("migrations")).unwrap();
     project.write("migrations/1.toml", "garbage");
     let checked = project.run(&["check"]);
-    assert!(checked.stderr.contains("migrations/ is read only beside"), "{}", checked.stderr);
+    assert!(checked.stderr.contains("migrations is not read"), "{}", checked.stderr);
     assert!(checked.ok().contains("posts/stats"));
+    fs::create_dir_all(project.path().join("other/migrations")).unwrap();
+    project.write("other/tallybit.toml", "");
+    let checked = project.run(&["check", "--config", "other/tallybit.toml"]);
+    assert!(checked.stderr.contains("other/migrations is not read"), "{}", checked.stderr);
 
     std::os::unix::fs::symlink("gone", project.path().join("tallybit.toml")).unwrap();
     project.run(&["check"]).fails_with(&["migrations/1.toml:1"]);

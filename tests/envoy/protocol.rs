@@ -188,6 +188,19 @@ fn a_call_without_a_token_is_logged_unless_the_port_is_opened_to_it() {
 }
 
 #[test]
+fn a_call_of_the_old_protocol_is_logged_and_counted_as_refused() {
+    let shop = Shop::with(RULES);
+    let method = SHOULD_RATE_LIMIT.replace("v3", "v2");
+    assert_eq!(
+        GrpcClient::new(&shop.grpc_address()).call(&method, &of_ann("shop")).code,
+        UNIMPLEMENTED
+    );
+    assert!(shop.log().contains("transport_api_version"));
+    let labels = [("route", "envoy_grpc"), ("status", "400")];
+    assert_eq!(shop.metric("tallybit_http_requests_total", &labels), Some(1.));
+}
+
+#[test]
 fn an_unknown_domain_is_logged() {
     let shop = Shop::with(RULES);
     assert_eq!(

@@ -81,6 +81,21 @@ fn a_refund_is_not_given_back_twice_however_many_are_open() {
 }
 
 #[test]
+fn refunds_that_come_together_are_each_applied_once() {
+    let site = Site::with(TWO_WINDOWS);
+    let reservations: Vec<_> =
+        (0..1_000).map(|_| site.reserve(&[check("default", 2)], 600).held()).collect();
+    in_parallel(16, 64, |_| site.post("/ratelimit/k/refund?cost=25").ok());
+    assert_eq!(used(&site, "default"), [400; 2]);
+
+    site.post("/ratelimit/k/charge?cost=5000").ok();
+    for held in &reservations {
+        site.settle(held, &[0]).ok();
+    }
+    assert_eq!(used(&site, "default"), [5_000; 2]);
+}
+
+#[test]
 fn a_backlog_of_expired_ones_is_counted_in_full() {
     const FILL: &str = "for n = 1, 5000 do redis.call('ZADD', KEYS[1], n, n) end";
 

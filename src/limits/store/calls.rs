@@ -206,10 +206,17 @@ struct RefundArguments<'a> {
     policy: PolicyArgument,
     cost: u64,
     buckets: &'a [u64],
+    may_continue: bool,
 }
 
 /// A call of `refund.lua`. It takes from `buckets`, one for each window, or else the newest hits.
-pub fn refund(context: &Context, check: &Check, buckets: Option<&[u64]>, now: Timestamp) -> Call {
+pub fn refund(
+    context: &Context,
+    check: &Check,
+    buckets: Option<&[u64]>,
+    may_continue: bool,
+    now: Timestamp,
+) -> Call {
     let Check { target, cost } = check;
     let mut keys = ScriptKeys::of(target);
     keys.add_optional(target.keys.open_reservations());
@@ -218,6 +225,7 @@ pub fn refund(context: &Context, check: &Check, buckets: Option<&[u64]>, now: Ti
         policy: PolicyArgument::new(target, now),
         cost: COST_MAX.min(*cost),
         buckets: buckets.unwrap_or_default(),
+        may_continue,
     };
     call(context, target, keys, &LIMIT_REFUND).packed(&arguments)
 }

@@ -24,11 +24,11 @@ pub const SCHEDULE_POLL: Duration = Duration::from_millis(250);
 /// The records of one layout that one look takes from its schedule.
 const DUE_PER_POLL_MAX: usize = 256;
 
-pub struct Expiry(Arc<Outbox<JoinedRecords>>);
+pub struct Expiry(Arc<Outbox<RecordsWithNewActors>>);
 
-/// By layout, the records that have gained an actor.
+/// Their ids, by layout.
 #[derive(Default)]
-struct JoinedRecords(HashMap<String, BTreeSet<Id>>);
+struct RecordsWithNewActors(HashMap<String, BTreeSet<Id>>);
 
 impl Expiry {
     pub(super) fn start(context: &Context) -> Self {
@@ -38,7 +38,7 @@ impl Expiry {
     /// For a record that may have gained an actor, and so may now have many.
     pub fn note(&self, layout: &Layout, id: &Id) {
         if layout.definition.ttl_seconds.is_some() {
-            self.0.note(|JoinedRecords(by_layout)| {
+            self.0.note(|RecordsWithNewActors(by_layout)| {
                 by_layout.entry(layout.name().to_owned()).or_default().insert(id.clone());
             });
         }
@@ -54,29 +54,30 @@ impl Expiry {
         let expiring = catalog.layouts().filter(|layout| layout.definition.ttl_seconds.is_some());
         let visits = expiring.map(async |layout| {
             let due = due(context, layout.name(), deadline).await?;
-            visit(context, layout.name(), &due, Listed::Yes, deadline).await
+            visit(context, layout.name(), &due, Occasion::Due, deadline).await
         });
         join_all(visits).await;
     }
 }
 
-impl Notes for JoinedRecords {
+impl Notes for RecordsWithNewActors {
     const PAUSE: Duration = Duration::from_millis(500);
 
     async fn send(self, outbox: &Outbox<Self>, deadline: Instant) {
         let visits = self.0.iter().map(async |(layout, ids)| {
             let ids: Vec<_> = ids.iter().cloned().collect();
-            visit(&outbox.context, layout, &ids, Listed::Perhaps, deadline).await
+            visit(&outbox.context, layout, &ids, Occasion::NewActor, deadline).await
         });
         join_all(visits).await;
     }
 }
 
-/// Whether records are on the schedule already.
+/// Why records are visited.
 #[derive(Clone, Copy, PartialEq)]
-enum Listed {
-    Yes,
-    Perhaps,
+enum Occasion {
+    /// The schedule says so, and they have to leave it once they are gone.
+    Due,
+    NewActor,
 }
 
 async fn due(context: &Context, layout: &str, deadline: Instant) -> Result<Vec<Id>> {
@@ -93,7 +94,7 @@ async fn visit(
     Context { redis, namespace, .. }: &Context,
     layout: &str,
     ids: &[Id],
-    listed: Listed,
+    occasion: Occasion,
     deadline: Instant,
 ) -> Result<()> {
     let keys = LayoutKeys::new(namespace, layout);
@@ -111,7 +112,7 @@ async fn visit(
     for (id, reply) in ids.iter().zip(replies) {
         match parse::<Option<i64>>(reply?)? {
             Some(due_ms) => changes.push(command("ZADD").arg(due_ms).arg(id.as_str())),
-            None if listed == Listed::Yes => changes.push(command("ZREM").arg(id.as_str())),
+            None if occasion == Occasion::Due => changes.push(command("ZREM").arg(id.as_str())),
             None => {}
         }
     }
