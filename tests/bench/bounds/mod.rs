@@ -14,12 +14,12 @@ const RUNS: usize = 7;
 const SLOWEST_MS_MAX: f64 = 20.;
 
 pub fn run() {
+    service_memory::run();
+    println!();
     println!("| Request | Slowest command, ms | In the worst run | Under {SLOWEST_MS_MAX} |");
     println!("|---|--:|--:|---|");
     records::run();
     limits::run();
-    println!();
-    service_memory::run();
 }
 
 /// An id of the greatest length, which takes three times as much in a key.
