@@ -17,8 +17,9 @@ if expires_at < 0 or not memberships.has_many(actors_key) then
 elseif redis.call("PTTL", actors_key) > grace_ms then
   return expires_at - grace_ms
 end
--- In a moving slot, a write may have renewed the total alone.
-if redis.call("PTTL", total_key) <= grace_ms then
+-- The total goes only if it is about to expire by itself.
+local total_ms = redis.call("PTTL", total_key)
+if total_ms >= 0 and total_ms <= grace_ms then
   redis.call("UNLINK", total_key)
 end
 redis.call("UNLINK", actors_key)

@@ -53,8 +53,7 @@ impl Site {
             let config = self.config_path().unwrap_or(Path::new(CONFIG_FILE));
             let unread = config.with_file_name(MIGRATIONS);
             if unread.is_dir() {
-                notices
-                    .say(&format!("{} is not read: --migrations would name it", unread.display()));
+                notices.say(&format!("{} is not read without --migrations", unread.display()));
             }
             return Ok(directory::built_in());
         };
