@@ -34,15 +34,19 @@ function open_reservations.load(snapshot, first_key)
   local charge_count = redis.pcall("HLEN", open.charges_key)
   if type(open_count) == "number" and type(charge_count) == "number" then
     open.count = open_count -- Some may have expired.
-    open.is_empty = open_count == 0
     return open
   end
 end
 
+-- When the last of them expires, or nil if there is none.
+local function last_expiry(open)
+  return tonumber(redis.call("ZRANGE", open.names_key, -1, -1, "WITHSCORES")[2])
+end
+
 local function set_expiry(open)
-  local last = redis.call("ZRANGE", open.names_key, -1, -1, "WITHSCORES")[2]
+  local last = last_expiry(open)
   if last then
-    local expires = decimal(tonumber(last))
+    local expires = decimal(last)
     redis.call("PEXPIREAT", open.names_key, expires)
     redis.call("PEXPIREAT", open.charges_key, expires)
   else
@@ -71,7 +75,7 @@ local function name_of(window)
 end
 
 local function load_refund(open)
-  return not open.is_empty and decode(redis.call("HGET", open.charges_key, REFUND_FIELD)) or nil
+  return open.count > 0 and decode(redis.call("HGET", open.charges_key, REFUND_FIELD)) or nil
 end
 
 -- Lowers a charge by the hits that a refund took from it, and returns whether there were any.
@@ -118,7 +122,7 @@ end
 -- Opens a reservation whose `cost` has just been charged to `windows`.
 function open_reservations.add(open, name, expires, windows, cost)
   local refund = load_refund(open)
-  if not open.is_empty then
+  if open.count > 0 then
     prune(open)
   end
   local charge = { refund = refund and refund.number }
@@ -200,7 +204,7 @@ function open_reservations.begin_refund(open, windows, taken)
   local refund = {
     number = earlier and earlier.number + 1 or 1,
     from = open.now,
-    to = tonumber(redis.call("ZRANGE", open.names_key, -1, -1, "WITHSCORES")[2]),
+    to = last_expiry(open),
     windows = {},
   }
   for index, window in ipairs(windows) do

@@ -25,7 +25,7 @@ if refusal then
 end
 local has_reservation_keys = KEYS[#KEYS] ~= KEYS[1]
 local open = has_reservation_keys and open_reservations.load(snapshot, policy.key_count + 1)
-local has_reservations = open and not open.is_empty
+local has_reservations = open and open.count > 0
 if has_reservations and not open_reservations.finish_refund(open, call.may_continue) then
   return { "busy" }
 end

@@ -14,7 +14,7 @@ local key = KEYS[1]
 local actors_key = KEYS[2]
 local arguments = cmsgpack.unpack(ARGV[1])
 
-local had_many = memberships.has_many(actors_key)
+local had_many = arguments.ttl_seconds and memberships.has_many(actors_key)
 local reply = "added"
 local has_written = false
 for _, membership in ipairs(arguments.memberships) do

@@ -10,6 +10,7 @@
 --        key that does not exist), "unknown" or "malformed"
 
 local BitWriter = require("lib/bit_writer")
+local bit_draft = require("lib/bit_draft")
 local bits = require("lib/bits")
 local placement_of = require("records/placement")
 
@@ -30,13 +31,14 @@ end
 local function copy(writer, old, from, length)
   for offset = from, from + length - 1, 32 do
     local width = math.min(from + length - offset, 32)
-    writer:append(bits.unsigned(old, offset, width), width)
+    writer:append(bits.unsigned(old.image, offset, width), width)
   end
 end
 
 local function resize(writer, old, from, move)
+  local range = { width = move.from_width, signed = move.signed }
   for index = 0, move.count - 1 do
-    local high, low = bits.get(old, from + index * move.from_width, move.from_width, move.signed)
+    local high, low = bit_draft.get(old, range, from + index * move.from_width)
     if move.width > 32 then
       writer:append(high, move.width - 32)
     end
@@ -57,17 +59,18 @@ local function repack_record(writer, old, version, index)
   end
 end
 
-local function repack(old, version)
+local function repack(image, version)
+  local old = bit_draft.start({}, image)
   local placement = placement_of(latest)
   local writer = BitWriter.new()
   for index = 0, latest.records - 1 do
     -- A record that does not exist is all zeros, which the padding supplies.
-    if placement.holds(old, index) then
+    if placement.holds(image, index) then
       repack_record(writer, old, version, index)
     end
   end
   writer:pad_to(latest.records * latest.bytes * 8)
-  local rest_of_header = old:sub(FINGERPRINT_BYTES + 1, latest.header_bytes)
+  local rest_of_header = image:sub(FINGERPRINT_BYTES + 1, latest.header_bytes)
   return struct.pack(">I4", latest.fingerprint) .. rest_of_header .. writer:finish()
 end
 

@@ -88,10 +88,7 @@ impl Shared {
         let Some(directory) = self.envoy_rules.clone() else { return Ok(None) };
         let files = EnvoyFiles { directory, merge_domains: self.envoy_merge_domains };
         let listing = files.read()?;
-        let names: Vec<_> = listing.sources.iter().map(|source| source.name.as_str()).collect();
-        if !names.is_empty() {
-            notices.say(&format!("read Envoy's rules from {}", names.join(", ")));
-        }
+        notices.say_read("Envoy's rules", &listing.sources);
         Ok(Some((files, listing)))
     }
 

@@ -1,6 +1,7 @@
 //! Finds a site's layout files and its config file, and says which were read.
 
 use std::path::{Path, PathBuf};
+use std::slice;
 
 use clap::Args;
 
@@ -41,7 +42,7 @@ impl Site {
             return Ok(config::built_in());
         };
         let source = Source::read(path)?;
-        notices.say(&format!("read the config from {}", source.name));
+        notices.say_read("the config", slice::from_ref(&source));
         Ok(source)
     }
 
@@ -58,11 +59,9 @@ impl Site {
             return Ok(directory::built_in());
         };
         let listing = directory::read(path)?;
-        let names: Vec<_> = listing.sources.iter().map(|source| source.name.as_str()).collect();
-        if names.is_empty() {
+        notices.say_read("the layouts", &listing.sources);
+        if listing.sources.is_empty() {
             notices.warn(&format!("{} has no layout files", path.display()));
-        } else {
-            notices.say(&format!("read the layouts from {}", names.join(", ")));
         }
         for path in &listing.passed_over {
             let kind = if path.is_dir() { "a folder" } else { "not a .toml file" };
@@ -82,6 +81,14 @@ impl Notices {
         match self {
             Self::Log => tracing::info!("{text}"),
             Self::StandardError => eprintln!("{text}"),
+        }
+    }
+
+    /// Names the files that `what` was read from, if there are any.
+    pub fn say_read(self, what: &str, sources: &[Source]) {
+        let names: Vec<_> = sources.iter().map(|source| source.name.as_str()).collect();
+        if !names.is_empty() {
+            self.say(&format!("read {what} from {}", names.join(", ")));
         }
     }
 

@@ -46,7 +46,16 @@ impl Guard {
         if tokens.is_empty() || !R::NEEDS_TOKEN {
             return Ok(Caller::ANONYMOUS);
         }
-        let Some(token) = find(&tokens, secret::<R>(headers)?) else {
+        let credential = Credential::of(headers);
+        if !R::READS_AUTHORIZATION && !matches!(credential, Some(Credential::TokenHeader(_))) {
+            return Err(Problem::unauthenticated("the gate needs a token in X-Tallybit-Token"));
+        }
+        let Some(secret) = credential.as_ref().and_then(Credential::secret) else {
+            return Err(Problem::unauthenticated(
+                "send a token, as `Authorization: Bearer` or in X-Tallybit-Token",
+            ));
+        };
+        let Some(token) = find(&tokens, secret) else {
             return Err(Problem::unauthenticated("the token is not known"));
         };
         if let [first, ..] = R::SCOPES
@@ -91,18 +100,6 @@ impl Credential {
             Self::Authorization(value) => bearer(value),
         }
     }
-}
-
-fn secret<R: Requirement>(headers: &HeaderMap) -> Result<&[u8]> {
-    if let Some(secret) = headers.get(TOKEN_HEADER) {
-        return Ok(secret.as_bytes());
-    }
-    if !R::READS_AUTHORIZATION {
-        return Err(Problem::unauthenticated("the gate needs a token in X-Tallybit-Token"));
-    }
-    headers.get(AUTHORIZATION).and_then(bearer).ok_or_else(|| {
-        Problem::unauthenticated("send a token, as `Authorization: Bearer` or in X-Tallybit-Token")
-    })
 }
 
 fn bearer(authorization: &HeaderValue) -> Option<&[u8]> {

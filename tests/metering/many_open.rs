@@ -10,6 +10,12 @@ const TWO_WINDOWS: &str = r#"
 windows = [{ limit = 1_000_000, seconds = 2_000_000 }, { limit = 1_000_000, period = "month" }]
 "#;
 
+/// Adds reservations that expired long ago to the Sorted Set at `key`.
+fn add_expired(site: &Site, key: &str, count: u32) {
+    let fill = format!("for n = 1, {count} do redis.call('ZADD', KEYS[1], n, n) end");
+    site.redis.run(&["EVAL", &fill, "1", key]);
+}
+
 #[test]
 fn an_id_has_at_most_ten_thousand_even_if_they_are_free_and_the_policy_fails_open() {
     let site = Site::with(&policy("default", &[(9, 3600)], "on_store_failure = \"allow\""));
@@ -32,10 +38,8 @@ fn an_id_has_at_most_ten_thousand_even_if_they_are_free_and_the_policy_fails_ope
 
 #[test]
 fn those_that_have_expired_do_not_count() {
-    const FILL: &str = "for n = 1, 10000 do redis.call('ZADD', KEYS[1], n, n) end";
-
     let site = Site::with(TWO_WINDOWS);
-    site.redis.run(&["EVAL", FILL, "1", "tb:rl:default:{k}:r"]);
+    add_expired(&site, "tb:rl:default:{k}:r", 10_000);
     site.reserve(&[check("default", 1)], 60).ok();
 }
 
@@ -97,10 +101,8 @@ fn refunds_that_come_together_are_each_applied_once() {
 
 #[test]
 fn a_backlog_of_expired_ones_is_counted_in_full() {
-    const FILL: &str = "for n = 1, 5000 do redis.call('ZADD', KEYS[1], n, n) end";
-
     let site = Site::with(TWO_WINDOWS);
-    site.redis.run(&["EVAL", FILL, "1", "tb:reserved:default"]);
+    add_expired(&site, "tb:reserved:default", 5_000);
     site.reserve(&[check("default", 1)], 600).ok();
     let expired = || site.metric("tallybit_reservations_total", &[("outcome", "expired")]);
     until("all are counted", || expired() == Some(5_000.));
