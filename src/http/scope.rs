@@ -95,9 +95,9 @@ impl Requirement for Admin {
     const EXPOSURE: Exposure = Exposure::Writes;
 }
 
-pub struct Reset;
+pub struct LowerUsage;
 
-impl Requirement for Reset {
+impl Requirement for LowerUsage {
     const SCOPES: &[Scope] = &[Scope::Limit, Scope::Admin];
     const EXPOSURE: Exposure = Exposure::Writes;
 }

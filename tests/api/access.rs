@@ -77,11 +77,13 @@ fn needs(method: &str, template: &str) -> Needs {
         ("GET" | "POST", mask) if mask.contains("/permissions") => (&["read"], Layout),
         (_, mask) if mask.contains("/permissions") => (&["admin"], Layout),
 
-        ("DELETE", "/ratelimit/{id}") => (&["limit", "admin"], Policy),
+        ("DELETE", "/ratelimit/{id}") | (_, "/ratelimit/{id}/refund") => {
+            (&["limit", "admin"], Policy)
+        }
         ("GET", "/ratelimit/{id}/window" | "/ratelimit/{id}/override") => (&["read"], Policy),
         (_, "/ratelimit/{id}/override") => (&["admin"], Policy),
         (_, "/ratelimit" | "/ratelimit/{id}" | "/gate/{policy}" | "/json")
-        | (_, "/ratelimit/{id}/refund" | "/ratelimit/{id}/charge" | "/_/reservations")
+        | (_, "/ratelimit/{id}/charge" | "/_/reservations")
         | (_, "/_/reservations/{reservation}/settle" | "/_/reservations/{reservation}/renew") => {
             (&["limit"], Policy)
         }
@@ -231,7 +233,7 @@ fn a_counts_token_cannot_ask_who_acted() {
 }
 
 #[test]
-fn only_an_admin_resets_a_period() {
+fn only_an_admin_resets_or_refunds_a_period() {
     crate::support::day(0);
     let quota = "[policies.quota]\nwindows = [{ limit = 9, seconds = 60 }, { limit = 9, period = \"day\" }]\n";
     let tokens = token("edge", "edge", &["limit"], "") + &token("boss", "boss", &["admin"], "");
@@ -241,9 +243,20 @@ fn only_an_admin_resets_a_period() {
     edge.get(&format!("{id}&cost=9")).ok();
 
     edge.call("DELETE", id).problem(403, "forbidden").naming("`admin`");
+    let refund = "/ratelimit/a/refund?policy=quota&cost=2";
+    edge.post(refund).problem(403, "forbidden").naming("`admin`");
     edge.get(id).status(429);
+    boss.post(refund).ok();
+    edge.get(id).status(200).has(json!({ "remaining": 1 }));
     boss.call("DELETE", id).ok();
     edge.get(id).status(200).has(json!({ "remaining": 8 }));
+
+    // A gateway can still give back what it has reserved.
+    let checks = json!({ "checks": [{ "id": "a", "policy": "quota", "cost": 5 }] });
+    let held = edge.send("POST", "/_/reservations", checks).ok();
+    let settle = format!("/_/reservations/{}/settle", held["reservation"].as_str().unwrap());
+    edge.send("POST", &settle, json!({ "costs": [0] })).ok();
+    edge.get(id).status(200).has(json!({ "remaining": 7 }));
 }
 
 #[test]

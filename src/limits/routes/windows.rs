@@ -89,7 +89,7 @@ pub async fn window(
     responses((status = 204, description = "They are gone. An override stays")),
 )]
 pub async fn reset(
-    caller: Authorized<scope::Reset>,
+    caller: Authorized<scope::LowerUsage>,
     State(limits): State<Arc<LimitService>>,
     Path(id): Path<Id>,
     Query(query): Query<PolicyQuery>,
@@ -102,14 +102,15 @@ pub async fn reset(
 
 /// Give hits back
 ///
-/// Takes the newest hits, whoever made them, and never goes below zero. A block stays.
+/// Takes the newest hits, whoever made them, and never goes below zero. A block stays. Under a
+/// policy with a `period`, it needs the `admin` scope.
 #[utoipa::path(
     post, path = "/ratelimit/{id}/refund", tag = "rate limits",
     params(CostQuery),
     responses((status = 200, body = WindowsReply, description = "Each window after the refund")),
 )]
 pub async fn refund(
-    caller: Authorized<scope::Limit>,
+    caller: Authorized<scope::LowerUsage>,
     State(limits): State<Arc<LimitService>>,
     headers: HeaderMap,
     Path(id): Path<Id>,
@@ -118,7 +119,7 @@ pub async fn refund(
     refuse_idempotency_key(&headers, "a refund")?;
     let (query, cost) = query.into_parts();
     let limiter = query.limiter(&limits, &caller, id)?;
-    Ok(render(&limiter, limits.refund(&limiter, Cost::new(cost)?).await?))
+    Ok(render(&limiter, limits.refund(&caller, &limiter, Cost::new(cost)?).await?))
 }
 
 /// Count work that is already done

@@ -21,7 +21,7 @@ use arc_swap::ArcSwap;
 use self::checks::{Check, CheckDecisions, MergedChecks};
 use self::decision::Decision;
 use self::permitted::{Cost, PermittedLimiter, Policies, audit_entry};
-use super::policy::{Hit, Policy};
+use super::policy::{Hit, Limiter, Policy};
 use super::store::Limits;
 use super::store::target::LimiterState;
 use super::window::BillingDate;
@@ -113,7 +113,13 @@ impl LimitService {
     }
 
     /// Gives back the newest hits, and returns the windows as they are then.
-    pub async fn refund(&self, permitted: &PermittedLimiter, cost: Cost) -> Result<LimiterState> {
+    pub async fn refund(
+        &self,
+        caller: &Caller,
+        permitted: &PermittedLimiter,
+        cost: Cost,
+    ) -> Result<LimiterState> {
+        authorize_lowering(caller, &permitted.limiter, "a refund")?;
         if permitted.is_exempt {
             return Ok(self.store.unused(&permitted.limiter));
         }
@@ -128,10 +134,7 @@ impl LimitService {
         PermittedLimiter { limiter, .. }: &PermittedLimiter,
         every_date: bool,
     ) -> Result<()> {
-        // A period's usage may be billed, and a gateway's token must not be able to wipe it.
-        if limiter.policy.has_periods() {
-            caller.authorize_scope(Scope::Admin, "a reset under a policy with a `period`")?;
-        }
+        authorize_lowering(caller, limiter, "a reset")?;
         let dates =
             if every_date { BillingDate::all().collect() } else { vec![limiter.plan.month_starts] };
         let entry = audit_entry("reset", caller, limiter);
@@ -140,4 +143,12 @@ impl LimitService {
         entry.finish(&result);
         result
     }
+}
+
+/// A period's usage may be billed, and a gateway's token must not be able to wipe it.
+fn authorize_lowering(caller: &Caller, limiter: &Limiter, request: &str) -> Result<()> {
+    if !limiter.policy.has_periods() {
+        return Ok(());
+    }
+    caller.authorize_scope(Scope::Admin, &format!("{request} under a policy with a `period`"))
 }
