@@ -11,6 +11,9 @@ pub const NAME_BYTES_MAX: usize = 64;
 /// This leaves room for a UUID behind any reasonable prefix. Only its hash is stored.
 pub const IDEMPOTENCY_KEY_BYTES_MAX: usize = 255;
 
+/// This is the longest calendar month, so that a key can cover a whole billing period.
+pub const IDEMPOTENCY_SECONDS_MAX: u32 = 31 * 86_400;
+
 /// This holds a full batch of updates with the longest ids.
 pub const BODY_BYTES_MAX: usize = 1 << 20;
 
@@ -41,6 +44,12 @@ pub const WINDOWS_MAX: usize = 8;
 
 /// This is the longest calendar month.
 pub const WINDOW_SECONDS_MAX: u32 = 31 * 86_400;
+
+/// An Envoy limit with a `unit_multiplier` slides, and this keeps its arithmetic exact in a script.
+pub const MULTIPLIED_SECONDS_MAX: u32 = 3_650 * 86_400;
+
+/// This is three years of months. They share a key with the open period, which every hit rewrites.
+pub const KEPT_PERIODS_MAX: u8 = 36;
 
 /// They can all go in one script call, during which Redis serves nobody else.
 pub const DESCRIPTORS_MAX: usize = 256;

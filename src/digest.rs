@@ -12,6 +12,10 @@ impl Digest {
         Self(*Sha256::digest(bytes).first_chunk().expect("a SHA-256 has 32 bytes"))
     }
 
+    pub fn from_hex(text: &str) -> Option<Self> {
+        hex::FromHex::from_hex(text).ok().map(Self)
+    }
+
     /// The first 8 bytes.
     pub fn number(&self) -> u64 {
         (u128::from_be_bytes(self.0) >> 64) as u64

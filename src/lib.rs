@@ -32,6 +32,7 @@ mod digest;
 mod envoy;
 mod http;
 mod id;
+mod idempotency;
 mod jobs;
 mod layouts;
 mod limits;

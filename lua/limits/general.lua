@@ -24,16 +24,13 @@ end
 -- Returns the function that decides one run. A limiter is loaded once, for all of its runs.
 return function(packed_policy, snapshot)
   local state = limiter.new(cmsgpack.unpack(packed_policy), snapshot)
-  local loaded_key, is_readable
+  local loaded_key, refusal
 
   return function(first_key, cost, hit_count)
     if first_key ~= loaded_key then
       loaded_key = first_key
-      is_readable = limiter.load(state, first_key)
+      refusal = limiter.load(state, first_key)
     end
-    if not is_readable then
-      return { "unreadable" }
-    end
-    return decide(state, cost, hit_count)
+    return refusal or decide(state, cost, hit_count)
   end
 end

@@ -5,14 +5,15 @@
 -- KEYS   each limiter once, as snapshot.lua describes
 -- ARGV   each is MessagePack values:
 --        the policy, as one map
---        if it has one window, which slides: its milliseconds and limit, and whether it blocks
+--        if it has one window, which slides for up to 31 days:
+--          its milliseconds and limit, and whether it blocks
 --        for each run: its limiter's first key, the cost of one hit, and how many hits it has.
 --          A limiter's runs come together. A cost of 0 asks about 1, and writes nothing
 --        only if it has periods: the first moment of the day that they are for, and of the next
 -- Reply  {"wrong_day", Unix milliseconds} if nothing was tried; or for each run, one of
 --        an integer, if fast_hit.lua admitted the whole run
 --        {"admitted" | "deferred" | "blocked" | "never", ...}, as `limiter.report` describes
---        {"unreadable"}, if a key holds something that tallybit did not write
+--        a refusal of `limiter.load`
 
 local ITEMS_PER_RUN = 3
 
@@ -47,9 +48,9 @@ for start = 1, #runs, ITEMS_PER_RUN do
     -- The snapshot does not show a run what an earlier one has charged.
     local is_only_run = runs[start - ITEMS_PER_RUN] ~= first_key
       and runs[start + ITEMS_PER_RUN] ~= first_key
-    local override = values[first_key + 1]
+    local terms = values[first_key + 1]
     local block = can_block and values[first_key + 2]
-    if is_only_run and not override and not block then
+    if is_only_run and not terms and not block then
       reply = fast_hit(keys[first_key], values[first_key], cost * hit_count, now, window_ms, limit)
     end
   end

@@ -1,10 +1,12 @@
--- One id under one policy: its windows, its override and its block. snapshot.lua describes a policy
+-- One id under one policy: its windows, its terms and its block. snapshot.lua describes a policy
 -- and the order of a limiter's keys.
 --
--- A window has `name`, `limit`, `used`, the `bucket` that is filling, and a `kind`: the module
--- whose functions work on it. That is limits/ring, limits/period or limits/slots.
+-- A window has `name`, `seconds`, `limit`, `used`, the `bucket` that is filling, and a `kind`: the
+-- module whose functions work on it. That is limits/ring, limits/period or limits/slots.
 
 local clock = require("lib/clock")
+
+local DATES = 31
 
 local limiter = {}
 
@@ -27,44 +29,76 @@ function limiter.new(policy, snapshot)
     policy = policy,
     snapshot = snapshot,
     windows = windows,
-    override_key = false, -- Set only while the id has an override.
+    limits = false, -- Those of the policy or the tier, without any override.
+    tier = false, -- The tier in force, if any.
+    lost_tier = false, -- The plan's tier, if the policy has none of that name.
+    plan_date = false,
+    override = false, -- The id's terms, only while they hold an override.
+    terms_key = false,
     block_key = false, -- Set only if the policy blocks.
     blocked_until = 0,
+    first_dated_key = false,
   }
 end
 
+-- Where the keys of format 2's months are, if the call has them.
+function limiter.first_dated_key(policy, first_key)
+  return policy.every_date and first_key + policy.key_count - DATES
+end
+
+-- Puts the plan in force, for whatever the request leaves out.
+local function apply_terms(state, own)
+  local policy = state.policy
+  state.limits, state.tier, state.lost_tier = policy.limits, policy.tier, false
+  state.plan_date = own and own.date
+  state.override = own and own.limits and own
+  if own and own.tier and not policy.tier then
+    local limits = policy.tiers and policy.tiers[own.tier]
+    if limits then
+      state.limits, state.tier = limits, own.tier
+    else
+      state.lost_tier = own.tier
+    end
+  end
+end
+
 -- Fills the state from the keys that start at `first_key`, and gives each window its `limit`.
--- Returns false if a key holds something that tallybit did not write.
+-- Returns nil, or the reply that refuses the call:
+--
+--   {"unreadable"}        a key holds something that tallybit did not write
+--   {"needs_every_date"}  the call has to come again, with `every_date` in its policy
 function limiter.load(state, first_key)
   local policy = state.policy
   local windows = state.windows
   local keys = state.snapshot.keys
   local values = state.snapshot.values
-  local override_index = first_key + #windows
-  local block_index = override_index + 1
+  local terms_index = first_key + #windows
+  local block_index = terms_index + 1
 
-  local override = keys[override_index] ~= keys[1] and values[override_index]
-  state.override_key = false
-  if override then
-    if override == "" or override:gsub(",%w+:%d+", "") ~= "" then
-      return false
+  local own = keys[terms_index] ~= keys[1] and values[terms_index]
+  if own then
+    own = require("limits/terms").decode(own, state.snapshot.now)
+    if not own then
+      return { "unreadable" }
     end
-    state.override_key = keys[override_index]
+    state.terms_key = keys[terms_index]
   end
+  apply_terms(state, own)
+  state.first_dated_key = limiter.first_dated_key(policy, first_key)
 
   if policy.block_ms then
     state.block_key = keys[block_index]
     state.blocked_until = tonumber(values[block_index] or 0)
     if not state.blocked_until then
-      return false
+      return { "unreadable" }
     end
   end
 
   for index = 1, #windows do
     local window = windows[index]
-    window.limit = policy.limits[index]
-    if override then
-      local limit = override:match("," .. window.name .. ":(%d+)")
+    window.limit = state.limits[index]
+    if state.override then
+      local limit = state.override.limits:match("," .. window.name .. ":(%d+)")
       window.limit = tonumber(limit) or window.limit
     end
 
@@ -74,24 +108,26 @@ function limiter.load(state, first_key)
       -- To MGET, a key of another type looks absent. GET gives an error, which no window takes.
       value = redis.pcall("GET", key)
     end
-    if not window.kind.load(window, key, value) then
-      return false
+    local is_loaded, refusal = window.kind.load(window, key, value, state)
+    if not is_loaded then
+      return refusal or { "unreadable" }
     end
   end
-  return true
 end
 
--- Makes a state and fills it. Returns nil and the reply that refuses the call, if a key holds
--- something that tallybit did not write, or the policy's periods are those of another day.
-function limiter.open(policy, snapshot, first_key)
+-- Returns the reply that refuses the call, if the policy's periods are those of another day.
+function limiter.refuse_other_day(policy, snapshot)
   local today = policy.today
-  local refusal = today and clock.refuse_other_day(today.from, today.to, snapshot.now)
+  return today and clock.refuse_other_day(today.from, today.to, snapshot.now)
+end
+
+-- Makes a state and fills it. Returns nil and a reply if `limiter.refuse_other_day` or
+-- `limiter.load` refuses the call. Nothing has been written then.
+function limiter.open(policy, snapshot, first_key)
+  local state = limiter.new(policy, snapshot)
+  local refusal = limiter.refuse_other_day(policy, snapshot) or limiter.load(state, first_key)
   if refusal then
     return nil, refusal
-  end
-  local state = limiter.new(policy, snapshot)
-  if not limiter.load(state, first_key) then
-    return nil, { "unreadable" }
   end
   return state
 end
@@ -150,13 +186,14 @@ local function wait_until_fits(windows, cost, limits)
   return longest, slowest
 end
 
--- If the id's override ends within `wait_ms`, the policy's own limits decide the wait instead.
+-- If the id's override ends within `wait_ms`, the limits without it decide the wait instead.
 local function wait_past_override(state, cost, wait_ms, blocked_ms)
-  local override_ms = redis.call("PTTL", state.override_key)
-  if override_ms < 0 or override_ms >= wait_ms then
+  local terms = require("limits/terms")
+  local override_ms = terms.override_ms(state.override, state.terms_key, state.snapshot.now)
+  if not override_ms or override_ms >= wait_ms then
     return wait_ms
   end
-  local policy_wait_ms = wait_until_fits(state.windows, cost, state.policy.limits)
+  local policy_wait_ms = wait_until_fits(state.windows, cost, state.limits)
   return math.max(policy_wait_ms or wait_ms, blocked_ms, override_ms + 1)
 end
 
@@ -190,7 +227,7 @@ function limiter.refuse(state, cost, is_reservation)
     blocked_ms = state.blocked_until - now
     wait_ms = math.max(wait_ms, blocked_ms)
   end
-  if state.override_key then
+  if state.override then
     wait_ms = wait_past_override(state, needed, wait_ms, blocked_ms)
   end
   return verdict, wait_ms, slowest
@@ -206,38 +243,51 @@ end
 
 -- The reply for a run of equal hits, of which the first `charged` were admitted:
 --
---   {verdict, charged, wait_ms, slowest, then limit, used and frees_in_ms for each window}
+--   {verdict, charged, wait_ms, slowest, tier, lost_tier,
+--    then name, seconds, limit, used and frees_in_ms for each window}
 --
 -- The verdict is "admitted", "deferred", "blocked" or "never", or for a reservation
 -- "too_many_open". It and the wait are for the rest, as `limiter.refuse` gives them. `slowest` is 0
--- if no window is waited for.
+-- if no window is waited for, and a tier is "" if there is none.
+--
+-- A reply names its windows, since a marker may give it again after the policy has changed.
 function limiter.report(state, verdict, charged, wait_ms, slowest)
   local windows = state.windows
   -- Growing a table is slow, so it is made with the window that every policy has.
   local first = windows[1]
   local report = {
-    verdict, charged, wait_ms, slowest or 0, first.limit, first.used, frees_in_ms(first),
+    verdict, charged, wait_ms, slowest or 0, state.tier or "", state.lost_tier or "",
+    first.name, first.seconds, first.limit, first.used, frees_in_ms(first),
   }
   for index = 2, #windows do
     local window = windows[index]
-    report[#report + 1] = window.limit
-    report[#report + 1] = window.used
-    report[#report + 1] = frees_in_ms(window)
+    local last = #report
+    report[last + 1] = window.name
+    report[last + 2] = window.seconds
+    report[last + 3] = window.limit
+    report[last + 4] = window.used
+    report[last + 5] = frees_in_ms(window)
   end
   return report
 end
 
 -- The reply that shows all of a limiter:
 --
---   {"state", blocked_ms, {{limit, used, frees_in_ms, the buckets, when a period ends or 0}...}}
+--   {"state", blocked_ms, tier, lost_tier, a list for each window}
+--
+-- That list is {name, seconds, limit, used, frees_in_ms, the buckets, when a period ends or 0,
+-- the finished periods}.
 function limiter.describe(state)
   local windows = {}
   for index, window in ipairs(state.windows) do
-    local buckets = window.kind.buckets(window)
-    windows[index] = { window.limit, window.used, frees_in_ms(window), buckets, window.ends or 0 }
+    local kind = window.kind
+    windows[index] = {
+      window.name, window.seconds, window.limit, window.used, frees_in_ms(window),
+      kind.buckets(window), window.ends or 0, kind.past and kind.past(window) or {},
+    }
   end
   local blocked_ms = math.max(state.blocked_until - state.snapshot.now, 0)
-  return { "state", blocked_ms, windows }
+  return { "state", blocked_ms, state.tier or "", state.lost_tier or "", windows }
 end
 
 return limiter

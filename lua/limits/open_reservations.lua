@@ -3,15 +3,15 @@
 -- They have two keys, which expire with the last of them:
 --
 --   names    a Sorted Set of their names, scored by the Unix milliseconds when each expires
---   charges  a Hash from name to a MessagePack map: for the end of each window's key, such as
---            "60" or "month15", {the bucket, the hits, how many the bucket had before them}
+--   charges  a Hash from name to a MessagePack map: for the name of each window, such as
+--            "60" or "month", {the bucket, the hits, how many the bucket had before them}
 --
 -- A refund lowers the charges that it takes hits from. With many open, that takes several calls, so
 -- `charges` also has the latest such refund, as a map under the empty name:
 --
 --   number    counts these refunds. A charge that has it as `refund` is not to be lowered by it
 --   from, to  it is still to be deducted from those that expire after `from`, and by `to`
---   windows   by the end of each key, and then by bucket: {the hits taken, the hits left}
+--   windows   by each window's name, and then by bucket: {the hits taken, the hits left}
 
 local decimal = require("lib/decimal")
 
@@ -66,12 +66,21 @@ end
 -- Returns nil for a charge that a reset has removed, or that cannot be read.
 local function decode(packed)
   local is_valid, charge = pcall(cmsgpack.unpack, packed or "")
-  return is_valid and type(charge) == "table" and charge or nil
+  if not is_valid or type(charge) ~= "table" then
+    return nil
+  end
+  -- Format 2 names a month with its billing date, as in "month15".
+  for name, part in pairs(charge) do
+    if name:find("^month%d") then
+      charge[name], charge.month = nil, part
+      break
+    end
+  end
+  return charge
 end
 
--- The pattern is anchored, since otherwise its time grows with the square of the id's length.
 local function name_of(window)
-  return window.key:match("^.*:(.*)$")
+  return tostring(window.name)
 end
 
 local function load_refund(open)
@@ -152,8 +161,9 @@ function open_reservations.renew(open, name, old_expires, expires)
 end
 
 -- Closes a reservation that was charged `reserved`, and has each window count `cost` for it.
--- If you reserve 500 and settle for 200, the other 300 become available again. If the 500 have
--- already left the window, or a refund or a reset has taken them, there is nothing to give back.
+-- If you reserve 500 and settle for 200, the other 300 come off the bucket or the period that was
+-- charged. If that is no longer stored, or a refund or a reset has taken the 500, there is
+-- nothing to give back.
 function open_reservations.close(open, name, expires, windows, reserved, cost)
   local charge = load_charge(open, name, expires)
   for _, window in ipairs(windows) do

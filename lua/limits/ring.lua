@@ -27,6 +27,7 @@ function ring.new(seconds, now)
   return {
     kind = ring,
     name = seconds,
+    seconds = seconds,
     limit = 0,
     window_ms = window_ms,
     now = now,
@@ -156,6 +157,16 @@ local function save_counts(window, counts)
   save(window, table.concat(older_cells), window.oldest + #counts - 1, counts[#counts])
 end
 
+-- Makes the cells wide enough for one of `hits`, and for the total.
+local function widen(window, hits)
+  if window.used > HEADER_TOTAL_MAX then
+    window.width = WIDEST
+  end
+  while hits >= 256 ^ window.width do
+    window.width = window.width * 2
+  end
+end
+
 -- Adds `cost` hits to the bucket that is now filling, and widens the cells if it outgrows them.
 function ring.charge(window, cost)
   if cost > USED_MAX - window.used then
@@ -184,13 +195,38 @@ function ring.charge(window, cost)
   end
   local counts = decode_cells(older_cells, 1, width)
   counts[#counts + 1] = hits
-  if not total_fits then
-    window.width = WIDEST
-  elseif hits < 256 ^ 2 then
-    window.width = 2
-  else
-    window.width = 4
+  widen(window, hits)
+  save_counts(window, counts)
+end
+
+-- Time is also divided into fixed units as long as the window, from the Unix epoch. The last bucket
+-- of one unit counts throughout the next, and leaves the window just as that ends.
+local function bucket_that_ends_with_unit(window)
+  return window.bucket - window.bucket % 60 - 1
+end
+
+-- Adds `cost` hits that count until the present unit ends.
+function ring.charge_fixed(window, cost)
+  cost = math.min(cost, USED_MAX - window.used)
+  if cost == 0 then
+    return
   end
+  local bucket = bucket_that_ends_with_unit(window)
+  local counts = decode_cells(window.value, window.first_cell, window.width)
+  if #counts == 0 then
+    window.oldest = bucket
+  end
+  while window.oldest > bucket do
+    table.insert(counts, 1, 0)
+    window.oldest = window.oldest - 1
+  end
+  local index = bucket - window.oldest + 1
+  for missing = #counts + 1, index do
+    counts[missing] = 0
+  end
+  counts[index] = counts[index] + cost
+  window.used = window.used + cost
+  widen(window, counts[index])
   save_counts(window, counts)
 end
 
@@ -224,6 +260,15 @@ function ring.refund(window, cost, only_bucket)
     window.value = ""
     call("UNLINK", window.key)
   end
+  return taken_from
+end
+
+-- As `ring.refund`, but it takes first from what `ring.charge_fixed` has added.
+function ring.refund_fixed(window, cost)
+  local bucket = bucket_that_ends_with_unit(window)
+  local taken = ring.refund(window, cost, bucket)[bucket] or 0
+  local taken_from = ring.refund(window, cost - taken)
+  taken_from[bucket] = (taken_from[bucket] or 0) + taken
   return taken_from
 end
 

@@ -6,7 +6,7 @@ local decimal = require("lib/decimal")
 local slots = {}
 
 function slots.new(name, now)
-  return { kind = slots, name = name, now = now, bucket = 0, takes_one = true }
+  return { kind = slots, name = name, now = now, seconds = 0, bucket = 0, takes_one = true }
 end
 
 local function after_now(window)

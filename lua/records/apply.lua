@@ -6,7 +6,7 @@
 local answer = require("records/answer")
 local decimal = require("lib/decimal")
 local make_changes = require("records/changes")
-local marker = require("records/marker")
+local marker = require("lib/marker")
 local memberships = require("records/memberships")
 local placement_of = require("records/placement")
 

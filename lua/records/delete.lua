@@ -5,13 +5,13 @@
 -- ARGV   one MessagePack map:
 --        shapes       one for each known version
 --        place        the record's place in a shared key
---        idempotency  for records/marker
+--        idempotency  for lib/marker
 --        force        whether to delete a key of no known version
 --        spare_total  whether to leave the total as it is
 -- Reply  {"deleted"} | {"replayed", "deleted", ""} | {"mismatch"}
 --        | {"stale"}  the key is of no known version, which may have slices that are not named
 
-local marker = require("records/marker")
+local marker = require("lib/marker")
 local placement_of = require("records/placement")
 
 local arguments = cmsgpack.unpack(ARGV[1])

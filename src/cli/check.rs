@@ -111,7 +111,7 @@ fn print_config(out: &mut impl Write, config: &Config) -> io::Result<()> {
 
 fn print_policy(out: &mut impl Write, policy: &Policy) -> io::Result<()> {
     let describe = |plan: Plan| {
-        let windows = plan.windows(policy).map(|Window { limit, span }| match span {
+        let windows = plan.windows(policy).map(|Window { limit, span, .. }| match span {
             Span::Sliding { seconds } => format!("{limit} in {seconds} s"),
             Span::Calendar(period) => {
                 format!("{limit} a {} in {}", period.as_str(), policy.zone.name())

@@ -1,6 +1,7 @@
 //! `tallybit migrate`
 
 use std::io::{self, Write, stdout};
+use std::sync::Arc;
 
 use anyhow::ensure;
 use clap::Args;
@@ -8,8 +9,11 @@ use clap::Args;
 use super::shared::Shared;
 use super::site::Notices;
 use super::terminal::Terminal;
+use crate::jobs::keep_periods::{self, Kept};
 use crate::jobs::migration_plan::{self, MigrateOptions, Migration, Swept, VersionChange};
 use crate::layouts::evolution::Rename;
+use crate::limits::policy::Policy;
+use crate::server::config::Config;
 
 #[derive(Args)]
 pub struct Migrate {
@@ -27,6 +31,7 @@ impl Migrate {
         shared.check_has_data()?;
         shared.announce_redis()?;
         let files = shared.site.layouts(Notices::StandardError)?;
+        let config = Config::parse(&shared.site.config(Notices::StandardError)?)?;
         shared.with_store(async |store| {
             let mut unreadable = 0;
             for migration in migration_plan::register(store, &files, options).await? {
@@ -34,6 +39,11 @@ impl Migrate {
                 let swept = migration.sweep(store, &Terminal::new()).await?;
                 self.print_swept(&swept)?;
                 unreadable += swept.unreadable();
+            }
+            for policy in config.policies.into_iter().filter(Policy::has_periods).map(Arc::new) {
+                let kept = keep_periods::run(&store.context, &policy, self.dry_run).await?;
+                self.print_kept(&policy, &kept)?;
+                unreadable += kept.unreadable.len() as u64;
             }
             ensure!(unreadable == 0, "{unreadable} keys cannot be read, and were left as they are");
             Ok(())
@@ -55,6 +65,14 @@ impl Migrate {
             }
         }
         Ok(())
+    }
+
+    fn print_kept(&self, Policy { name, .. }: &Policy, kept: &Kept) -> io::Result<()> {
+        for id in &kept.unreadable {
+            eprintln!("cannot read the keys of {id:?} under {name}");
+        }
+        let verb = if self.dry_run { "would apply" } else { "applied" };
+        writeln!(stdout(), "policy {name}: {verb} keep_periods to {} ids", kept.ids)
     }
 
     fn print_swept(&self, swept: &Swept) -> io::Result<()> {

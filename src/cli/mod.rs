@@ -52,7 +52,7 @@ enum Command {
     Init(init::Init),
     /// Validate the files without Redis, and print each layout's bit map and size
     Check,
-    /// Register pending layout versions, then upgrade stored records
+    /// Register pending layout versions, then upgrade stored records and periods
     Migrate(migrate::Migrate),
     /// Unregister a layout
     Forget(Forget),

@@ -1,7 +1,7 @@
 //! Charges the limited descriptors of one request, and says where each stands.
 //!
-//! Costs that are spent or given back are applied whatever the answer, and come first. The rest are
-//! then all charged, or none.
+//! Nothing tells a cost that is asked for from one that a finished stream reports. So a stated cost is
+//! applied whatever the answer, and comes first. Plain hits are then all charged, or none.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,22 +10,23 @@ use futures_util::future::join_all;
 use tokio::time::Instant;
 
 use super::request::{Descriptor, Limit};
-use super::rulebook::with_limit;
 use crate::limits::evaluation::{Evaluation, Verdict};
 use crate::limits::policy::{Hit, Limiter, Policy, is_refused};
 use crate::limits::store::Limits;
+use crate::limits::store::calls::CheckRequest;
 use crate::limits::store::target::LimiterState;
-use crate::redis::{Result, StoreError};
+use crate::redis::{Cause, Result, StoreError};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Intent {
-    /// It is charged if the request is allowed.
+    /// A plain hit, which is charged if the request is allowed; or a cost of 0, which only looks.
     Ask,
+    /// A stated cost, which counts until its unit of time ends.
     Spend,
     GiveBack,
 }
 
-/// The descriptors that have one count and one intent, added up.
+/// The descriptors that have one count and one intent.
 pub struct Count {
     pub hit: Hit,
     pub limit: Limit,
@@ -47,22 +48,24 @@ pub struct Counts(pub Vec<Count>);
 
 impl Counts {
     /// Returns the position of the descriptor's count. Of two limits for one count, the lower applies.
+    /// `request_cost` is for a descriptor without a cost of its own.
     pub fn add(
         &mut self,
         descriptor: &Descriptor,
-        request_cost: u64,
+        request_cost: Option<u64>,
         limit: Limit,
         limiter: Limiter,
     ) -> usize {
-        let intent = match descriptor.hits_addend {
+        let stated_cost = descriptor.hits_addend.or(request_cost);
+        let intent = match stated_cost {
             _ if descriptor.is_negative_hits => Intent::GiveBack,
             Some(1..) => Intent::Spend,
             Some(0) | None => Intent::Ask,
         };
-        let cost = descriptor.hits_addend.unwrap_or(request_cost);
+        let cost = stated_cost.unwrap_or(1);
         let is_same = |count: &Count| {
             count.intent == intent
-                && count.limit.unit == limit.unit
+                && count.limit.span() == limit.span()
                 && count.hit.limiter.id == limiter.id
         };
         let Some(position) = self.0.iter().position(is_same) else {
@@ -76,7 +79,11 @@ impl Counts {
             return self.0.len() - 1;
         };
         let count = &mut self.0[position];
-        count.hit.cost = count.hit.cost.saturating_add(cost);
+        count.hit.cost = match stated_cost {
+            Some(cost) => count.hit.cost.saturating_add(cost),
+            // Two of a route's actions can make the same descriptor of one request.
+            None => count.hit.cost.max(cost),
+        };
         if limit.requests < count.limit.requests {
             count.limit = limit;
             count.hit.limiter = limiter;
@@ -89,13 +96,12 @@ impl Counts {
             return self.ask(limits, deadline).await;
         }
         // Boxed, so that the future of an ordinary request stays small.
-        let applied = Box::pin(async {
+        Box::pin(async {
             self.spend_and_give_back(limits, deadline).await?;
             self.allow_for_what_is_spent();
-            self.ask(limits, deadline).await
-        });
-        // One part may have been written before another failed.
-        applied.await.map_err(StoreError::into_outcome_unknown)
+            self.ask(limits, deadline).await.map_err(StoreError::into_outcome_unknown)
+        })
+        .await
     }
 
     pub fn is_refused(&self) -> bool {
@@ -106,15 +112,21 @@ impl Counts {
         let direct = self.0.iter_mut().filter(|count| count.intent != Intent::Ask);
         let applying = direct.map(async |count| {
             let is_spent = count.intent == Intent::Spend;
-            let state = if is_spent {
-                limits.charge(&count.hit, deadline).await?
+            let receipt = if is_spent {
+                limits.charge(&count.hit, None, deadline).await?
             } else {
-                limits.refund(&count.hit, deadline).await?
+                limits.refund(&count.hit, None, deadline).await?
             };
+            let state = receipt.map_err(|_| Cause::UnexpectedReply)?.value;
             count.reading = Reading::of_state(&state, is_spent);
             Ok(())
         });
-        join_all(applying).await.into_iter().collect()
+        let results: Vec<Result<()>> = join_all(applying).await;
+        let may_have_written = results
+            .iter()
+            .any(|result| result.as_ref().err().is_none_or(StoreError::is_outcome_unknown));
+        let outcome: Result<()> = results.into_iter().collect();
+        outcome.map_err(|error| if may_have_written { error.into_outcome_unknown() } else { error })
     }
 
     /// Redis decides the rest without seeing those, so what they have settled is put into the hits.
@@ -141,8 +153,12 @@ impl Counts {
             return Ok(());
         }
         let hits: Vec<_> = asking.iter().map(|count| count.hit_to_check()).collect();
-        let evaluations = Box::pin(limits.check(&hits, None, deadline)).await;
+        let checking = Box::pin(limits.check(&hits, CheckRequest::default(), deadline));
+        let evaluations = checking.await.map_err(|_| Cause::UnexpectedReply)?.value;
+        let only_looks = hits.iter().all(|hit| hit.cost == 0);
         for (count, evaluation) in asking.into_iter().zip(evaluations) {
+            let evaluation = evaluation
+                .map_err(|error| if only_looks { error.into_not_applied() } else { error });
             count.reading = Reading::of_evaluation(&evaluation?);
         }
         Ok(())
@@ -157,7 +173,8 @@ impl Count {
     fn hit_to_check(&self) -> Hit {
         let mut hit = self.hit.clone();
         if self.is_optional {
-            let in_shadow_mode = Policy { shadow: true, ..with_limit(self.policy(), self.limit) };
+            let in_shadow_mode =
+                Policy { shadow: true, ..self.policy().with_windows(vec![self.limit.window()]) };
             hit.limiter.policy = Arc::new(in_shadow_mode);
         }
         hit

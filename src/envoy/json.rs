@@ -17,7 +17,7 @@ use utoipa_axum::routes;
 use super::request::{Descriptor, Entry, Limit, Metadata, Request, Status, Unit};
 use super::service::EnvoyService;
 use crate::bounds::{DESCRIPTOR_ENTRIES_MAX, DESCRIPTORS_MAX};
-use crate::http::{Authorized, JsonBody, Labelled, Object, Result, Scalar, scope};
+use crate::http::{Authorized, JsonBody, Labelled, Object, Problem, Result, Scalar, scope};
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -50,6 +50,8 @@ struct EnvoyLimit {
     name: Option<String>,
     requests_per_unit: u64,
     unit: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unit_multiplier: Option<u32>,
 }
 
 impl From<Status> for EnvoyStatus {
@@ -64,6 +66,7 @@ impl From<Status> for EnvoyStatus {
                 name: Some(standing.name).filter(|name| !name.is_empty()),
                 requests_per_unit: standing.limit.requests.into(),
                 unit: standing.limit.unit.name(),
+                unit_multiplier: standing.limit.multiplier(),
             }),
         }
     }
@@ -95,7 +98,7 @@ async fn envoy_json(
 ) -> Result<(StatusCode, Json<EnvoyResponse>)> {
     envoy.check_is_on()?;
     let JsonBody(request) = body?;
-    let answer = envoy.decide(&caller, request.into()).await?;
+    let answer = envoy.decide(&caller, request.try_into()?).await?;
     let status = if answer.is_over_limit { StatusCode::TOO_MANY_REQUESTS } else { StatusCode::OK };
     let response = EnvoyResponse {
         overall_code: code(answer.is_over_limit),
@@ -112,6 +115,7 @@ struct EnvoyRequest {
     domain: Option<String>,
     #[schema(value_type = Vec<EnvoyDescriptor>)]
     descriptors: Option<AtMost<Object<EnvoyDescriptor>, DESCRIPTORS_MAX>>,
+    /// Above 1, it is charged even past the limit.
     #[serde(alias = "hits_addend")]
     #[schema(value_type = Option<u64>)]
     hits_addend: Option<Unsigned<u32>>,
@@ -149,6 +153,10 @@ struct EnvoyOwnLimit {
     #[serde(deserialize_with = "unit")]
     #[schema(value_type = String)]
     unit: Unit,
+    /// How many units the limit is for.
+    #[serde(alias = "unit_multiplier")]
+    #[schema(value_type = Option<u64>)]
+    unit_multiplier: Option<Unsigned<u32>>,
 }
 
 /// A list that is refused as soon as it has more than `MAX` items. An empty item takes far more memory
@@ -204,33 +212,38 @@ fn unit<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Unit, D::Error> {
     unit.ok_or_else(|| D::Error::custom(format!("a unit is {}", Unit::NAMES)))
 }
 
-impl From<EnvoyRequest> for Request {
-    fn from(request: EnvoyRequest) -> Self {
+impl TryFrom<EnvoyRequest> for Request {
+    type Error = Problem;
+
+    fn try_from(request: EnvoyRequest) -> Result<Self> {
         let descriptors = request.descriptors.into_iter().flat_map(|AtMost(list)| list);
-        Self {
+        let descriptors = descriptors.map(|Object(descriptor)| descriptor.try_into());
+        Ok(Self {
             domain: request.domain.unwrap_or_default(),
-            descriptors: descriptors.map(|Object(descriptor)| descriptor.into()).collect(),
+            descriptors: descriptors.collect::<Result<_>>()?,
             hits_addend: request.hits_addend.unwrap_or_default().0,
-        }
+        })
     }
 }
 
-impl From<EnvoyDescriptor> for Descriptor {
-    fn from(descriptor: EnvoyDescriptor) -> Self {
+impl TryFrom<EnvoyDescriptor> for Descriptor {
+    type Error = Problem;
+
+    fn try_from(descriptor: EnvoyDescriptor) -> Result<Self> {
         let entries = descriptor.entries.into_iter().flat_map(|AtMost(list)| list);
         let entries = entries.map(|Object(EnvoyEntry { key, value })| Entry {
             key: key.unwrap_or_default().into(),
             value: value.unwrap_or_default().into(),
         });
-        let limit = descriptor.limit.map(|Object(own)| Limit {
-            requests: own.requests_per_unit.unwrap_or_default().0,
-            unit: own.unit,
+        let limit = descriptor.limit.map(|Object(own)| {
+            let multiplier = own.unit_multiplier.map(|Unsigned(count)| count);
+            Limit::new(own.requests_per_unit.unwrap_or_default().0, own.unit, multiplier)
         });
-        Self {
+        Ok(Self {
             entries: entries.collect(),
-            limit,
+            limit: limit.transpose().map_err(Problem::invalid)?,
             hits_addend: descriptor.hits_addend.map(|Unsigned(cost)| cost),
             is_negative_hits: descriptor.is_negative_hits.unwrap_or_default(),
-        }
+        })
     }
 }

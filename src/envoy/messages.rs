@@ -39,7 +39,7 @@ pub struct RateLimitDescriptor {
     #[prost(message, repeated, tag = "1")]
     pub entries: Vec<DescriptorEntry>,
     #[prost(message, optional, tag = "2")]
-    pub limit: Option<RateLimit>,
+    pub limit: Option<RateLimitOverride>,
     #[prost(message, optional, tag = "3")]
     pub hits_addend: Option<u64>,
     #[prost(bool, tag = "4")]
@@ -54,7 +54,16 @@ pub struct DescriptorEntry {
     pub value: Bytes,
 }
 
-/// It also serves for a descriptor's own limit, which has the first two fields.
+#[derive(Message)]
+pub struct RateLimitOverride {
+    #[prost(uint32, tag = "1")]
+    pub requests_per_unit: u32,
+    #[prost(int32, tag = "2")]
+    pub unit: i32,
+    #[prost(message, optional, tag = "3")]
+    pub unit_multiplier: Option<u32>,
+}
+
 #[derive(Message)]
 pub struct RateLimit {
     #[prost(uint32, tag = "1")]
@@ -63,6 +72,8 @@ pub struct RateLimit {
     pub unit: i32,
     #[prost(string, tag = "3")]
     pub name: String,
+    #[prost(message, optional, tag = "4")]
+    pub unit_multiplier: Option<u32>,
 }
 
 #[derive(Message)]
@@ -133,14 +144,14 @@ fn descriptor(message: RateLimitDescriptor) -> Result<Descriptor, Problem> {
     })
 }
 
-fn limit(message: RateLimit) -> Result<Limit, Problem> {
+fn limit(message: RateLimitOverride) -> Result<Limit, Problem> {
     let Some(unit) = Unit::numbered(message.unit.into()) else {
         return Err(Problem::invalid(format!(
             "the unit of a descriptor's `limit` is {}",
             Unit::NAMES
         )));
     };
-    Ok(Limit { requests: message.requests_per_unit, unit })
+    Limit::new(message.requests_per_unit, unit, message.unit_multiplier).map_err(Problem::invalid)
 }
 
 pub fn response(answer: Answer) -> RateLimitResponse {
@@ -161,6 +172,7 @@ fn status(Status { is_over_limit, remaining, standing }: Status) -> DescriptorSt
         current_limit: standing.map(|standing| RateLimit {
             requests_per_unit: standing.limit.requests,
             unit: standing.limit.unit as i32,
+            unit_multiplier: standing.limit.multiplier(),
             name: standing.name,
         }),
     }

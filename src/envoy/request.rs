@@ -5,14 +5,14 @@ use std::fmt;
 use bytes::Bytes;
 use serde_json::{Map, Value};
 
-use crate::bounds::{DESCRIPTOR_ENTRIES_MAX, DESCRIPTORS_MAX};
+use crate::bounds::{DESCRIPTOR_ENTRIES_MAX, DESCRIPTORS_MAX, MULTIPLIED_SECONDS_MAX};
 use crate::http::{Problem, Result};
 use crate::limits::window::{Period, Span, Window};
 
 pub struct Request {
     pub domain: String,
     pub descriptors: Vec<Descriptor>,
-    /// The cost of each descriptor that has none of its own. 0 means 1.
+    /// The cost of each descriptor that has none of its own. 0 and 1 both make a plain hit.
     pub hits_addend: u32,
 }
 
@@ -49,7 +49,7 @@ pub struct Descriptor {
     pub entries: Vec<Entry>,
     /// It applies in the place of any rule.
     pub limit: Option<Limit>,
-    /// A cost of its own, which is charged even past the limit. 0 only looks.
+    /// A cost of its own. 0 only looks.
     pub hits_addend: Option<u64>,
     /// Whether the cost is given back.
     pub is_negative_hits: bool,
@@ -65,6 +65,8 @@ pub struct Entry {
 pub struct Limit {
     pub requests: u32,
     pub unit: Unit,
+    /// How many units the limit is for.
+    multiplier: u32,
 }
 
 /// The numbers are those of Envoy's protocol.
@@ -80,14 +82,45 @@ pub enum Unit {
 }
 
 impl Limit {
+    pub fn new(requests: u32, unit: Unit, multiplier: Option<u32>) -> Result<Self, String> {
+        let multiplier = multiplier.unwrap_or(1);
+        let max = MULTIPLIED_SECONDS_MAX / unit.seconds();
+        if !(1..=max).contains(&multiplier) {
+            let unit = unit.name().to_lowercase();
+            return Err(format!(
+                "the `unit_multiplier` of a {unit} is 1 to {max}, not {multiplier}"
+            ));
+        }
+        Ok(Self { requests, unit, multiplier })
+    }
+
+    /// `None` for a single unit, which the protocol leaves unsaid.
+    pub fn multiplier(self) -> Option<u32> {
+        (self.multiplier > 1).then_some(self.multiplier)
+    }
+
+    /// Several weeks, months or years have no place in the calendar, and so they slide.
+    pub fn span(self) -> Span {
+        match (self.unit, self.multiplier) {
+            (Unit::Week, 1) => Span::Calendar(Period::Week),
+            (Unit::Month, 1) => Span::Calendar(Period::Month),
+            (Unit::Year, 1) => Span::Calendar(Period::Year),
+            (unit, multiplier) => Span::Sliding { seconds: unit.seconds() * multiplier },
+        }
+    }
+
     pub fn window(self) -> Window {
-        Window { limit: self.requests.into(), span: self.unit.span() }
+        Window::new(self.requests.into(), self.span())
     }
 }
 
 impl fmt::Display for Limit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} per {}", self.requests, self.unit.name().to_lowercase())
+        let unit = self.unit.name().to_lowercase();
+        match self.multiplier() {
+            Some(count) => write!(f, "{} per {count} {unit}s", self.requests),
+            None => write!(f, "{} per {unit}", self.requests),
+        }
     }
 }
 
@@ -117,15 +150,16 @@ impl Unit {
         }
     }
 
-    fn span(self) -> Span {
+    /// A month and a year are as long as Envoy takes them to be.
+    fn seconds(self) -> u32 {
         match self {
-            Self::Second => Span::Sliding { seconds: 1 },
-            Self::Minute => Span::Sliding { seconds: 60 },
-            Self::Hour => Span::Sliding { seconds: 3_600 },
-            Self::Day => Span::Sliding { seconds: 86_400 },
-            Self::Week => Span::Calendar(Period::Week),
-            Self::Month => Span::Calendar(Period::Month),
-            Self::Year => Span::Calendar(Period::Year),
+            Self::Second => 1,
+            Self::Minute => 60,
+            Self::Hour => 3_600,
+            Self::Day => 86_400,
+            Self::Week => 7 * 86_400,
+            Self::Month => 30 * 86_400,
+            Self::Year => 365 * 86_400,
         }
     }
 }

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use metrics::{Counter, counter};
 
 use super::request::{Descriptor, Limit};
-use super::rules::{Domain, Rule, descriptor_id, policy_name};
+use super::rules::{Domain, Rule, descriptor_id, entries_of, policy_name};
+use crate::id::Id;
 use crate::limits::policy::{Limiter, Plan, Policy};
+use crate::limits::service::subject::EnvoyDomain;
 
 /// The `rule` labels of descriptors that have no rule.
 const OWN_LIMIT: &str = "(own limit)";
@@ -20,7 +22,7 @@ pub struct Rulebook {
 }
 
 pub(super) struct MeteredDomain {
-    pub domain: Domain,
+    pub domain: Arc<Domain>,
     /// It has no window. It stands for all the domain's rules, which share its name.
     pub policy: Arc<Policy>,
     /// One for each rule.
@@ -75,12 +77,13 @@ impl Rulebook {
 
 impl MeteredDomain {
     fn new(domain: Domain, hash_ids: bool) -> Self {
-        let policy = Policy { name: policy_name(&domain.name), hash_ids, ..Policy::default() };
+        let name = policy_name(&domain.name);
+        let policy = Policy { name, hash_ids, fixed_charges: true, ..Policy::default() };
         let rules = domain.rules.iter().map(|rule| {
-            let with_modes = |limit| Policy {
+            let with_modes = |limit: Limit| Policy {
                 shadow: rule.shadow_mode,
                 is_alternative: rule.quota_mode,
-                ..with_limit(&policy, limit)
+                ..policy.with_windows(vec![limit.window()])
             };
             MeteredRule {
                 policy: rule.limit.map(with_modes).map(Arc::new),
@@ -92,18 +95,18 @@ impl MeteredDomain {
             own_limit: RuleMeters::new(&domain.name, OWN_LIMIT),
             no_rule: RuleMeters::new(&domain.name, NO_RULE),
             policy: Arc::new(policy),
-            domain,
+            domain: Arc::new(domain),
         }
     }
-}
 
-/// A policy that counts under the same keys as `like`, and enforces `limit`.
-pub(super) fn with_limit(like: &Policy, limit: Limit) -> Policy {
-    Policy {
-        name: like.name.clone(),
-        hash_ids: like.hash_ids,
-        windows: vec![limit.window()],
-        ..Policy::default()
+    /// For the routes with which operators read and reset a descriptor's count.
+    pub fn for_operators(&self) -> EnvoyDomain {
+        let domain = Arc::clone(&self.domain);
+        let find_rule = move |id: &Id| {
+            let (position, id) = domain.find(&entries_of(id)?)?;
+            Some((domain.rules[position].limit?.window(), id))
+        };
+        EnvoyDomain { policy: Arc::clone(&self.policy), find_rule: Arc::new(find_rule) }
     }
 }
 
@@ -133,7 +136,7 @@ pub(super) fn match_all<'a>(
 
 fn match_one<'a>(domain: &'a MeteredDomain, descriptor: &Descriptor) -> Match<'a> {
     if let Some(limit) = descriptor.limit {
-        let policy = Arc::new(with_limit(&domain.policy, limit));
+        let policy = Arc::new(domain.policy.with_windows(vec![limit.window()]));
         let id = descriptor_id(descriptor.entries.iter().map(|entry| (entry, None)));
         let limiter = Limiter { policy, plan: Plan::DEFAULT, id };
         return Match { rule: None, limited: Some((limit, limiter)), meters: &domain.own_limit };

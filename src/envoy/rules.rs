@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use memchr::memmem;
-use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_encode};
+use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 
 use super::request::{Entry, Limit, Metadata};
 use crate::bounds::ID_BYTES_MAX;
@@ -131,6 +131,17 @@ pub fn descriptor_id<'a>(entries: impl Iterator<Item = (&'a Entry, Option<&'a st
         text.extend(["#", &hash]);
     }
     Id::new(text).expect("it is short, and printable ASCII")
+}
+
+/// The entries that [`descriptor_id`] made `id` from, unless it had to shorten them.
+pub fn entries_of(id: &Id) -> Option<Vec<Entry>> {
+    let decoded = |text| percent_decode_str(text).collect::<Vec<_>>().into();
+    let entry = |text| {
+        let (key, value) = str::split_once(text, ['=', '~'])?;
+        Some(Entry { key: decoded(key), value: decoded(value) })
+    };
+    let text = Some(id.as_str()).filter(|text| !text.contains('#'))?;
+    text.split(',').map(entry).collect()
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! Checks a request of Envoy's, and puts its answer together.
 
+use std::iter;
 use std::sync::Arc;
 
 use arc_swap::ArcSwapOption;
@@ -7,7 +8,7 @@ use serde_json::json;
 
 use super::counting::{Count, Counts};
 use super::request::{Answer, Metadata, Request, Standing, Status, merge_metadata};
-use super::rulebook::{Match, Rulebook, match_all};
+use super::rulebook::{Match, MeteredDomain, Rulebook, match_all};
 use super::rules::policy_name;
 use crate::http::{Caller, Code, Result};
 use crate::limits::service::LimitService;
@@ -25,8 +26,8 @@ impl EnvoyService {
     }
 
     pub fn replace_rules(&self, rulebook: Rulebook) {
-        let policies = rulebook.domains.values().map(|domain| Arc::clone(&domain.policy));
-        self.limits.replace_envoy_policies(policies.collect());
+        let domains = rulebook.domains.values().map(MeteredDomain::for_operators);
+        self.limits.replace_envoy_domains(domains.collect());
         self.rulebook.store(Some(Arc::new(rulebook)));
     }
 
@@ -50,7 +51,7 @@ impl EnvoyService {
         let mut matches = match_all(domain, &request.descriptors);
         let mut counts = Counts::default();
         let mut positions = Vec::with_capacity(matches.len());
-        let cost = request.hits_addend.max(1).into();
+        let cost = Some(request.hits_addend.into()).filter(|&cost| cost > 1);
         // This consumes the descriptors, so that their entries are not held while Redis answers.
         for (descriptor, found) in request.descriptors.into_iter().zip(&mut matches) {
             let limited = found.limited.take();
@@ -83,7 +84,12 @@ impl EnvoyService {
             Some(count) if count.policy().shadow => &found.meters.shadow_denied,
             Some(count) => {
                 if is_refused {
-                    self.limits.store.throttled.note(&count.hit.limiter);
+                    let exceeded = (count.limit.span(), count.limit.requests.into());
+                    self.limits.store.throttled.note(
+                        &count.hit.limiter,
+                        None,
+                        iter::once(exceeded),
+                    );
                 }
                 &found.meters.denied
             }

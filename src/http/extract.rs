@@ -20,7 +20,6 @@ use super::body::read_body;
 use super::problem::{Problem, Result};
 
 pub const TOKEN_HEADER: HeaderName = HeaderName::from_static("x-tallybit-token");
-pub const IDEMPOTENCY_KEY_HEADER: HeaderName = HeaderName::from_static("idempotency-key");
 const QUERY: RequestPart = RequestPart { name: "query", item: "parameter" };
 const BODY: RequestPart = RequestPart { name: "body", item: "member" };
 

@@ -5,6 +5,7 @@
 //! | `middleware` | Runs around the router: metrics, logs and the headers of every reply |
 //! | `caller`, `scope` | The extractor that checks a token, and what each kind of route asks of it |
 //! | `extract`, `body`, `values` | The extractors for a path, a query and a body, and what those hold |
+//! | `idempotency` | The extractor for an idempotency key |
 //! | `problem` | Every error reply |
 //! | `reply` | Bounds the memory of large replies, and renders them on other threads |
 //! | `origins` | CORS, and the guard against other sites |
@@ -18,6 +19,7 @@ mod body;
 mod caller;
 pub mod console;
 mod extract;
+mod idempotency;
 mod middleware;
 pub mod openapi;
 mod origins;
@@ -31,9 +33,9 @@ mod values;
 pub use self::body::Upload;
 pub use self::caller::{Authorized, Caller, Credential, Guard};
 pub use self::extract::{
-    IDEMPOTENCY_KEY_HEADER, JsonBody, NoInput, Object, Path, Query, QueryAndBody, either,
-    from_json, not_null,
+    JsonBody, NoInput, Object, Path, Query, QueryAndBody, either, from_json, not_null,
 };
+pub use self::idempotency::{CallerKey, KeyLifetime, marked_if_replayed};
 pub use self::middleware::{Cacheable, Labelled, RouteMeters, around_router, route_label};
 pub use self::origins::{EXPOSED_HEADERS, HostName, Origin, Origins};
 pub use self::problem::{Code, Failure, PROBLEM_JSON, Problem, ProblemDocument, Result, no_route};

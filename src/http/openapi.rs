@@ -32,8 +32,21 @@ const COMMON_PROBLEMS: [(Code, &str); 8] = [
     (Code::StoreUnavailable, "Nothing was written; it is safe to send again"),
     (
         Code::OutcomeUnknown,
-        "The write may have happened; send a change to a record again only with its key",
+        "The write may have happened; send it again only with its idempotency key",
     ),
+];
+
+/// The name, type and meaning of each header that comes with the decision on a hit.
+const QUOTA_HEADERS: [(&str, &str, &str); 5] = [
+    (
+        "RateLimit-Policy",
+        "string",
+        r#"An item for each window, such as `"default-60s";q=100;w=60`."#,
+    ),
+    ("RateLimit", "string", "For each window, what remains and the seconds until more frees."),
+    ("X-RateLimit-Limit", "integer", "The limit of the window that holds the caller back most."),
+    ("X-RateLimit-Remaining", "integer", "What remains in that window."),
+    ("X-RateLimit-Reset", "integer", "The seconds until more frees in that window."),
 ];
 
 /// For the `responses` of a route that can be asked about a day which is not kept.
@@ -139,6 +152,7 @@ impl Document {
     ) {
         operation.add_path_parameters(own_schema);
         operation.add_problems();
+        operation.add_replays();
         let Operation { path, method, json } = operation;
         self.paths.entry(path).or_default().insert(method, to_text(json));
     }
@@ -200,6 +214,26 @@ impl Operation {
         self.json["responses"][&status] = json!(Ref::from_response_name(&status));
     }
 
+    pub fn takes_idempotency_key(&self) -> bool {
+        let mut parameters = self.json["parameters"].as_array().into_iter().flatten();
+        parameters.any(|parameter| parameter["name"] == "Idempotency-Key")
+    }
+
+    fn add_replays(&mut self) {
+        if !self.takes_idempotency_key() {
+            return;
+        }
+        for success in ["200", "204"] {
+            if let Some(response) = self.json["responses"].get_mut(success) {
+                response["headers"]["Idempotent-Replayed"] = json!({
+                    "description": "`true` if this is the reply to an earlier request with the same key.",
+                    "schema": { "type": "string" },
+                });
+            }
+        }
+        self.add_problem(Code::IdempotencyMismatch);
+    }
+
     fn add_path_parameters(&mut self, own_schema: impl Fn(&str) -> Option<Value>) {
         let names = self.path.split('{').filter_map(|rest| Some(rest.split_once('}')?.0));
         let in_path = names.map(|name| {
@@ -211,11 +245,13 @@ impl Operation {
     }
 
     fn add_problems(&mut self) {
-        let denial = self.json["responses"].get_mut(Code::RateLimited.status().to_string());
+        let responses = &mut self.json["responses"];
+        let denial = responses.get_mut(Code::RateLimited.status().to_string());
         // A `GET` writes only if it counts a hit.
         let may_write = self.method != "get" || denial.is_some();
-        if let Some(denial) = denial {
+        if let Some(denial) = denial.filter(|denial| denial["content"][PROBLEM_JSON].is_object()) {
             complete_denial(denial);
+            add_quota_headers(&mut responses["200"]);
         }
         for (code, _) in COMMON_PROBLEMS {
             if may_write || code != Code::OutcomeUnknown {
@@ -227,12 +263,20 @@ impl Operation {
 
 /// Where a 429 is a problem, its route names only the further members.
 fn complete_denial(denial: &mut Value) {
-    let Some(content) = denial["content"].get_mut(PROBLEM_JSON) else { return };
+    let content = &mut denial["content"][PROBLEM_JSON];
     content["schema"] = problem_schema_with(content["schema"].take());
     denial["headers"]["Retry-After"] = json!({
         "description": "Seconds until the same cost fits, unless it never does.",
         "schema": { "type": "integer" },
     });
+    add_quota_headers(denial);
+}
+
+fn add_quota_headers(response: &mut Value) {
+    for (name, kind, description) in QUOTA_HEADERS {
+        response["headers"][name] =
+            json!({ "description": description, "schema": { "type": kind } });
+    }
 }
 
 fn path_parameter_schema(name: &str) -> Value {

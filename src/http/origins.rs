@@ -9,7 +9,8 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, Uri};
 use tower_http::cors::{AllowOrigin, CorsLayer};
 
-use super::extract::{IDEMPOTENCY_KEY_HEADER, TOKEN_HEADER};
+use super::extract::TOKEN_HEADER;
+use super::idempotency;
 use super::problem::{Code, Problem};
 use super::request_log::{REQUEST_ID_HEADER, TRACEPARENT_HEADER};
 
@@ -112,7 +113,8 @@ impl Origins {
             .allow_headers([
                 AUTHORIZATION,
                 CONTENT_TYPE,
-                IDEMPOTENCY_KEY_HEADER,
+                idempotency::KEY_HEADER,
+                idempotency::SECONDS_HEADER,
                 TOKEN_HEADER,
                 REQUEST_ID_HEADER,
                 TRACEPARENT_HEADER,

@@ -87,10 +87,10 @@ impl<'a> Owner<'a> {
             ["rl", name, _, "o"] => Self::Policy { name, kind: "overrides" },
             ["rl", name, _, "b"] => Self::Policy { name, kind: "blocks" },
             ["rl", name, _, "r" | "c"] => Self::Policy { name, kind: "reservations" },
-            ["throttled", name, _] | ["reserved", name] => {
+            ["throttled", name, _] | ["reserved", name] | ["rl", name, _, "k", _] => {
                 Self::Policy { name, kind: "bookkeeping" }
             }
-            ["res", _, _] => Self::Reservations,
+            ["res", _, _] | ["res", _, _, "k", _] => Self::Reservations,
             ["rl", name, _, _] => Self::Policy { name, kind: "windows" },
             ["aud", _, "offsets" | "actors" | "all", ..] => Self::Audiences { kind: "actors" },
             ["aud", _, "e", ..] => Self::Audiences { kind: "marks" },

@@ -7,6 +7,7 @@
 //! | `import`, `export` | Move a layout's records in and out |
 //! | `rows` | What those two share: rows, sorting and the file formats |
 //! | `migration_plan`, `migrate` | Register new layout versions, then upgrade the stored keys |
+//! | `keep_periods` | Applies a policy's `keep_periods` to what is stored |
 //! | `erase` | Removes an actor |
 //! | `forget` | Unregisters a layout |
 //! | `usage`, `memory` | Add up Redis's memory |
@@ -16,6 +17,7 @@ pub mod erase;
 pub mod export;
 pub mod forget;
 pub mod import;
+pub mod keep_periods;
 pub mod memory;
 pub mod migrate;
 pub mod migration_plan;

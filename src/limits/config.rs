@@ -10,10 +10,13 @@ use toml::Spanned;
 use super::address::{AddressPrefixes, Exemptions};
 use super::policy::{DENY_STATUS, Gate, Policy, Tier};
 use super::window::{Period, Span, Window};
-use crate::bounds::{WINDOW_SECONDS_MAX, WINDOWS_MAX};
+use crate::bounds::{KEPT_PERIODS_MAX, WINDOW_SECONDS_MAX, WINDOWS_MAX};
 use crate::calendar::Zone;
 use crate::id::{Id, check_name};
 use crate::source::{InvalidSetting, Source};
+
+/// So that the last period can be billed throughout the next.
+const DEFAULT_KEEP_PERIODS: u8 = 1;
 
 /// The headers in which proxies and CDNs pass on a client's address.
 const ADDRESS_HEADERS: [&str; 7] = [
@@ -33,6 +36,8 @@ pub struct PolicyEntry {
     concurrent: Option<u32>,
     #[serde(default)]
     zone: Zone,
+    /// For each period that does not say.
+    keep_periods: Option<Spanned<i64>>,
     #[serde(default)]
     tiers: BTreeMap<String, Spanned<Vec<i64>>>,
     block_seconds: Option<Spanned<u32>>,
@@ -88,6 +93,8 @@ fn policy(name: &str, section: &Spanned<PolicyEntry>) -> Result<Policy, InvalidS
         name: name.to_owned(),
         windows: all_windows(section)?,
         zone: entry.zone.clone(),
+        billing_dates: true,
+        fixed_charges: false,
         tiers: Vec::new(),
         block_seconds: entry.block_seconds.as_ref().map(block_seconds).transpose()?,
         shadow: entry.shadow,
@@ -126,17 +133,34 @@ fn hash_ids(entry: &PolicyEntry) -> Result<bool, InvalidSetting> {
 
 fn all_windows(section: &Spanned<PolicyEntry>) -> Result<Vec<Window>, InvalidSetting> {
     let entry = section.get_ref();
-    let slots =
-        entry.concurrent.map(|limit| Window { limit: limit.into(), span: Span::Concurrent });
+    let slots = entry.concurrent.map(|limit| Window::new(limit.into(), Span::Concurrent));
+    let keep_periods = match &entry.keep_periods {
+        Some(count) => {
+            keep_periods(*count.get_ref()).map_err(|cause| InvalidSetting::at(count, cause))?
+        }
+        None => DEFAULT_KEEP_PERIODS,
+    };
     let mut all = match &entry.windows {
-        Some(list) if slots.is_none() || !list.get_ref().is_empty() => timed_windows(list)?,
+        Some(list) if slots.is_none() || !list.get_ref().is_empty() => {
+            timed_windows(list, keep_periods)?
+        }
         _ => Vec::new(),
     };
     all.extend(slots);
     if all.is_empty() {
         return Err(InvalidSetting::at(section, "it needs `windows`, `concurrent` or both"));
     }
+    if let Some(count) = &entry.keep_periods
+        && all.iter().all(|window| window.span.period().is_none())
+    {
+        return Err(InvalidSetting::at(count, "`keep_periods` needs a window with a `period`"));
+    }
     Ok(all)
+}
+
+fn keep_periods(count: i64) -> Result<u8, String> {
+    let valid = u8::try_from(count).ok().filter(|&count| count <= KEPT_PERIODS_MAX);
+    valid.ok_or_else(|| format!("`keep_periods` is 0 to {KEPT_PERIODS_MAX}, not {count}"))
 }
 
 fn tier(policy: &Policy, name: &str, limits: &[i64]) -> Result<Tier, String> {
@@ -198,23 +222,27 @@ struct WindowEntry {
     limit: u64,
     seconds: Option<u32>,
     period: Option<Period>,
+    keep_periods: Option<i64>,
 }
 
-fn timed_windows(list: &Spanned<Vec<Spanned<WindowEntry>>>) -> Result<Vec<Window>, InvalidSetting> {
+fn timed_windows(
+    list: &Spanned<Vec<Spanned<WindowEntry>>>,
+    keep_periods: u8,
+) -> Result<Vec<Window>, InvalidSetting> {
     let entries = list.get_ref();
     if !(1..=WINDOWS_MAX).contains(&entries.len()) {
         return Err(InvalidSetting::at(list, format!("it needs 1 to {WINDOWS_MAX} windows")));
     }
     let mut windows = Vec::new();
     for entry in entries {
-        let window = entry.get_ref().window(&windows);
+        let window = entry.get_ref().window(&windows, keep_periods);
         windows.push(window.map_err(|cause| InvalidSetting::at(entry, cause))?);
     }
     Ok(windows)
 }
 
 impl WindowEntry {
-    fn window(&self, earlier: &[Window]) -> Result<Window, String> {
+    fn window(&self, earlier: &[Window], policy_keeps: u8) -> Result<Window, String> {
         let limit = self.limit;
         let (span, length) = match (self.seconds, self.period) {
             (Some(seconds @ 1..=WINDOW_SECONDS_MAX), None) => {
@@ -235,7 +263,13 @@ impl WindowEntry {
         if limit > max {
             return Err(format!("the `limit` of a window of {length} is 0 to {max}, not {limit}"));
         }
-        Ok(Window { limit, span })
+        let keep_periods = match (self.period, self.keep_periods) {
+            (Some(_), Some(count)) => keep_periods(count)?,
+            (Some(_), None) => policy_keeps,
+            (None, Some(_)) => return Err("`keep_periods` goes only with a `period`".into()),
+            (None, None) => 0,
+        };
+        Ok(Window { limit, span, keep_periods })
     }
 }
 

@@ -66,6 +66,8 @@ impl Usage {
 #[derive(Clone, Debug)]
 pub struct Evaluation {
     pub verdict: Verdict,
+    /// That of the request or of the id's plan.
+    pub tier: Option<String>,
     /// In the policy's order.
     pub windows: Vec<Usage>,
 }
@@ -75,6 +77,11 @@ impl Evaluation {
     pub fn tightest(&self) -> &Usage {
         let tightness = |usage: &&Usage| (usage.room(), Reverse(usage.frees_in));
         self.windows.iter().min_by_key(tightness).expect("a policy has a window")
+    }
+
+    /// The windows that have no room for `cost`.
+    pub fn exceeded(&self, cost: u64) -> impl Iterator<Item = &Usage> {
+        self.windows.iter().filter(move |usage| !usage.has_room_for(cost))
     }
 
     /// What a caller can spend in a window now.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::address::{AddressPrefixes, Exemptions};
-use super::window::{BillingDate, Span, Window};
+use super::window::{BillingDate, Period, Span, Window};
 use crate::calendar::Zone;
 use crate::digest::Digest;
 use crate::id::Id;
@@ -21,6 +21,11 @@ pub struct Policy {
     pub windows: Vec<Window>,
     /// Where its periods begin and end.
     pub zone: Zone,
+    /// Whether each id's month begins on a date of its own. Otherwise it is that of the calendar.
+    pub billing_dates: bool,
+    /// Whether a charge that no limit refuses leaves a sliding window as soon as the present unit of
+    /// time ends, such as the minute. Hits slide either way.
+    pub fixed_charges: bool,
     pub tiers: Vec<Tier>,
     /// For how long a refused hit blocks its id.
     pub block_seconds: Option<u32>,
@@ -72,6 +77,23 @@ impl Policy {
 
     pub fn has_periods(&self) -> bool {
         self.windows.iter().any(|window| window.span.period().is_some())
+    }
+
+    /// A policy that counts as this one does and under the same keys, but enforces only `windows`.
+    pub fn with_windows(&self, windows: Vec<Window>) -> Self {
+        let Self { hash_ids, billing_dates, fixed_charges, .. } = *self;
+        let (name, zone) = (self.name.clone(), self.zone.clone());
+        Self { name, windows, zone, hash_ids, billing_dates, fixed_charges, ..Self::default() }
+    }
+
+    pub fn has_billing_month(&self) -> bool {
+        let is_month = |window: &Window| window.span == Span::Calendar(Period::Month);
+        self.billing_dates && self.windows.iter().any(is_month)
+    }
+
+    /// Where the tier stands among the policy's.
+    pub fn tier_position(&self, name: &str) -> Option<usize> {
+        self.tiers.iter().position(|tier| tier.name == name)
     }
 
     /// Checks the limits of a tier or an override: one for each window, and perhaps one more for
@@ -127,12 +149,19 @@ pub struct Limiter {
     pub id: Id,
 }
 
-/// What a request says of its id's subscription.
+/// What a request says of its id's subscription. The id's [`StoredPlan`] fills in the rest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Plan {
     /// A position among the policy's tiers.
     pub tier: Option<usize>,
-    pub month_starts: BillingDate,
+    pub month_starts: Option<BillingDate>,
+}
+
+/// The subscription that is kept with an id. Its policy may since have lost the tier.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct StoredPlan {
+    pub tier: Option<String>,
+    pub month_starts: Option<BillingDate>,
 }
 
 /// What Redis, a log or a reservation may hold of an id.
@@ -161,14 +190,18 @@ impl Limiter {
 }
 
 impl Plan {
-    pub const DEFAULT: Self = Self { tier: None, month_starts: BillingDate::FIRST };
+    pub const DEFAULT: Self = Self { tier: None, month_starts: None };
+
+    pub fn tier_name(self, policy: &Policy) -> Option<&str> {
+        self.tier.map(|position| policy.tiers[position].name.as_str())
+    }
 
     /// The policy's windows, with the tier's limits.
     pub fn windows(self, policy: &Policy) -> impl Iterator<Item = Window> {
         let limits = self.tier.map_or(&[][..], |tier| &policy.tiers[tier].limits);
-        policy.windows.iter().enumerate().map(move |(position, &Window { limit, span })| Window {
-            limit: limits.get(position).copied().unwrap_or(limit),
-            span,
+        policy.windows.iter().enumerate().map(move |(position, &window)| Window {
+            limit: limits.get(position).copied().unwrap_or(window.limit),
+            ..window
         })
     }
 }
@@ -179,6 +212,15 @@ impl StoredId {
             Self::Hashed(Digest::of(id.as_str()))
         } else {
             Self::Plain(id.clone())
+        }
+    }
+
+    /// Reads an id as the lists for operators show it under `policy`.
+    pub fn listed(policy: &Policy, text: &str) -> Option<Self> {
+        if policy.hash_ids {
+            Digest::from_hex(text.strip_prefix('#')?).map(Self::Hashed)
+        } else {
+            Id::new(text).ok().map(Self::Plain)
         }
     }
 }

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::ops::Range;
 
-use jiff::ToSpan;
 use jiff::civil::Date;
+use jiff::{Timestamp, ToSpan};
 use serde::{Deserialize, Serialize};
 
 use crate::bounds::USAGE_MAX;
@@ -14,6 +14,15 @@ use crate::calendar::Day;
 pub struct Window {
     pub limit: u64,
     pub span: Span,
+    /// For a period: how many finished ones are kept.
+    pub keep_periods: u8,
+}
+
+impl Window {
+    /// One that keeps no finished period.
+    pub fn new(limit: u64, span: Span) -> Self {
+        Self { limit, span, keep_periods: 0 }
+    }
 }
 
 /// What a limit counts. No two windows of a policy have the same.
@@ -47,7 +56,21 @@ impl Span {
         if self == Self::Concurrent { 1 } else { cost }
     }
 
-    /// What a stored override calls the window: `60`, `month` or `concurrent`.
+    /// What replies call the window, such as `default-60s`.
+    pub fn name_under(self, policy: &str) -> String {
+        format!("{policy}-{self}")
+    }
+
+    /// The inverse of [`Self::stored_name`].
+    pub fn named(stored_name: &str) -> Option<Self> {
+        if stored_name == "concurrent" {
+            return Some(Self::Concurrent);
+        }
+        let sliding = stored_name.parse().ok().map(|seconds| Self::Sliding { seconds });
+        sliding.or_else(|| Period::named(stored_name).map(Self::Calendar))
+    }
+
+    /// What Redis calls the window: `60`, `month` or `concurrent`.
     pub fn stored_name(self) -> String {
         match self {
             Self::Sliding { seconds } => seconds.to_string(),
@@ -113,6 +136,11 @@ impl TryFrom<i64> for BillingDate {
 }
 
 impl Period {
+    pub fn named(name: &str) -> Option<Self> {
+        let all = [Self::Day, Self::Week, Self::Month, Self::Year];
+        all.into_iter().find(|period| period.as_str() == name)
+    }
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Day => "day",
@@ -138,6 +166,30 @@ impl Period {
                     ..month_starts.in_month(date, 1 - months_back)
             }
         }
+    }
+
+    /// The first day of the period that is `count` after that of `today`.
+    pub fn later_start(self, today: Day, month_starts: BillingDate, count: u8) -> Day {
+        let start = self.days(today, month_starts).start;
+        match self {
+            Self::Month => month_starts.in_month(start.date(), count.cast_signed()),
+            _ => (0..count).fold(start, |start, _| self.days(start, month_starts).end),
+        }
+    }
+}
+
+/// The hits of one period.
+pub struct PeriodUsage {
+    pub from: Timestamp,
+    /// The first moment after it.
+    pub to: Timestamp,
+    pub used: u64,
+}
+
+impl PeriodUsage {
+    pub fn from_milliseconds(from: i64, to: i64, used: u64) -> Option<Self> {
+        let time = |milliseconds| Timestamp::from_millisecond(milliseconds).ok();
+        Some(Self { from: time(from)?, to: time(to)?, used })
     }
 }
 

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use crate::calendar::Day;
 use crate::digest::Digest;
 use crate::id::Id;
+use crate::idempotency::IdempotencyKey;
 use crate::layouts::cells::{Element, Part};
 use crate::layouts::codec::{self, Values};
 use crate::layouts::field::Bound;
@@ -19,14 +20,6 @@ pub struct Write {
     pub record: RecordId,
     pub update: Update,
     pub idempotency_key: Option<IdempotencyKey>,
-}
-
-/// A write that repeats a key changes nothing, and gets the first write's answer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct IdempotencyKey {
-    pub key: Digest,
-    /// How long the answer is remembered. `None` is for ever.
-    pub seconds: Option<u32>,
 }
 
 /// Changes that apply together or not at all.

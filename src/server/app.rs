@@ -22,7 +22,7 @@ use crate::redis::{Context, Redis};
 
 pub struct Settings {
     pub timeouts: Timeouts,
-    /// How long an idempotency key is remembered.
+    /// How long an idempotency key is remembered, unless its request says.
     pub idempotency_seconds: u32,
     /// How many records each ranking follows.
     pub ranking_candidates: usize,
@@ -53,7 +53,7 @@ impl App {
         let registry = Arc::new(Registry::new(context));
         let rankings = Rankings::start(context, &registry, ranking_candidates);
         let records = Records::new(context, &registry, rankings.backlog());
-        let limits = Arc::new(LimitService::new(context, timeouts));
+        let limits = Arc::new(LimitService::new(context, timeouts, idempotency_seconds));
         let replies = ReplyBudget::new();
         let layouts =
             LayoutService { registry: Arc::clone(&registry), replies: replies.clone(), timeouts };

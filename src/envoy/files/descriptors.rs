@@ -34,6 +34,7 @@ struct DescriptorEntry {
 #[derive(Deserialize)]
 struct RateLimitEntry {
     unit: Option<Spanned<String>>,
+    unit_multiplier: Option<u32>,
     requests_per_unit: Option<u32>,
     unlimited: Option<bool>,
     name: Option<String>,
@@ -166,7 +167,8 @@ impl Reader<'_> {
     }
 
     fn limit(&self, rate_limit: &Spanned<RateLimitEntry>) -> anyhow::Result<Option<Limit>> {
-        let RateLimitEntry { unit: written, requests_per_unit, unlimited, .. } = &rate_limit.value;
+        let RateLimitEntry { unit: written, unit_multiplier, requests_per_unit, unlimited, .. } =
+            &rate_limit.value;
         let unit = written.as_ref().and_then(|written| Unit::named(&written.value));
         match (*unlimited == Some(true), written, unit) {
             (true, Some(written), Some(_)) => {
@@ -174,7 +176,8 @@ impl Reader<'_> {
             }
             (true, ..) => Ok(None),
             (false, _, Some(unit)) => {
-                Ok(Some(Limit { requests: requests_per_unit.unwrap_or(0), unit }))
+                let limit = Limit::new(requests_per_unit.unwrap_or(0), unit, *unit_multiplier);
+                limit.map(Some).map_err(|cause| self.error(rate_limit, cause))
             }
             (false, Some(written), None) => {
                 Err(self

@@ -25,7 +25,8 @@ const DESCRIPTOR_KEYS: &[&str] = &[
     "detailed_metric",
     "value_to_metric",
 ];
-const RATE_LIMIT_KEYS: &[&str] = &["unit", "requests_per_unit", "unlimited", "name", "replaces"];
+const RATE_LIMIT_KEYS: &[&str] =
+    &["unit", "unit_multiplier", "requests_per_unit", "unlimited", "name", "replaces"];
 const REPLACED_KEYS: &[&str] = &["name"];
 
 /// `None` if the file is empty.
@@ -131,10 +132,12 @@ fn missed_shape(key: &str, value: &Shape) -> Option<&'static str> {
         (_, Shape::Null)
         | ("descriptors" | "replaces", Shape::List(_))
         | ("rate_limit", Shape::Map(_))
-        | ("requests_per_unit", Shape::Count) => None,
+        | ("requests_per_unit" | "unit_multiplier", Shape::Count) => None,
         ("descriptors" | "replaces", _) => Some("a list, with a `-` before each item"),
         ("rate_limit", _) => Some("a map, with a `unit` and `requests_per_unit`"),
-        ("requests_per_unit", _) => Some("a whole number from 0 to 4294967295, without quotes"),
+        ("requests_per_unit" | "unit_multiplier", _) => {
+            Some("a whole number from 0 to 4294967295, without quotes")
+        }
         _ => None,
     }
 }

@@ -13,11 +13,11 @@ use tokio::time::Instant;
 use super::checkpoint_store::ImportCheckpoint;
 use super::request::{ImportMode, ImportStart, KeyPattern};
 use crate::digest::Digest;
+use crate::idempotency::IdempotencyKey;
 use crate::jobs::rows::row::Row;
 use crate::jobs::steps::deadline;
 use crate::jobs::store::Store;
 use crate::layouts::layout::Layout;
-use crate::records::update::IdempotencyKey;
 use crate::redis::Result;
 
 /// An idempotency key stays this long if another run may be sending its write. That run has one

@@ -4,15 +4,15 @@ use std::slice;
 use std::sync::Arc;
 
 use axum::extract::State;
-use axum::http::{HeaderMap, Method};
+use axum::http::Method;
 use axum::response::Response;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::quota::{QuotaReply, respond, retry_after_ms};
 use crate::http::{
-    Authorized, Caller, IDEMPOTENCY_KEY_HEADER, Int, JsonBody, Object, PROBLEM_JSON, Path, Problem,
-    Query, Result, WireId, not_null, scope,
+    Authorized, Caller, CallerKey, Int, JsonBody, Object, PROBLEM_JSON, Path, Query, Result,
+    WireId, marked_if_replayed, not_null, scope,
 };
 use crate::id::Id;
 use crate::limits::policy::DENY_STATUS;
@@ -24,7 +24,7 @@ use crate::limits::service::permitted::{Cost, PermittedLimiter, PolicyChoice};
 /// Count a hit
 ///
 /// `GET` counts a hit too. `cost=0` and `HEAD` only look: they answer as a hit of 1 would, and
-/// charge nothing.
+/// charge nothing. An `Idempotency-Key` is not read, since a proxy may pass on its client's.
 #[utoipa::path(
     get, path = "/ratelimit/{id}", tag = "rate limits",
     params(CostQuery),
@@ -57,11 +57,10 @@ pub async fn hit(
 
 /// Count a hit
 ///
-/// `GET` counts a hit too. `cost=0` and `HEAD` only look: they answer as a hit of 1 would, and
-/// charge nothing.
+/// As `GET`, and it takes an idempotency key. A 429 is not remembered.
 #[utoipa::path(
     post, path = "/ratelimit/{id}", tag = "rate limits",
-    params(CostQuery),
+    params(CostQuery, CallerKey),
     responses(
         (status = 200, body = QuotaReply, description = "The hit is admitted"),
         (
@@ -76,9 +75,17 @@ pub async fn post_hit(
     caller: Authorized<scope::Hit>,
     limits: State<Arc<LimitService>>,
     id: Path<Id>,
+    key: Option<CallerKey>,
     query: Query<CostQuery>,
 ) -> Result<Response> {
-    hit(caller, limits, Method::POST, id, query).await
+    let Some(key) = key else { return hit(caller, limits, Method::POST, id, query).await };
+    let (query, cost) = query.0.into_parts();
+    let limiter = query.limiter(&limits, &caller, id.0)?;
+    // Boxed, so that the future of a plain hit stays small.
+    let decisions = Box::pin(limits.keyed_hit(limiter, Cost::new(cost)?, key)).await?;
+    let only = decisions.by_limiter();
+    let response = respond(only, &QuotaReply::new(&only[0]), DENY_STATUS);
+    Ok(marked_if_replayed(response, decisions.is_replayed))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -96,9 +103,9 @@ pub struct CheckList {
 pub struct CheckItem {
     id: WireId,
     policy: Option<String>,
-    /// One of the policy's `tiers`, whose limits then apply.
+    /// One of the policy's `tiers`, whose limits then apply. By default, that of the id's plan.
     tier: Option<String>,
-    /// The date, 1 to 31, on which the id's month begins.
+    /// The date, 1 to 31, on which the id's next month begins.
     month_starts: Option<Int>,
     #[serde(default, deserialize_with = "not_null")]
     #[schema(nullable = false)]
@@ -141,6 +148,7 @@ impl<'a> Quotas<'a> {
 /// Checks that name the same id and policy add up.
 #[utoipa::path(
     post, path = "/ratelimit", tag = "rate limits",
+    params(CallerKey),
     request_body = CheckList,
     responses(
         (status = 200, body = Quotas, description = "Every hit is charged"),
@@ -155,10 +163,13 @@ impl<'a> Quotas<'a> {
 pub async fn check(
     caller: Authorized<scope::Hit>,
     State(limits): State<Arc<LimitService>>,
+    key: Option<CallerKey>,
     JsonBody(CheckList { checks }): JsonBody<CheckList>,
 ) -> Result<Response> {
-    let decisions = limits.check(&caller, checks.into_iter().map(Into::into).collect()).await?;
-    Ok(respond(decisions.by_limiter(), &Quotas::new(&decisions), DENY_STATUS))
+    let decisions =
+        limits.check(&caller, checks.into_iter().map(Into::into).collect(), key).await?;
+    let response = respond(decisions.by_limiter(), &Quotas::new(&decisions), DENY_STATUS);
+    Ok(marked_if_replayed(response, decisions.is_replayed))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -167,10 +178,10 @@ pub async fn check(
 pub struct PolicyQuery {
     #[param(default = "default")]
     policy: Option<String>,
-    /// One of the policy's `tiers`, whose limits then apply.
+    /// One of the policy's `tiers`, whose limits then apply. By default, that of the id's plan.
     tier: Option<String>,
-    /// The date on which the id's month begins.
-    #[param(value_type = Option<u8>, minimum = 1, maximum = 31, default = 1)]
+    /// The date on which the id's next month begins. By default, that of its plan or its last month.
+    #[param(value_type = Option<u8>, minimum = 1, maximum = 31)]
     month_starts: Option<Int>,
 }
 
@@ -180,10 +191,10 @@ pub struct PolicyQuery {
 pub struct CostQuery {
     #[param(default = "default")]
     policy: Option<String>,
-    /// One of the policy's `tiers`, whose limits then apply.
+    /// One of the policy's `tiers`, whose limits then apply. By default, that of the id's plan.
     tier: Option<String>,
-    /// The date on which the id's month begins.
-    #[param(value_type = Option<u8>, minimum = 1, maximum = 31, default = 1)]
+    /// The date on which the id's next month begins. By default, that of its plan or its last month.
+    #[param(value_type = Option<u8>, minimum = 1, maximum = 31)]
     month_starts: Option<Int>,
     #[param(value_type = Option<i64>, minimum = 0, default = 1)]
     cost: Option<Int>,
@@ -197,13 +208,12 @@ impl PolicyQuery {
         caller: &Caller,
         id: Id,
     ) -> Result<PermittedLimiter> {
-        let Self { policy, tier, month_starts } = self;
-        let choice = PolicyChoice { policy, tier, month_starts: month_starts.map(Into::into) };
-        Ok(limits.policies().choose(caller, &choice)?.limiter(id))
+        Ok(limits.policies().choose(caller, &self.into_choice())?.limiter(id))
     }
 
-    pub fn names_billing_date(&self) -> bool {
-        self.month_starts.is_some()
+    pub fn into_choice(self) -> PolicyChoice {
+        let Self { policy, tier, month_starts } = self;
+        PolicyChoice { policy, tier, month_starts: month_starts.map(Into::into) }
     }
 }
 
@@ -212,15 +222,4 @@ impl CostQuery {
         let Self { policy, tier, month_starts, cost } = self;
         (PolicyQuery { policy, tier, month_starts }, cost.map(Into::into))
     }
-}
-
-/// For a route that applies each request, so that a key would promise what it does not do. `what`
-/// names such a request.
-pub fn refuse_idempotency_key(headers: &HeaderMap, what: &str) -> Result<()> {
-    if headers.contains_key(IDEMPOTENCY_KEY_HEADER) {
-        return Err(Problem::invalid(format!(
-            "{what} takes no Idempotency-Key: each one sent is applied"
-        )));
-    }
-    Ok(())
 }

@@ -1,4 +1,5 @@
-//! The lists for operators: the policies in force, who is refused, and who has limits of their own.
+//! The lists for operators: the policies in force, who is refused, who has limits of their own, and
+//! what each id has used.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,8 +13,9 @@ use utoipa::{IntoParams, ToSchema};
 use crate::http::{Authorized, NoInput, PAGING, Query, Result, scope};
 use crate::limits::policy::{Gate, Policy, StoredId};
 use crate::limits::service::LimitService;
-use crate::limits::store::overrides::Override;
+use crate::limits::store::terms::Override;
 use crate::limits::store::throttled::Refusal;
+use crate::limits::store::usage::UsageRow;
 use crate::limits::window::{Period, Span, Window};
 
 #[derive(Serialize, ToSchema)]
@@ -55,6 +57,8 @@ struct PolicyWindow {
     seconds: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     period: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    keep_periods: Option<u8>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -101,9 +105,10 @@ impl<'a> From<&'a Policy> for PolicyReply<'a> {
 }
 
 impl From<&Window> for PolicyWindow {
-    fn from(&Window { limit, span }: &Window) -> Self {
+    fn from(&Window { limit, span, keep_periods }: &Window) -> Self {
         let seconds = if let Span::Sliding { seconds } = span { Some(seconds) } else { None };
-        Self { limit, seconds, period: span.period().map(Period::as_str) }
+        let period = span.period().map(Period::as_str);
+        Self { limit, seconds, period, keep_periods: period.map(|_| keep_periods) }
     }
 }
 
@@ -151,6 +156,11 @@ struct ThrottledId {
     /// When it was refused last.
     #[schema(format = DateTime)]
     at: String,
+    /// The tier that was in force.
+    #[schema(required)]
+    tier: Option<String>,
+    /// The windows that had no room, as the headers name them. It is empty for a block alone.
+    exceeded: Vec<String>,
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -185,8 +195,9 @@ struct ListedOverride {
 }
 
 impl From<Refusal> for ThrottledId {
-    fn from(Refusal { policy, id, at }: Refusal) -> Self {
-        Self { policy, id, at: at.to_string() }
+    fn from(Refusal { policy, id, at, tier, exceeded }: Refusal) -> Self {
+        let exceeded = exceeded.iter().map(|window| window.span.name_under(&policy)).collect();
+        Self { policy, id, at: at.to_string(), tier, exceeded }
     }
 }
 
@@ -228,4 +239,67 @@ pub async fn overrides(
     let page = limits.overrides(&caller, query.policy.as_deref(), query.cursor.as_deref()).await?;
     let overrides = page.items.into_iter().map(Into::into).collect();
     Ok(Json(OverridePage { overrides, cursor: page.cursor }))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct UsageQuery {
+    #[param(default = "default")]
+    policy: Option<String>,
+    /// From the page before.
+    cursor: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct UsagePage {
+    usage: Vec<ListedPeriod>,
+    /// Null at the end.
+    #[schema(required)]
+    cursor: Option<String>,
+}
+
+/// `id`, `period` and `from` identify it. `from`, `to` and `used` are null if its key is damaged.
+#[derive(Serialize, ToSchema)]
+struct ListedPeriod {
+    /// Under `hash_ids`, `#` and the id's hash.
+    id: String,
+    /// `day`, `week` or `month`.
+    period: &'static str,
+    #[schema(required, format = DateTime)]
+    from: Option<String>,
+    /// The first moment after it.
+    #[schema(required, format = DateTime)]
+    to: Option<String>,
+    #[schema(required)]
+    used: Option<u64>,
+}
+
+impl From<UsageRow> for ListedPeriod {
+    fn from(UsageRow { id, period, usage }: UsageRow) -> Self {
+        Self {
+            id,
+            period: period.as_str(),
+            from: usage.as_ref().map(|usage| usage.from.to_string()),
+            to: usage.as_ref().map(|usage| usage.to.to_string()),
+            used: usage.map(|usage| usage.used),
+        }
+    }
+}
+
+/// List the open and the kept periods of every id
+#[utoipa::path(
+    get, path = "/_/usage", tag = "operations",
+    description = PAGING,
+    params(UsageQuery),
+    responses((status = 200, body = UsagePage, description = "One page of the periods that have hits")),
+)]
+pub async fn usage(
+    caller: Authorized<scope::Read>,
+    State(limits): State<Arc<LimitService>>,
+    Query(query): Query<UsageQuery>,
+) -> Result<Json<UsagePage>> {
+    let page = limits.usage(&caller, query.policy.as_deref(), query.cursor.as_deref()).await?;
+    let usage = page.items.into_iter().map(Into::into).collect();
+    Ok(Json(UsagePage { usage, cursor: page.cursor }))
 }

@@ -3,9 +3,9 @@
 pub mod gate;
 mod hits;
 mod lists;
-mod overrides;
 mod quota;
 mod reservations;
+mod terms;
 mod windows;
 
 use std::sync::Arc;
@@ -24,13 +24,17 @@ pub fn routes() -> OpenApiRouter<Arc<LimitService>> {
         .routes(routes!(windows::window).labelled("ratelimit_window"))
         .routes(routes!(windows::refund).labelled("ratelimit_refund"))
         .routes(routes!(windows::charge).labelled("ratelimit_charge"))
-        .routes(routes!(overrides::get_override).labelled("override_get"))
-        .routes(routes!(overrides::set_override).labelled("override_set"))
-        .routes(routes!(overrides::clear_override).labelled("override_clear"))
+        .routes(routes!(terms::get_plan).labelled("plan_get"))
+        .routes(routes!(terms::set_plan).labelled("plan_set"))
+        .routes(routes!(terms::clear_plan).labelled("plan_clear"))
+        .routes(routes!(terms::get_override).labelled("override_get"))
+        .routes(routes!(terms::set_override).labelled("override_set"))
+        .routes(routes!(terms::clear_override).labelled("override_clear"))
         .routes(routes!(reservations::reserve).labelled("reserve"))
         .routes(routes!(reservations::settle).labelled("settle"))
         .routes(routes!(reservations::renew).labelled("renew"))
         .routes(routes!(lists::policies).labelled("policies"))
         .routes(routes!(lists::throttled).labelled("throttled"))
         .routes(routes!(lists::overrides).labelled("overrides"))
+        .routes(routes!(lists::usage).labelled("usage"))
 }

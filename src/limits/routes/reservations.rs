@@ -4,14 +4,16 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::HeaderMap;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::hits::{CheckItem, Quotas, refuse_idempotency_key};
+use super::hits::{CheckItem, Quotas};
 use super::quota::respond;
-use crate::http::{Authorized, Int, JsonBody, Object, PROBLEM_JSON, Path, Result, not_null, scope};
+use crate::http::{
+    Authorized, CallerKey, Int, JsonBody, Object, PROBLEM_JSON, Path, Result, marked_if_replayed,
+    not_null, scope,
+};
 use crate::limits::policy::DENY_STATUS;
 use crate::limits::service::LimitService;
 use crate::limits::service::reservations::Settlement;
@@ -75,6 +77,7 @@ pub struct Renewed {
 /// Charges every check and takes a slot of each `concurrent` policy, or does nothing.
 #[utoipa::path(
     post, path = "/_/reservations", tag = "reservations",
+    params(CallerKey),
     request_body = ReserveBody,
     responses(
         (status = 200, body = ReservationReply, description = "The reservation is open"),
@@ -89,27 +92,29 @@ pub struct Renewed {
 pub async fn reserve(
     caller: Authorized<scope::Limit>,
     State(limits): State<Arc<LimitService>>,
-    headers: HeaderMap,
+    key: Option<CallerKey>,
     JsonBody(body): JsonBody<ReserveBody>,
 ) -> Result<Response> {
-    refuse_idempotency_key(&headers, "a reservation")?;
     let checks = body.checks.into_iter().map(Into::into).collect();
     let (decisions, token) =
-        limits.reserve(&caller, checks, body.ttl_seconds.map(Into::into)).await?;
+        limits.reserve(&caller, checks, body.ttl_seconds.map(Into::into), key).await?;
     let quotas = Quotas::new(&decisions);
-    Ok(match token {
+    let response = match token {
         Some(reservation) => {
             respond(decisions.by_limiter(), &ReservationReply { reservation, quotas }, DENY_STATUS)
         }
         None => respond(decisions.by_limiter(), &quotas, DENY_STATUS),
-    })
+    };
+    Ok(marked_if_replayed(response, decisions.is_replayed))
 }
 
 /// Settle for the true costs, and free the slots
 ///
-/// It settles once, so it is safe to send again until its time is over.
+/// It settles once, so it is safe to send again until its time is over. With an idempotency key, it is
+/// safe for as long as the key is remembered.
 #[utoipa::path(
     post, path = "/_/reservations/{reservation}/settle", tag = "reservations",
+    params(CallerKey),
     request_body = FinalCosts,
     responses((status = 200, body = Settled, description = "It is settled")),
 )]
@@ -117,11 +122,13 @@ pub async fn settle(
     caller: Authorized<scope::Limit>,
     State(limits): State<Arc<LimitService>>,
     Path(token): Path<String>,
+    key: Option<CallerKey>,
     JsonBody(body): JsonBody<FinalCosts>,
-) -> Result<Json<Settled>> {
+) -> Result<Response> {
     let costs = body.costs.map(|costs| costs.into_iter().map(Into::into).collect());
-    let settlement = limits.settle(&caller, &token, costs).await?;
-    Ok(Json(Settled { repeated: settlement == Settlement::Repeat }))
+    let receipt = limits.settle(&caller, &token, costs, key).await?;
+    let response = Json(Settled { repeated: receipt.value == Settlement::Repeat }).into_response();
+    Ok(marked_if_replayed(response, receipt.is_replayed))
 }
 
 /// Keep a reservation open

@@ -4,24 +4,29 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::hits::{CostQuery, PolicyQuery, refuse_idempotency_key};
-use crate::http::{Authorized, Path, Query, Result, scope};
+use super::hits::{CostQuery, PolicyQuery};
+use crate::http::{Authorized, CallerKey, Path, Query, Result, marked_if_replayed, scope};
 use crate::id::Id;
 use crate::limits::service::LimitService;
-use crate::limits::service::permitted::{Cost, PermittedLimiter};
+use crate::limits::service::permitted::Cost;
+use crate::limits::service::subject::Subject;
+use crate::limits::store::replies::Receipt;
 use crate::limits::store::target::{LimiterState, WindowState};
-use crate::limits::window::Period;
+use crate::limits::window::{Period, PeriodUsage};
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Windows)]
 struct WindowsReply<'a> {
     id: &'a str,
     policy: &'a str,
+    /// The tier whose limits apply: that of the request or of the id's plan. An override wins over it.
+    #[schema(required)]
+    tier: Option<String>,
     windows: Vec<WindowReply>,
     /// The slots, if the policy is `concurrent`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -51,8 +56,30 @@ struct WindowReply {
     /// A debt takes it past the limit.
     used: u64,
     remaining: u64,
+    /// If nothing remains: how long until something does. A limit of 0 has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    retry_after_ms: Option<u64>,
     /// The hits in each of 61 buckets, oldest first. A period has none.
     buckets: Vec<u64>,
+    /// For a period: the finished ones that had hits and are still kept, newest first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    past: Option<Vec<PastPeriod>>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct PastPeriod {
+    #[schema(format = DateTime)]
+    from: String,
+    /// The first moment after it.
+    #[schema(format = DateTime)]
+    to: String,
+    used: u64,
+}
+
+impl From<PeriodUsage> for PastPeriod {
+    fn from(PeriodUsage { from, to, used }: PeriodUsage) -> Self {
+        Self { from: from.to_string(), to: to.to_string(), used }
+    }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -61,9 +88,14 @@ struct Slots {
     /// How many reservations are open.
     used: u64,
     remaining: u64,
+    /// If none remains: how long until enough reservations expire.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    retry_after_ms: Option<u64>,
 }
 
 /// Read an id's windows, counting nothing
+///
+/// Under the policy `envoy.<domain>`, the id is a descriptor as `/_/throttled` shows it.
 #[utoipa::path(
     get, path = "/ratelimit/{id}/window", tag = "rate limits",
     params(PolicyQuery),
@@ -75,18 +107,18 @@ pub async fn window(
     Path(id): Path<Id>,
     Query(query): Query<PolicyQuery>,
 ) -> Result<Response> {
-    let limiter = query.limiter(&limits, &caller, id)?;
-    Ok(render(&limiter, limits.windows(&limiter).await?))
+    let subject = limits.subject(&caller, &query.into_choice(), id).await?;
+    Ok(render(&subject, Receipt::new(limits.windows(&subject).await?)))
 }
 
 /// Forget an id's hits, its slots and any block
 ///
-/// Without `month_starts`, it forgets the month of every billing date. Under a policy with a
-/// `period`, it needs the `admin` scope.
+/// Under a policy with a `period`, it needs the `admin` scope. Under the policy `envoy.<domain>`, the
+/// id is a descriptor as `/_/throttled` shows it.
 #[utoipa::path(
     delete, path = "/ratelimit/{id}", tag = "rate limits",
     params(PolicyQuery),
-    responses((status = 204, description = "They are gone. An override stays")),
+    responses((status = 204, description = "They are gone. Finished periods, the plan and an override stay")),
 )]
 pub async fn reset(
     caller: Authorized<scope::LowerUsage>,
@@ -94,9 +126,8 @@ pub async fn reset(
     Path(id): Path<Id>,
     Query(query): Query<PolicyQuery>,
 ) -> Result<StatusCode> {
-    let every_date = !query.names_billing_date();
-    let limiter = query.limiter(&limits, &caller, id)?;
-    limits.reset(&caller, &limiter, every_date).await?;
+    let subject = limits.subject(&caller, &query.into_choice(), id).await?;
+    limits.reset(&caller, &subject).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -106,20 +137,20 @@ pub async fn reset(
 /// policy with a `period`, it needs the `admin` scope.
 #[utoipa::path(
     post, path = "/ratelimit/{id}/refund", tag = "rate limits",
-    params(CostQuery),
+    params(CostQuery, CallerKey),
     responses((status = 200, body = WindowsReply, description = "Each window after the refund")),
 )]
 pub async fn refund(
     caller: Authorized<scope::LowerUsage>,
     State(limits): State<Arc<LimitService>>,
-    headers: HeaderMap,
+    key: Option<CallerKey>,
     Path(id): Path<Id>,
     Query(query): Query<CostQuery>,
 ) -> Result<Response> {
-    refuse_idempotency_key(&headers, "a refund")?;
     let (query, cost) = query.into_parts();
     let limiter = query.limiter(&limits, &caller, id)?;
-    Ok(render(&limiter, limits.refund(&caller, &limiter, Cost::new(cost)?).await?))
+    let receipt = limits.refund(&caller, &limiter, Cost::new(cost)?, key).await?;
+    Ok(render(&limits.subject_of(&limiter), receipt))
 }
 
 /// Count work that is already done
@@ -127,48 +158,52 @@ pub async fn refund(
 /// No limit refuses it, so it can leave a debt. It takes no slot, and starts no block.
 #[utoipa::path(
     post, path = "/ratelimit/{id}/charge", tag = "rate limits",
-    params(CostQuery),
+    params(CostQuery, CallerKey),
     responses((status = 200, body = WindowsReply, description = "Each window after the charge")),
 )]
 pub async fn charge(
     caller: Authorized<scope::Limit>,
     State(limits): State<Arc<LimitService>>,
-    headers: HeaderMap,
+    key: Option<CallerKey>,
     Path(id): Path<Id>,
     Query(query): Query<CostQuery>,
 ) -> Result<Response> {
-    refuse_idempotency_key(&headers, "a charge")?;
     let (query, cost) = query.into_parts();
     let limiter = query.limiter(&limits, &caller, id)?;
-    Ok(render(&limiter, limits.charge(&limiter, Cost::spent("cost", cost)?).await?))
+    let receipt = limits.charge(&limiter, Cost::spent("cost", cost)?, key).await?;
+    Ok(render(&limits.subject_of(&limiter), receipt))
 }
 
-fn render(limiter: &PermittedLimiter, state: LimiterState) -> Response {
+fn render(subject: &Subject, receipt: Receipt<LimiterState>) -> Response {
+    let LimiterState { blocked_ms, tier, windows } = receipt.value;
     let mut reply = WindowsReply {
-        id: limiter.id().as_str(),
-        policy: &limiter.policy().name,
-        windows: Vec::with_capacity(state.windows.len()),
+        id: subject.id.as_str(),
+        policy: &subject.policy().name,
+        tier,
+        windows: Vec::with_capacity(windows.len()),
         concurrent: None,
-        exempt: limiter.is_exempt().then_some(true),
-        blocked_ms: (state.blocked_ms > 0).then_some(state.blocked_ms),
+        exempt: subject.is_exempt.then_some(true),
+        blocked_ms: (blocked_ms > 0).then_some(blocked_ms),
     };
-    for WindowState { span, seconds, limit, used, buckets, resets_at, .. } in state.windows {
+    for WindowState { span, seconds, limit, used, frees_in, buckets, resets_at, past } in windows {
         let remaining = limit.saturating_sub(used);
+        let retry_after_ms = (remaining == 0 && limit > 0).then_some(frees_in.as_millis() as u64);
         let Some(seconds) = seconds else {
-            reply.concurrent = Some(Slots { limit, used, remaining });
+            reply.concurrent = Some(Slots { limit, used, remaining, retry_after_ms });
             continue;
         };
         let period = span.period().map(Period::as_str);
-        let resets_at = resets_at.map(|time| time.to_string());
         reply.windows.push(WindowReply {
             seconds,
             period,
-            resets_at,
+            resets_at: resets_at.map(|time| time.to_string()),
             limit,
             used,
             remaining,
+            retry_after_ms,
             buckets,
+            past: period.map(|_| past.into_iter().map(Into::into).collect()),
         });
     }
-    Json(reply).into_response()
+    marked_if_replayed(Json(reply).into_response(), receipt.is_replayed)
 }

@@ -10,7 +10,8 @@ use crate::http::{Caller, Problem, Result};
 use crate::id::Id;
 use crate::limits::policy::Hit;
 use crate::limits::store::Limits;
-use crate::limits::store::calls::NewReservation;
+use crate::limits::store::calls::CheckRequest;
+use crate::limits::store::replies::{Conflict, Receipt};
 
 pub struct Check {
     pub id: Id,
@@ -58,17 +59,30 @@ impl MergedChecks {
         Ok(merged)
     }
 
-    /// Charges every hit and opens any `reservation`, or does nothing. Records the decisions.
+    pub fn of_one(limiter: PermittedLimiter, cost: Cost) -> Self {
+        Self { limiters: vec![limiter], shares: vec![Share { limiter: 0, cost: cost.get() }] }
+    }
+
+    /// What tells these checks from any others, however a request spells them.
+    pub fn identity(&self) -> impl Serialize {
+        (self.limiters.iter().map(PermittedLimiter::identity).collect::<Vec<_>>(), &self.shares)
+    }
+
+    /// Charges every hit and opens any reservation, or does nothing. Records the decisions.
     pub async fn decide(
         &self,
         limits: &Limits,
-        reservation: Option<NewReservation>,
+        request: CheckRequest<'_>,
         deadline: Instant,
-    ) -> Result<CheckDecisions> {
+    ) -> Result<Result<CheckDecisions, Conflict>> {
         let positions = 0..self.limiters.len();
         let limited = positions.clone().filter(|&position| !self.limiters[position].is_exempt);
         let hits: Vec<_> = limited.map(|position| self.hit(position)).collect();
-        let evaluations = limits.check(&hits, reservation, deadline).await;
+        let Receipt { value: evaluations, is_replayed } =
+            match limits.check(&hits, request, deadline).await {
+                Ok(receipt) => receipt,
+                Err(conflict) => return Ok(Err(conflict)),
+            };
 
         let mut evaluated = hits.into_iter().zip(evaluations);
         let mut decisions = Vec::with_capacity(positions.len());
@@ -83,14 +97,14 @@ impl MergedChecks {
 
         let all_allowed = longest_denial(&decisions).is_none();
         for (decision, limiter) in decisions.iter().zip(&self.limiters) {
-            let only_looks = decision.is_free() && reservation.is_none();
+            let only_looks = decision.is_free() && request.reservation.is_none();
             // A hit that would have passed, but was not charged, is neither allowed nor denied.
-            if !only_looks && (all_allowed || decision.denial().is_some()) {
+            if !only_looks && !is_replayed && (all_allowed || decision.denial().is_some()) {
                 decision.record(limits, &limiter.meters);
             }
         }
         let positions = self.shares.iter().map(|share| share.limiter).collect();
-        Ok(CheckDecisions { decisions, positions })
+        Ok(Ok(CheckDecisions { decisions, positions, is_replayed }))
     }
 
     fn hit(&self, position: usize) -> Hit {
@@ -108,7 +122,11 @@ impl MergedChecks {
             self.limiters.push(new);
             return Ok(self.limiters.len() - 1);
         };
-        if self.limiters[position].limiter.plan != new.limiter.plan {
+        let (plan, new_plan) = (&mut self.limiters[position].limiter.plan, new.limiter.plan);
+        plan.month_starts = plan.month_starts.or(new_plan.month_starts);
+        let has_other_date =
+            new_plan.month_starts.is_some_and(|date| plan.month_starts != Some(date));
+        if plan.tier != new_plan.tier || has_other_date {
             let name = &new.policy().name;
             let cause =
                 format!("two checks of one id under `{name}` differ in `tier` or `month_starts`");
@@ -122,6 +140,8 @@ pub struct CheckDecisions {
     decisions: Vec<Decision>,
     /// For each check, the position of its decision.
     positions: Vec<usize>,
+    /// Whether they are those of an earlier request with the same idempotency key.
+    pub is_replayed: bool,
 }
 
 impl CheckDecisions {

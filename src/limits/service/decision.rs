@@ -117,13 +117,8 @@ impl Decision {
 
     /// The names of the windows that the cost does not fit, or `None` if Redis did not refuse it.
     pub fn exceeded_windows(&self) -> Option<Vec<String>> {
-        let mut names = Vec::new();
-        for usage in &self.over_limit()?.windows {
-            if !usage.has_room_for(self.evaluated_cost()) {
-                names.push(format!("{}-{}", self.policy().name, usage.span));
-            }
-        }
-        Some(names)
+        let exceeded = self.over_limit()?.exceeded(self.evaluated_cost());
+        Some(exceeded.map(|usage| usage.span.name_under(&self.policy().name)).collect())
     }
 
     pub(super) fn evaluated_cost(&self) -> u64 {
@@ -143,8 +138,10 @@ impl Decision {
             &meters.exempt
         } else if self.would_deny() {
             &meters.shadow_denied
-        } else if self.denial().is_some() {
-            limits.throttled.note(&self.hit.limiter);
+        } else if let Some(Denial { hit, evaluation }) = self.denial() {
+            let exceeded = evaluation.exceeded(hit.evaluated_cost());
+            let exceeded = exceeded.map(|usage| (usage.span, usage.limit));
+            limits.throttled.note(&hit.limiter, evaluation.tier.as_deref(), exceeded);
             &meters.denied
         } else {
             &meters.allowed

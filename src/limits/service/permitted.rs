@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use serde::Serialize;
+
 use crate::bounds::USAGE_MAX;
 use crate::http::audit::AuditEntry;
 use crate::http::{Caller, Code, Problem, Result, within};
 use crate::id::Id;
 use crate::limits::meters::PolicyMeters;
 use crate::limits::policy::{Gate, Hit, Limiter, Plan, Policy};
-use crate::limits::window::{BillingDate, Period, Span};
+use crate::limits::window::BillingDate;
 
 const DEFAULT_POLICY: &str = "default";
 
@@ -79,15 +81,17 @@ impl Policies {
         if let Some(number) = choice.month_starts {
             let date = BillingDate::try_from(number).map_err(Problem::invalid)?;
             // A caller may send a customer's date with every policy, whether or not it has a month.
-            if policy.windows.iter().any(|window| window.span == Span::Calendar(Period::Month)) {
-                chosen.plan.month_starts = date;
-            }
+            chosen.plan.month_starts = policy.has_billing_month().then_some(date);
         }
         Ok(chosen)
     }
 }
 
 impl<'a> PermittedPolicy<'a> {
+    pub fn policy(self) -> &'a Arc<Policy> {
+        &self.metered.policy
+    }
+
     pub fn gate(self) -> Result<&'a Gate> {
         let policy = &self.metered.policy;
         policy.gate.as_ref().ok_or_else(|| {
@@ -106,8 +110,8 @@ impl<'a> PermittedPolicy<'a> {
     }
 }
 
-fn find_tier(policy: &Policy, name: &str) -> Result<usize> {
-    policy.tiers.iter().position(|tier| tier.name == name).ok_or_else(|| {
+pub(super) fn find_tier(policy: &Policy, name: &str) -> Result<usize> {
+    policy.tier_position(name).ok_or_else(|| {
         let names: Vec<_> = policy.tiers.iter().map(|tier| tier.name.as_str()).collect();
         let known = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
         Problem::invalid(format!("`{}` has no tier {name:.64?}; it has {known}", policy.name))
@@ -130,13 +134,15 @@ impl PermittedLimiter {
         &self.limiter.policy
     }
 
-    pub fn is_exempt(&self) -> bool {
-        self.is_exempt
-    }
-
     /// For a request that is free whatever its id, as a CORS preflight may be.
     pub fn exempted(self) -> Self {
         Self { is_exempt: true, ..self }
+    }
+
+    /// What tells it, and the plan that its request names, from any other.
+    pub(super) fn identity(&self) -> impl Serialize {
+        let Limiter { policy, plan, id } = &self.limiter;
+        (&policy.name, id, plan.tier_name(policy), plan.month_starts)
     }
 
     pub(super) fn hit(&self, cost: Cost) -> Hit {

@@ -1,34 +1,32 @@
 //! Reserves before the work, and settles for its true cost afterwards.
-//!
-//! The caller holds a reservation as a token, which says what was reserved. Redis knows the reservation
-//! by the hash of that token, which has a random part. So an altered token names a reservation that does
-//! not exist, and instances need no shared secret.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
-use super::LimitService;
 use super::checks::{Check, CheckDecisions, MergedChecks, Share};
 use super::decision::longest_denial;
-use super::permitted::{Cost, PermittedLimiter};
-use crate::bounds::{CHECKS_MAX, RESERVATION_SECONDS_MAX};
+use super::permitted::Cost;
+use super::reservation_token::{IssuedToken, ReservationToken, Seed};
+use super::{LimitService, key_reused};
+use crate::bounds::RESERVATION_SECONDS_MAX;
 use crate::digest::Digest;
-use crate::http::{Caller, Code, Problem, Result, within};
-use crate::limits::policy::{Plan, StoredId};
-use crate::limits::store::calls::NewReservation;
-use crate::limits::store::replies::Standing;
+use crate::http::{Caller, CallerKey, Code, Problem, Result, within};
+use crate::limits::policy::Plan;
+use crate::limits::store::calls::{CheckRequest, NewReservation};
+use crate::limits::store::replies::{Conflict, Receipt, Standing};
 use crate::limits::store::reservations::{HeldCheck, HeldReservation};
 use crate::limits::store::tally::Event;
-use crate::limits::window::BillingDate;
 
 const DEFAULT_TTL_SECONDS: i64 = 300;
 
 /// No token that is issued now expires later than this, even by a clock that is off.
 const EXPIRY_MAX: Duration = Duration::from_secs(RESERVATION_SECONDS_MAX as u64 + 3_600);
+
+/// A repeat learns the first copy's seed from its first try. A third allows for a copy that is under way.
+const RESERVE_TRIES: usize = 3;
 
 #[derive(PartialEq)]
 pub enum Settlement {
@@ -45,22 +43,37 @@ impl LimitService {
         caller: &Caller,
         checks: Vec<Check>,
         ttl_seconds: Option<i64>,
+        key: Option<CallerKey>,
     ) -> Result<(CheckDecisions, Option<String>)> {
         let merged = MergedChecks::new(&self.policies(), caller, checks)?;
         let ttl = ttl(ttl_seconds)?;
-        let expires = self.store.context.clock.now() + ttl;
-        let token = ReservationToken::new(&merged, expires);
+        let key = self.keyed(key, || ("reserve", merged.identity(), ttl));
+        let deadline = self.timeouts.deadline();
 
-        let wanted = NewReservation { name: token.name(), ttl };
-        let decisions = merged.decide(&self.store, Some(wanted), self.timeouts.deadline()).await?;
-        if longest_denial(decisions.by_limiter()).is_some() {
-            return Ok((decisions, None));
+        let expires = self.store.context.clock.now() + ttl;
+        let mut seed = Seed::new(expires);
+        for _ in 0..RESERVE_TRIES {
+            let token = ReservationToken::new(&merged, seed);
+            let wanted = NewReservation { name: token.name(), seed: seed.to_text(), ttl };
+            let request = CheckRequest { reservation: Some(&wanted), key: key.as_ref() };
+            let decisions = match merged.decide(&self.store, request, deadline).await? {
+                Ok(decisions) => decisions,
+                Err(Conflict::OtherSeed(text)) => {
+                    seed = Seed::from_text(&text).ok_or_else(|| key_reused(()))?;
+                    continue;
+                }
+                Err(mismatch) => return Err(key_reused(mismatch)),
+            };
+            if longest_denial(decisions.by_limiter()).is_some() {
+                return Ok((decisions, None));
+            }
+            if !decisions.is_replayed {
+                self.count_event(&token, wanted.name, Event::Opened { expires });
+            }
+            let issued = IssuedToken { token, is_degraded: decisions.is_degraded() };
+            return Ok((decisions, Some(self.reservation_seal.write(&issued))));
         }
-        self.count_event(&token, wanted.name, Event::Opened { expires });
-        let text = self
-            .reservation_seal
-            .write(&IssuedToken { token, is_degraded: decisions.is_degraded() });
-        Ok((decisions, Some(text)))
+        Err(Code::OutcomeUnknown.because("other requests with this idempotency key are under way"))
     }
 
     /// Replaces the reserved costs with `costs`, and frees the slots. A failure is an error even
@@ -70,23 +83,35 @@ impl LimitService {
         caller: &Caller,
         text: &str,
         costs: Option<Vec<i64>>,
-    ) -> Result<Settlement> {
+        key: Option<CallerKey>,
+    ) -> Result<Receipt<Settlement>> {
         let issued = self.read_token(caller, text)?;
         let shares = match costs {
             Some(costs) => final_shares(&issued.token, &costs)?,
             None => issued.token.shares.clone(),
         };
         let Some(reservation) = self.held(&issued, &shares) else {
-            return Ok(Settlement::First);
+            return Ok(Receipt::new(Settlement::First));
         };
-        match self.store.reservations.settle(&reservation, self.timeouts.deadline()).await? {
-            Standing::Open { .. } => {
-                self.count_event(&issued.token, reservation.name, Event::Settled);
-                Ok(Settlement::First)
+        let key = self.keyed(key, || ("settle", &shares));
+        let settling =
+            self.store.reservations.settle(&reservation, key.as_ref(), self.timeouts.deadline());
+        let Receipt { value: standing, is_replayed } = settling.await?.map_err(key_reused)?;
+        let value = match standing {
+            Standing::Open { .. } => Settlement::First,
+            Standing::Settled => Settlement::Repeat,
+            Standing::Unknown => return Err(not_open()),
+            Standing::PartlySettled => {
+                return Err(unknown(
+                    "the reservation's time ran out with only some of its ids settled; for the \
+                     others, what it charged stands",
+                ));
             }
-            Standing::Settled => Ok(Settlement::Repeat),
-            Standing::Unknown => Err(not_open()),
+        };
+        if value == Settlement::First && !is_replayed {
+            self.count_event(&issued.token, reservation.name, Event::Settled);
         }
+        Ok(Receipt { value, is_replayed })
     }
 
     /// Has it expire `ttl_seconds` from now, and returns when that is.
@@ -107,7 +132,7 @@ impl LimitService {
                 Ok(expires)
             }
             Standing::Settled => Err(unknown("the reservation is settled, and cannot be renewed")),
-            Standing::Unknown => Err(not_open()),
+            Standing::Unknown | Standing::PartlySettled => Err(not_open()),
         }
     }
 
@@ -196,67 +221,4 @@ fn unknown(cause: &str) -> Problem {
 
 fn not_open() -> Problem {
     unknown("the reservation's time is over, or it was never made here; what it charged stands")
-}
-
-#[derive(Serialize, Deserialize)]
-struct ReservationToken {
-    nonce: [u64; 2],
-    /// When it would expire if it were never renewed, in Unix milliseconds.
-    expires_ms: i64,
-    limiters: Vec<ReservedLimiter>,
-    shares: Vec<Share>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct ReservedLimiter {
-    policy: String,
-    /// `None` if it is exempt.
-    id: Option<StoredId>,
-    month_starts: BillingDate,
-}
-
-/// A token as its caller holds it.
-#[derive(Serialize, Deserialize)]
-struct IssuedToken {
-    token: ReservationToken,
-    /// Whether a policy let it through without Redis's answer, so that Redis may not know it.
-    is_degraded: bool,
-}
-
-impl ReservationToken {
-    fn new(checks: &MergedChecks, expires: Timestamp) -> Self {
-        let limiters =
-            checks.limiters.iter().map(|PermittedLimiter { limiter, is_exempt, .. }| {
-                ReservedLimiter {
-                    policy: limiter.policy.name.clone(),
-                    id: (!is_exempt).then(|| limiter.stored_id()),
-                    month_starts: limiter.plan.month_starts,
-                }
-            });
-        Self {
-            nonce: [(); 2].map(|()| getrandom::u64().expect("the system has random numbers")),
-            expires_ms: expires.as_millisecond(),
-            limiters: limiters.collect(),
-            shares: checks.shares.clone(),
-        }
-    }
-
-    fn name(&self) -> Digest {
-        Digest::of(rmp_serde::to_vec(self).expect("a token is plain data"))
-    }
-
-    fn expires(&self) -> Option<Timestamp> {
-        Timestamp::from_millisecond(self.expires_ms).ok()
-    }
-
-    /// Whether [`Self::new`] could have made it.
-    fn is_well_formed(&self) -> bool {
-        let is_repeat = |(position, new): (usize, &ReservedLimiter)| {
-            let is_same = |old: &ReservedLimiter| old.policy == new.policy && old.id == new.id;
-            new.id.is_some() && self.limiters[..position].iter().any(is_same)
-        };
-        (1..=self.shares.len()).contains(&self.limiters.len())
-            && self.shares.len() <= CHECKS_MAX
-            && !self.limiters.iter().enumerate().any(is_repeat)
-    }
 }

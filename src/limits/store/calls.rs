@@ -1,6 +1,4 @@
-//! The keys and arguments of each script, as `lua/limits/snapshot.lua` describes them.
-//!
-//! `now` picks the periods, and the script confirms its day.
+//! The call of each script.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -9,19 +7,24 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::arguments::{Attempt, PolicyArgument, ScriptKeys};
+use super::keys;
 use super::target::Target;
-use crate::bounds::{OPEN_RESERVATIONS_MAX, USAGE_MAX};
+use crate::bounds::{OPEN_RESERVATIONS_MAX, USAGE_MAX, WINDOW_SECONDS_MAX};
 use crate::digest::Digest;
+use crate::idempotency::KeyedRequest;
 use crate::limits::policy::Hit;
 use crate::limits::window::{Span, Window};
-use crate::redis::{Call, Channel, Context, DaySpan, Namespace, Redis, Script, Slot, script};
+use crate::redis::{Call, Channel, Context, Namespace, Redis, Script, Slot, script};
 
 static LIMIT_CHARGE: LazyLock<Script> = script!("limits/charge");
 static LIMIT_CHECK: LazyLock<Script> = script!("limits/check");
 static LIMIT_HIT: LazyLock<Script> = script!("limits/hit");
+static LIMIT_KEEP: LazyLock<Script> = script!("limits/keep");
 static LIMIT_LOOK: LazyLock<Script> = script!("limits/look");
 static LIMIT_READ: LazyLock<Script> = script!("limits/read");
 static LIMIT_REFUND: LazyLock<Script> = script!("limits/refund");
+static LIMIT_RESET: LazyLock<Script> = script!("limits/reset");
 static LIMIT_SETTLE: LazyLock<Script> = script!("limits/settle");
 
 /// No limit reaches this, so every greater cost is decided alike. Sending no more keeps Lua's
@@ -32,6 +35,7 @@ const COST_MAX: u64 = USAGE_MAX + 1;
 pub struct HitCall<'a> {
     /// It has the policy and the plan of them all.
     first: &'a Target,
+    attempt: Attempt,
     keys: ScriptKeys,
     /// Of the limiter that was added last, from 1.
     first_key: usize,
@@ -41,13 +45,13 @@ pub struct HitCall<'a> {
 
 impl<'a> HitCall<'a> {
     /// Starts an empty call, with room for `capacity` limiters like `first`.
-    pub fn new(first: &'a Target, capacity: usize) -> Self {
-        let keys = ScriptKeys::with_room_for(first, capacity);
-        Self { first, keys, first_key: 1, runs: Vec::with_capacity(3 * capacity) }
+    pub fn new(first: &'a Target, attempt: Attempt, capacity: usize) -> Self {
+        let keys = ScriptKeys::with_room_for(first, attempt, capacity);
+        Self { first, attempt, keys, first_key: 1, runs: Vec::with_capacity(3 * capacity) }
     }
 
     pub fn add_limiter(&mut self, target: &Target) {
-        self.first_key = self.keys.add_limiter(target);
+        self.first_key = self.keys.add_limiter(target, self.attempt);
     }
 
     /// Adds a run of equal hits to the limiter that was added last.
@@ -55,17 +59,17 @@ impl<'a> HitCall<'a> {
         self.runs.extend([self.first_key as u64, cost.min(COST_MAX), hit_count as u64]);
     }
 
-    pub fn finish(self, slot: Slot, now: Timestamp) -> Call {
+    pub fn finish(self, slot: Slot) -> Call {
         let Target { policy, plan, .. } = self.first;
         let only_window = match plan.windows(policy).next() {
-            Some(Window { limit, span: Span::Sliding { seconds } })
-                if policy.windows.len() == 1 =>
+            Some(Window { limit, span: Span::Sliding { seconds }, .. })
+                if policy.windows.len() == 1 && seconds <= WINDOW_SECONDS_MAX =>
             {
                 Some((u64::from(seconds) * 1_000, limit, policy.block_seconds.is_some()))
             }
             _ => None,
         };
-        let policy = PolicyArgument::new(self.first, now);
+        let policy = PolicyArgument::new(self.first, self.attempt);
         let call = self.keys.call(slot, &LIMIT_HIT).packed(&policy);
         let call = call.unrolled(&only_window).unrolled(&self.runs);
         match policy.today {
@@ -96,15 +100,25 @@ pub enum Pass {
     Charge,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct NewReservation {
     pub name: Digest,
+    /// What its token is made from, beside its request. A marker keeps it for the repeats.
+    pub seed: String,
     pub ttl: Duration,
+}
+
+/// What all the calls for one request's checks share.
+#[derive(Clone, Copy, Default)]
+pub struct CheckRequest<'a> {
+    /// It is opened if the hits are charged.
+    pub reservation: Option<&'a NewReservation>,
+    pub key: Option<&'a KeyedRequest>,
 }
 
 #[derive(Serialize)]
 struct CheckArgument<'a> {
-    policy: PolicyArgument,
+    policy: PolicyArgument<'a>,
     name: &'a str,
     cost: u64,
 }
@@ -114,12 +128,14 @@ struct CheckArguments<'a> {
     checks: Vec<CheckArgument<'a>>,
     charge: bool,
     is_whole: bool,
-    reservation: Option<ReservationArgument>,
+    reservation: Option<ReservationArgument<'a>>,
+    idempotency: Option<&'a KeyedRequest>,
 }
 
 #[derive(Serialize)]
-struct ReservationArgument {
+struct ReservationArgument<'a> {
     name: String,
+    seed: &'a str,
     ttl_ms: u64,
     open_max: u32,
 }
@@ -129,19 +145,28 @@ pub fn check(
     context: &Context,
     checks: &[&Check],
     pass: Pass,
-    reservation: Option<NewReservation>,
-    now: Timestamp,
+    CheckRequest { reservation, key }: CheckRequest,
+    attempt: Attempt,
 ) -> Call {
-    let keys = keys_of_checks(context, checks, reservation.map(|reservation| reservation.name));
+    let mut keys = ScriptKeys::default();
+    for Check { target, .. } in checks {
+        keys.add_limiter(target, attempt);
+        if let Some(reservation) = reservation {
+            keys.extend(reservation_keys(context, target, reservation.name));
+        }
+        keys.extend(marker_of(target, key));
+    }
     let arguments = CheckArguments {
-        checks: check_arguments(checks, now),
+        checks: check_arguments(checks, attempt),
         charge: pass != Pass::FindRefusals,
         is_whole: pass == Pass::Whole,
-        reservation: reservation.map(|NewReservation { name, ttl }| ReservationArgument {
+        reservation: reservation.map(|NewReservation { name, seed, ttl }| ReservationArgument {
             name: name.hex(),
+            seed,
             ttl_ms: ttl.as_millis() as u64,
             open_max: OPEN_RESERVATIONS_MAX,
         }),
+        idempotency: key,
     };
     call(context, &checks[0].target, keys, &LIMIT_CHECK).packed(&arguments)
 }
@@ -149,17 +174,25 @@ pub fn check(
 /// What a call of `settle.lua` does to a reservation that is open.
 #[derive(Clone, Copy, Serialize)]
 #[serde(tag = "action", rename_all = "lowercase")]
-pub enum Action {
-    Settle,
-    Renew { ttl_ms: u64 },
-    Cancel,
+pub enum Action<'a> {
+    Settle {
+        idempotency: Option<&'a KeyedRequest>,
+    },
+    Renew {
+        ttl_ms: u64,
+    },
+    /// The markers of the key that opened it go too.
+    Cancel {
+        #[serde(skip)]
+        opened_with: Option<&'a KeyedRequest>,
+    },
 }
 
 #[derive(Serialize)]
 struct SettleArguments<'a> {
     name: String,
     #[serde(flatten)]
-    action: Action,
+    action: Action<'a>,
     adopt_until: Option<i64>,
     checks: Vec<CheckArgument<'a>>,
 }
@@ -171,197 +204,141 @@ pub fn settle(
     checks: &[&Check],
     action: Action,
     adopt_until: Option<Timestamp>,
-    now: Timestamp,
+    attempt: Attempt,
 ) -> Call {
-    let keys = keys_of_checks(context, checks, Some(name));
+    let first = &checks[0].target;
+    let mut keys = ScriptKeys::default();
+    for Check { target, .. } in checks {
+        keys.add_limiter(target, attempt);
+        keys.extend(reservation_keys(context, target, name));
+    }
+    match action {
+        Action::Settle { idempotency: Some(request) } => {
+            keys.add(keys::marker(&first.keys.reservation(&context.namespace, name), request.key));
+        }
+        Action::Cancel { opened_with } => {
+            keys.extend(checks.iter().filter_map(|check| marker_of(&check.target, opened_with)));
+        }
+        _ => {}
+    }
     let arguments = SettleArguments {
         name: name.hex(),
         action,
         adopt_until: adopt_until.map(Timestamp::as_millisecond),
-        checks: check_arguments(checks, now),
+        checks: check_arguments(checks, attempt),
     };
-    call(context, &checks[0].target, keys, &LIMIT_SETTLE).packed(&arguments)
+    call(context, first, keys, &LIMIT_SETTLE).packed(&arguments)
 }
 
 /// A call of `read.lua`.
-pub fn read(context: &Context, target: &Target, now: Timestamp) -> Call {
-    let call = call(context, target, ScriptKeys::of(target), &LIMIT_READ);
-    call.packed(&PolicyArgument::new(target, now)).channel(Channel::Reads)
+pub fn read(context: &Context, target: &Target, attempt: Attempt) -> Call {
+    let call = call(context, target, ScriptKeys::of(target, attempt), &LIMIT_READ);
+    call.packed(&PolicyArgument::new(target, attempt)).channel(Channel::Reads)
+}
+
+/// A call of `keep.lua`.
+pub fn keep(context: &Context, target: &Target, attempt: Attempt) -> Call {
+    let call = call(context, target, ScriptKeys::of(target, attempt), &LIMIT_KEEP);
+    call.packed(&PolicyArgument::new(target, attempt))
+}
+
+/// A call of `reset.lua`.
+pub fn reset(context: &Context, target: &Target, attempt: Attempt) -> Call {
+    let mut keys = ScriptKeys::of(target, attempt);
+    keys.add_optional(target.keys.block());
+    keys.add_optional(target.keys.open_reservations());
+    keys.add_optional(target.keys.refundable_charges());
+    call(context, target, keys, &LIMIT_RESET).packed(&PolicyArgument::new(target, attempt))
+}
+
+/// A cost for one limiter alone.
+#[derive(Clone, Copy)]
+pub struct Amount<'a> {
+    pub check: &'a Check,
+    pub key: Option<&'a KeyedRequest>,
+}
+
+#[derive(Serialize)]
+struct AmountArguments<'a> {
+    policy: PolicyArgument<'a>,
+    cost: u64,
+    idempotency: Option<&'a KeyedRequest>,
+}
+
+impl<'a> Amount<'a> {
+    fn arguments(self, attempt: Attempt) -> AmountArguments<'a> {
+        let CheckArgument { policy, cost, .. } = CheckArgument::new(self.check, attempt);
+        AmountArguments { policy, cost, idempotency: self.key }
+    }
+
+    fn call(self, context: &Context, script: &'static Script, attempt: Attempt) -> Call {
+        let target = &self.check.target;
+        let mut keys = ScriptKeys::of(target, attempt);
+        keys.extend(marker_of(target, self.key));
+        call(context, target, keys, script).packed(&self.arguments(attempt))
+    }
 }
 
 /// A call of `look.lua`.
-pub fn look(context: &Context, check: &Check, now: Timestamp) -> Call {
-    let call = call(context, &check.target, ScriptKeys::of(&check.target), &LIMIT_LOOK);
-    call.packed(&CheckArgument::new(check, now)).channel(Channel::Reads)
+pub fn look(context: &Context, amount: Amount, attempt: Attempt) -> Call {
+    amount.call(context, &LIMIT_LOOK, attempt).channel(Channel::Reads)
 }
 
 /// A call of `charge.lua`.
-pub fn charge(context: &Context, check: &Check, now: Timestamp) -> Call {
-    let keys = ScriptKeys::of(&check.target);
-    call(context, &check.target, keys, &LIMIT_CHARGE).packed(&CheckArgument::new(check, now))
+pub fn charge(context: &Context, amount: Amount, attempt: Attempt) -> Call {
+    amount.call(context, &LIMIT_CHARGE, attempt)
 }
 
 #[derive(Serialize)]
 struct RefundArguments<'a> {
-    policy: PolicyArgument,
-    cost: u64,
-    buckets: &'a [u64],
+    #[serde(flatten)]
+    amount: AmountArguments<'a>,
+    buckets: Option<&'a [u64]>,
     may_continue: bool,
 }
 
-/// A call of `refund.lua`. It takes from `buckets`, one for each window, or else the newest hits.
+/// A call of `refund.lua`. With `buckets`, it undoes a check's charge.
 pub fn refund(
     context: &Context,
-    check: &Check,
+    amount: Amount,
     buckets: Option<&[u64]>,
     may_continue: bool,
-    now: Timestamp,
+    attempt: Attempt,
 ) -> Call {
-    let Check { target, cost } = check;
-    let mut keys = ScriptKeys::of(target);
+    let target = &amount.check.target;
+    let mut keys = ScriptKeys::of(target, attempt);
     keys.add_optional(target.keys.open_reservations());
     keys.add_optional(target.keys.refundable_charges());
-    let arguments = RefundArguments {
-        policy: PolicyArgument::new(target, now),
-        cost: COST_MAX.min(*cost),
-        buckets: buckets.unwrap_or_default(),
-        may_continue,
-    };
+    keys.extend(marker_of(target, amount.key));
+    let arguments = RefundArguments { amount: amount.arguments(attempt), buckets, may_continue };
     call(context, target, keys, &LIMIT_REFUND).packed(&arguments)
 }
 
 impl<'a> CheckArgument<'a> {
-    fn new(Check { target, cost }: &'a Check, now: Timestamp) -> Self {
-        let policy = PolicyArgument::new(target, now);
+    fn new(Check { target, cost }: &'a Check, attempt: Attempt) -> Self {
+        let policy = PolicyArgument::new(target, attempt);
         Self { policy, name: &target.policy.name, cost: COST_MAX.min(*cost) }
     }
 }
 
-fn check_arguments<'a>(checks: &[&'a Check], now: Timestamp) -> Vec<CheckArgument<'a>> {
-    checks.iter().map(|check| CheckArgument::new(check, now)).collect()
+fn check_arguments<'a>(checks: &[&'a Check], attempt: Attempt) -> Vec<CheckArgument<'a>> {
+    checks.iter().map(|check| CheckArgument::new(check, attempt)).collect()
 }
 
-fn keys_of_checks(context: &Context, checks: &[&Check], reservation: Option<Digest>) -> ScriptKeys {
-    let mut keys = ScriptKeys::default();
-    for Check { target, .. } in checks {
-        keys.add_limiter(target);
-        if let Some(name) = reservation {
-            keys.add(target.keys.open_reservations());
-            keys.add(target.keys.refundable_charges());
-            keys.add(target.keys.reservation(&context.namespace, name));
-        }
-    }
-    keys
+fn reservation_keys(context: &Context, Target { keys, .. }: &Target, name: Digest) -> [String; 3] {
+    [
+        keys.open_reservations(),
+        keys.refundable_charges(),
+        keys.reservation(&context.namespace, name),
+    ]
+}
+
+fn marker_of(target: &Target, request: Option<&KeyedRequest>) -> Option<String> {
+    request.map(|request| target.keys.marker(request.key))
 }
 
 fn call(context: &Context, target: &Target, keys: ScriptKeys, script: &'static Script) -> Call {
     keys.call(context.redis.slot(target.keys.stem()), script).channel(Channel::CheckWrites)
-}
-
-#[derive(Serialize)]
-pub struct PolicyArgument {
-    spans: Vec<SpanArgument>,
-    limits: Vec<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub today: Option<DaySpan>,
-    block_ms: Option<u64>,
-    shadow: bool,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    is_alternative: bool,
-    key_count: usize,
-}
-
-#[derive(Serialize)]
-#[serde(untagged)]
-enum SpanArgument {
-    Seconds(u32),
-    Period { name: &'static str, starts: i64, ends: i64 },
-    Slots(String),
-}
-
-impl PolicyArgument {
-    pub fn new(target: &Target, now: Timestamp) -> Self {
-        let policy = &target.policy;
-        let spans = policy.windows.iter().map(|window| SpanArgument::new(target, window.span, now));
-        Self {
-            spans: spans.collect(),
-            limits: target.plan.windows(policy).map(|window| window.limit).collect(),
-            today: target.today(now).map(|today| DaySpan::new(&policy.zone, today)),
-            block_ms: policy.block_seconds.map(|seconds| u64::from(seconds) * 1_000),
-            shadow: policy.shadow,
-            is_alternative: policy.is_alternative,
-            key_count: key_count(target),
-        }
-    }
-}
-
-impl SpanArgument {
-    fn new(target: &Target, span: Span, now: Timestamp) -> Self {
-        match span {
-            Span::Sliding { seconds } => Self::Seconds(seconds),
-            Span::Calendar(period) => {
-                let bounds = target.bounds(period, now);
-                let starts = bounds.start.as_millisecond();
-                Self::Period { name: period.as_str(), starts, ends: bounds.end.as_millisecond() }
-            }
-            Span::Concurrent => Self::Slots(span.stored_name()),
-        }
-    }
-}
-
-/// How many keys a limiter has.
-fn key_count(Target { policy, .. }: &Target) -> usize {
-    policy.windows.len() + 1 + usize::from(policy.block_seconds.is_some())
-}
-
-/// The keys of a call.
-#[derive(Default)]
-pub struct ScriptKeys {
-    names: Vec<String>,
-    /// The positions of those that a moving slot may leave out, if they do not exist.
-    optional: Vec<usize>,
-}
-
-impl ScriptKeys {
-    /// With room for `count` limiters like `target`.
-    pub fn with_room_for(target: &Target, count: usize) -> Self {
-        Self {
-            names: Vec::with_capacity(count * key_count(target)),
-            optional: Vec::with_capacity(count),
-        }
-    }
-
-    pub fn of(target: &Target) -> Self {
-        let mut keys = Self::default();
-        keys.add_limiter(target);
-        keys
-    }
-
-    /// Returns the position of the limiter's first key, from 1.
-    pub fn add_limiter(&mut self, Target { policy, plan, keys }: &Target) -> usize {
-        let first = self.names.len() + 1;
-        for window in &policy.windows {
-            self.names.push(keys.window(window.span, plan.month_starts));
-        }
-        self.add_optional(keys.limits());
-        if policy.block_seconds.is_some() {
-            self.names.push(keys.block());
-        }
-        first
-    }
-
-    pub fn add(&mut self, key: String) {
-        self.names.push(key);
-    }
-
-    pub fn add_optional(&mut self, key: String) {
-        self.optional.push(self.names.len());
-        self.names.push(key);
-    }
-
-    pub fn call(self, slot: Slot, script: &'static Script) -> Call {
-        Call::script(slot, script, &self.names).optional_keys(self.optional)
-    }
 }
 
 /// The checks of one slot, which share a script call.

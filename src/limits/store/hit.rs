@@ -8,6 +8,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use redis::Value;
 
+use super::arguments::Attempt;
 use super::calls::HitCall;
 use super::replies::{self, RunReply};
 use super::target::Target;
@@ -16,13 +17,16 @@ use crate::limits::evaluation::Evaluation;
 use crate::limits::policy::{Hit, Plan, Policy};
 use crate::redis::{BatchScript, Call, Channel, Context, Slot, read_wrong_day};
 
+/// Reading the keys of every billing date takes Redis as long as this many windows.
+const DATED_KEYS_WEIGHT: usize = 3;
+
 /// A hit that waits for its call.
 pub struct PendingHit {
     slot: Slot,
     target: Target,
     cost: u64,
-    /// When it was prepared, and the day that this was if the policy has periods.
-    now: Timestamp,
+    attempt: Attempt,
+    /// The day on which it was prepared, if the policy has periods.
     today: Option<Day>,
 }
 
@@ -34,18 +38,26 @@ pub enum HitAnswer {
     WrongDay {
         now: Timestamp,
     },
+    /// Nothing was written, because its [`Attempt`] needs `every_date`.
+    NeedsEveryDate,
 }
 
 impl PendingHit {
-    pub fn new(context: &Context, hit: &Hit, now: Timestamp) -> Self {
+    pub fn new(context: &Context, hit: &Hit, attempt: Attempt) -> Self {
         let target = Target::new(&context.namespace, &hit.limiter);
         let slot = context.redis.slot(target.keys.stem());
-        Self { slot, cost: hit.cost, now, today: target.today(now), target }
+        Self { slot, cost: hit.cost, attempt, today: target.today(attempt.now), target }
     }
 
     /// What the hits of one call have in common.
-    fn call_key(&self) -> (Slot, *const Policy, Plan, Option<Day>) {
-        (self.slot, Arc::as_ptr(&self.target.policy), self.target.plan, self.today)
+    fn call_key(&self) -> (Slot, *const Policy, Plan, Option<Day>, bool) {
+        (
+            self.slot,
+            Arc::as_ptr(&self.target.policy),
+            self.target.plan,
+            self.today,
+            self.attempt.every_date,
+        )
     }
 }
 
@@ -72,19 +84,20 @@ impl BatchScript for HitBatch {
     }
 
     fn weight(hit: &PendingHit) -> usize {
-        hit.target.policy.windows.len()
+        let dated_keys = if hit.attempt.every_date { DATED_KEYS_WEIGHT } else { 0 };
+        hit.target.policy.windows.len() + dated_keys
     }
 
     fn call(&self, hits: &[PendingHit]) -> Call {
         let first = &hits[0];
-        let mut call = HitCall::new(&first.target, hits.len());
+        let mut call = HitCall::new(&first.target, first.attempt, hits.len());
         for limiter_hits in hits.chunk_by(is_same_limiter) {
             call.add_limiter(&limiter_hits[0].target);
             for run in runs(limiter_hits) {
                 call.add_run(run[0].cost, run.len());
             }
         }
-        call.finish(first.slot, first.now)
+        call.finish(first.slot)
     }
 
     fn answers(&self, hits: &[PendingHit], reply: Value) -> Option<Vec<HitAnswer>> {
@@ -94,15 +107,16 @@ impl BatchScript for HitBatch {
         let run_replies = reply.into_sequence().ok()?;
         let mut answers = Vec::with_capacity(hits.len());
         for (run, reply) in runs(hits).zip(run_replies) {
-            let PendingHit { target, cost, now, .. } = &run[0];
+            let PendingHit { target, cost, .. } = &run[0];
             let hit_count = run.len() as u32;
-            let reply = replies::run(target, hit_count, reply, *now)?;
+            let reply = replies::run(target, hit_count, reply)?;
             for index in 0..hit_count {
                 answers.push(match &reply {
                     RunReply::Decided(report) => {
                         HitAnswer::Decided(report.evaluation_of(index, *cost))
                     }
                     RunReply::Unreadable => HitAnswer::Unreadable,
+                    RunReply::NeedsEveryDate => HitAnswer::NeedsEveryDate,
                 });
             }
         }

@@ -36,23 +36,31 @@ impl LimiterKeys {
         &self.stem
     }
 
-    /// Each billing date has a count of its own.
-    pub fn window(&self, span: Span, month_starts: BillingDate) -> String {
+    pub fn window(&self, policy: &Policy, span: Span) -> String {
         match span {
             Span::Sliding { seconds } => {
                 [&self.stem, ":", itoa::Buffer::new().format(seconds)].concat()
             }
-            Span::Calendar(Period::Month) => {
-                format!("{}:month{}", self.stem, month_starts.number())
+            Span::Calendar(Period::Month) if !policy.billing_dates => {
+                self.dated_month(BillingDate::FIRST)
             }
             Span::Calendar(period) => [&self.stem, ":", period.as_str()].concat(),
             Span::Concurrent => self.open_reservations(),
         }
     }
 
-    /// The id's override.
-    pub fn limits(&self) -> String {
+    /// A month that always begins on `date`. Format 2 stored every month so.
+    pub fn dated_month(&self, date: BillingDate) -> String {
+        [&self.stem, ":month", itoa::Buffer::new().format(date.number())].concat()
+    }
+
+    /// The id's plan and its override.
+    pub fn terms(&self) -> String {
         [&self.stem, ":o"].concat()
+    }
+
+    pub fn marker(&self, idempotency_key: Digest) -> String {
+        marker(&self.stem, idempotency_key)
     }
 
     pub fn block(&self) -> String {
@@ -74,25 +82,38 @@ impl LimiterKeys {
     }
 }
 
-/// What the name of an override's key says.
-pub struct OverrideKey<'a> {
+/// The idempotency marker of a limiter, or of a reservation's record.
+pub fn marker(owner: &str, idempotency_key: Digest) -> String {
+    format!("{owner}:k:{}", idempotency_key.hex())
+}
+
+/// What the name of a limiter's key says.
+pub struct KeyName<'a> {
     pub policy: &'a str,
     /// The id, or `#` and its hash.
     pub id: String,
     pub is_hashed: bool,
+    /// What follows the id, such as `month`.
+    pub kind: &'a str,
 }
 
-impl<'a> OverrideKey<'a> {
-    /// Matches the overrides of `policy`, or of every policy.
-    pub fn pattern(namespace: &Namespace, policy: Option<&str>) -> String {
-        format!("{namespace}:rl:{}:{{*}}:o", policy.unwrap_or("*"))
+impl<'a> KeyName<'a> {
+    /// Matches the keys of `policy`, or of every policy, whose kind matches the pattern `kind`.
+    pub fn pattern(namespace: &Namespace, policy: Option<&str>, kind: &str) -> String {
+        format!("{namespace}:rl:{}:{{*}}:{kind}", policy.unwrap_or("*"))
     }
 
     pub fn parse(namespace: &Namespace, key: &'a str) -> Option<Self> {
-        let name =
-            key.strip_prefix(namespace.as_str())?.strip_prefix(":rl:")?.strip_suffix("}:o")?;
-        let (policy, tag) = name.split_once(":{")?;
-        Some(Self { policy, id: unescape(tag)?.into_owned(), is_hashed: tag.starts_with('#') })
+        let name = key.strip_prefix(namespace.as_str())?.strip_prefix(":rl:")?;
+        let (policy, rest) = name.split_once(":{")?;
+        let (tag, kind) = rest.split_once("}:")?;
+        let id = unescape(tag)?.into_owned();
+        Some(Self { policy, id, is_hashed: tag.starts_with('#'), kind })
+    }
+
+    /// Whether `policy` still counts under this key. A change of `hash_ids` starts every id afresh.
+    pub fn belongs_to(&self, policy: &Policy) -> bool {
+        policy.name == self.policy && policy.hash_ids == self.is_hashed
     }
 }
 

@@ -7,29 +7,32 @@ use std::sync::LazyLock;
 
 use tokio::time::Instant;
 
-use super::calls::{self, Check};
-use super::replies;
+use super::arguments::send;
+use super::calls::{self, Amount};
+use super::replies::{self, Keyed};
 use super::target::LimiterState;
 use crate::budget::Budget;
-use crate::redis::{Access, Cause, Context, Result, call_on_its_day};
+use crate::redis::{Access, Cause, Context, Result};
 
 /// One refund at a time does such work. The others wait here, and not in front of other ids' hits.
 static FINISHING: LazyLock<Budget> = LazyLock::new(|| Budget::new(1));
 
-/// Takes from `buckets`, one for each window, or else the newest hits.
+/// Takes the newest hits. With `buckets`, one for each window, it undoes a check's charge instead.
 pub async fn refund(
     context: &Context,
-    check: &Check,
+    amount: Amount<'_>,
     buckets: Option<&[u64]>,
     deadline: Instant,
-) -> Result<LimiterState> {
+) -> Result<Keyed<LimiterState>> {
     let mut turn = None;
     loop {
         let may_continue = turn.is_some();
-        let prepare = |now| calls::refund(context, check, buckets, may_continue, now);
-        let (reply, now) = call_on_its_day(context, Access::Write, prepare, deadline).await?;
+        let prepare = |attempt| calls::refund(context, amount, buckets, may_continue, attempt);
+        let reply = send(context, Access::Write, prepare, deadline).await?;
         if !replies::is_busy(&reply) {
-            return replies::state(&check.target, reply, now);
+            return replies::keyed(reply, |reply| {
+                replies::state(&amount.check.target.policy, reply)
+            });
         }
         if turn.is_none() {
             // The other half is for the calls, so that a wait ends in a 503 and not in a 504.

@@ -8,13 +8,14 @@ use jiff::Timestamp;
 
 use super::keys::LimiterKeys;
 use crate::calendar::Day;
-use crate::limits::policy::{Limiter, Plan, Policy};
-use crate::limits::window::{Period, Span, Window};
+use crate::limits::policy::{Limiter, Plan, Policy, StoredId};
+use crate::limits::window::{BillingDate, Period, PeriodUsage, Span, Window};
 use crate::redis::Namespace;
 
 /// As in `lua/limits/ring_format.lua`.
 const BUCKETS: usize = 61;
 
+#[derive(Clone)]
 pub struct Target {
     pub policy: Arc<Policy>,
     pub plan: Plan,
@@ -30,20 +31,29 @@ impl Target {
         }
     }
 
+    pub fn of_stored(namespace: &Namespace, policy: Arc<Policy>, id: &StoredId) -> Self {
+        Self { keys: LimiterKeys::of_stored(namespace, &policy, id), plan: Plan::DEFAULT, policy }
+    }
+
+    /// The billing date of the request, or else that of most ids.
+    pub fn likeliest_date(&self) -> BillingDate {
+        self.plan.month_starts.unwrap_or(BillingDate::FIRST)
+    }
+
     /// The day that its periods follow from, if it has any.
     pub fn today(&self, now: Timestamp) -> Option<Day> {
         self.policy.has_periods().then(|| self.policy.zone.day_of(now))
     }
 
     /// From the first moment of the period that `now` is in, to that of the next.
-    pub fn bounds(&self, period: Period, now: Timestamp) -> Range<Timestamp> {
+    fn bounds(&self, period: Period, now: Timestamp) -> Range<Timestamp> {
         let zone = &self.policy.zone;
-        let days = period.days(zone.day_of(now), self.plan.month_starts);
+        let days = period.days(zone.day_of(now), self.likeliest_date());
         zone.start_of(days.start)..zone.start_of(days.end)
     }
 
     /// The length of a window, or of the period that `now` is in.
-    pub fn seconds(&self, span: Span, now: Timestamp) -> Option<u32> {
+    fn seconds(&self, span: Span, now: Timestamp) -> Option<u32> {
         match span {
             Span::Sliding { seconds } => Some(seconds),
             Span::Calendar(period) => {
@@ -58,6 +68,8 @@ impl Target {
 pub struct LimiterState {
     /// How long the id stays blocked, or 0 if it is not.
     pub blocked_ms: u64,
+    /// That of the request or of the id's plan.
+    pub tier: Option<String>,
     /// In the policy's order.
     pub windows: Vec<WindowState>,
 }
@@ -75,11 +87,13 @@ pub struct WindowState {
     pub buckets: Vec<u64>,
     /// For a period: when the next begins.
     pub resets_at: Option<Timestamp>,
+    /// For a period: the finished ones that are kept, latest first.
+    pub past: Vec<PeriodUsage>,
 }
 
 impl LimiterState {
-    pub(super) fn unused(target: &Target, now: Timestamp) -> Self {
-        let windows = target.plan.windows(&target.policy).map(|Window { limit, span }| {
+    pub fn unused(target: &Target, now: Timestamp) -> Self {
+        let windows = target.plan.windows(&target.policy).map(|Window { limit, span, .. }| {
             let (buckets, resets_at) = match span {
                 Span::Sliding { .. } => (vec![0; BUCKETS], None),
                 Span::Calendar(period) => (Vec::new(), Some(target.bounds(period, now).end)),
@@ -94,8 +108,10 @@ impl LimiterState {
                 frees_in: Duration::ZERO,
                 buckets,
                 resets_at,
+                past: Vec::new(),
             }
         });
-        Self { blocked_ms: 0, windows: windows.collect() }
+        let tier = target.plan.tier_name(&target.policy).map(str::to_owned);
+        Self { blocked_ms: 0, tier, windows: windows.collect() }
     }
 }

@@ -1,6 +1,9 @@
 //! The ids that were refused last: a short Sorted Set for each policy, which all instances share.
+//!
+//! A member is an id, its tier and the limits that it exceeded, with tabs between. No id has a tab.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,9 +11,11 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::keys;
+use super::terms::{decode_limits, encode_limits};
 use crate::bounds::THROTTLED_PER_POLICY_MAX;
 use crate::clock::Clock;
 use crate::limits::policy::{Limiter, Policy};
+use crate::limits::window::{Span, Window};
 use crate::redis::{
     Access, Channel, Context, LatestMembers, Notes, Outbox, Result, Workload, parse,
 };
@@ -18,17 +23,23 @@ use crate::redis::{
 /// A refusal is listed this long. Ids can be personal data, and an old refusal says little.
 const KEEP: Duration = Duration::from_secs(3_600);
 
+/// An id has a member for each way in which it was refused.
+const MEMBERS_MAX: usize = 2 * THROTTLED_PER_POLICY_MAX;
+
 pub struct Throttled(Arc<Outbox<UnsentRefusals>>);
 
 /// Scores are Unix microseconds.
 #[derive(Default)]
-struct UnsentRefusals(LatestMembers<THROTTLED_PER_POLICY_MAX>);
+struct UnsentRefusals(LatestMembers<MEMBERS_MAX>);
 
 pub struct Refusal {
     pub policy: String,
     /// Under `hash_ids`, `#` and the id's hash.
     pub id: String,
     pub at: Timestamp,
+    pub tier: Option<String>,
+    /// The windows that had no room, each with the limit that was in force.
+    pub exceeded: Vec<Window>,
 }
 
 impl Throttled {
@@ -36,11 +47,17 @@ impl Throttled {
         Self(Outbox::start(context))
     }
 
-    pub fn note(&self, limiter: &Limiter) {
+    pub fn note(
+        &self,
+        limiter: &Limiter,
+        tier: Option<&str>,
+        exceeded: impl Iterator<Item = (Span, u64)>,
+    ) {
         let Context { namespace, clock, .. } = &self.0.context;
         let key = keys::throttled(namespace, &limiter.policy);
-        let id = limiter.stored_id().to_string();
-        self.0.note(|UnsentRefusals(unsent)| unsent.add(key, id, clock.now().as_microsecond()));
+        let (id, tier) = (limiter.stored_id(), tier.unwrap_or_default());
+        let member = format!("{id}\t{tier}\t{}", encode_limits(exceeded));
+        self.0.note(|UnsentRefusals(unsent)| unsent.add(key, member, clock.now().as_microsecond()));
     }
 
     pub async fn flush(&self, deadline: Instant) {
@@ -67,13 +84,28 @@ impl Throttled {
 
         let mut refusals = Vec::new();
         for (policy, reply) in policies.iter().zip(replies) {
-            for (id, microseconds) in parse::<Vec<(String, f64)>>(reply?)? {
-                let at = Timestamp::from_microsecond(microseconds as i64).unwrap_or_default();
-                refusals.push(Refusal { policy: policy.name.clone(), id, at });
-            }
+            let members = parse::<Vec<(String, f64)>>(reply?)?;
+            let latest_first = members.iter().rev().map(|member| Refusal::decode(policy, member));
+            let mut ids = HashSet::new();
+            let latest_of_each = latest_first.filter(|refusal| ids.insert(refusal.id.clone()));
+            refusals.extend(latest_of_each.take(THROTTLED_PER_POLICY_MAX));
         }
         refusals.sort_by_key(|refusal| Reverse(refusal.at));
         Ok(refusals)
+    }
+}
+
+impl Refusal {
+    /// A member of format 2 is an id alone.
+    fn decode(policy: &Policy, (member, microseconds): &(String, f64)) -> Self {
+        let mut parts = member.split('\t');
+        Self {
+            policy: policy.name.clone(),
+            id: parts.next().unwrap_or_default().to_owned(),
+            at: Timestamp::from_microsecond(*microseconds as i64).unwrap_or_default(),
+            tier: parts.next().filter(|tier| !tier.is_empty()).map(str::to_owned),
+            exceeded: parts.next().and_then(decode_limits).unwrap_or_default(),
+        }
     }
 }
 

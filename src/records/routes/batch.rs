@@ -12,12 +12,13 @@ use utoipa::ToSchema;
 use super::record::{PatchBody, RecordChange, RecordState};
 use super::values::{Amounts, EXAMPLE_FIELD, Int64, Int64Query, ValueMap, Written};
 use crate::http::{
-    Batch, Problem, ProblemDocument, QueryAndBody, Result, Time, WireId, from_json, scope, to_json,
+    Batch, CallerKey, KeyLifetime, Problem, ProblemDocument, QueryAndBody, Result, Time, WireId,
+    from_json, scope, to_json,
 };
 use crate::id::Id;
 use crate::layouts::permitted::Permitted;
 use crate::records::service::reads::BatchRead;
-use crate::records::service::{BatchReceipt, BatchWrite, CallerKey, RecordService};
+use crate::records::service::{BatchReceipt, BatchWrite, RecordService};
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -159,10 +160,11 @@ pub async fn batch_update(
     layout: Permitted<scope::Write>,
     State(records): State<Arc<RecordService>>,
     key: Option<CallerKey>,
+    lifetime: KeyLifetime,
     QueryAndBody(query, body): QueryAndBody<Int64Query, BatchUpdate>,
 ) -> Result<Response> {
     let items = Batch::new("updates", body.updates)?.map(|item| parse_item(&item));
-    let receipts = records.write_batch(&layout, items, key).await?;
+    let receipts = records.write_batch(&layout, items, key, lifetime).await?;
     Ok(receipts.json(move |receipts| render_receipts(receipts, query.int64)).await)
 }
 

@@ -1,24 +1,19 @@
-//! Extractors for the record, the field and the idempotency key that a request names, and the last
-//! steps of every write to one record.
+//! Extractors for the record and the field that a request names, and the last steps of every write to
+//! one record.
 
-use axum::extract::{FromRequestParts, OptionalFromRequestParts};
-use axum::http::HeaderValue;
+use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
-use serde_json::json;
-use utoipa::IntoParams;
-use utoipa::openapi::path::{Parameter, ParameterIn};
 
 use super::values::{Int64, Written};
-use crate::bounds::IDEMPOTENCY_KEY_BYTES_MAX;
 use crate::http::scope::Requirement;
-use crate::http::{IDEMPOTENCY_KEY_HEADER, Path, Problem, Result};
+use crate::http::{CallerKey, Path, Problem, Result, marked_if_replayed};
 use crate::id::Id;
 use crate::layouts::cells::Element;
 use crate::layouts::layout::RecordId;
 use crate::layouts::permitted::Permitted;
-use crate::records::service::{CallerKey, RecordService};
+use crate::records::service::RecordService;
 use crate::records::update::Update;
 
 /// Extracts the record in the path, for a caller who meets the requirement `R` and may use its layout.
@@ -72,37 +67,6 @@ impl<R: Requirement, S: Send + Sync> FromRequestParts<S> for FieldPath<R> {
     }
 }
 
-/// Extracts the `Idempotency-Key` header, without any quotes around it.
-impl<S: Sync> OptionalFromRequestParts<S> for CallerKey {
-    type Rejection = Problem;
-
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Option<Self>> {
-        let mut values = parts.headers.get_all(IDEMPOTENCY_KEY_HEADER).iter();
-        let Some(value) = values.next() else { return Ok(None) };
-        if values.next().is_some() {
-            return Err(Problem::invalid("Idempotency-Key is given twice"));
-        }
-        let key = match value.as_bytes() {
-            [b'"', quoted @ .., b'"'] => quoted,
-            plain => plain,
-        };
-        Self::new(key).map(Some)
-    }
-}
-
-impl IntoParams for CallerKey {
-    fn into_params(_: impl Fn() -> Option<ParameterIn>) -> Vec<Parameter> {
-        let header = json!({
-            "name": "Idempotency-Key",
-            "in": "header",
-            "required": false,
-            "description": "A repeat with the same key gets the first reply, and changes nothing.",
-            "schema": { "type": "string", "minLength": 1, "maxLength": IDEMPOTENCY_KEY_BYTES_MAX },
-        });
-        vec![serde_json::from_value(header).expect("the parameter is well formed")]
-    }
-}
-
 /// Applies `update` to the record in the path, and renders what it did or why it was refused.
 pub async fn write<R>(
     records: &RecordService,
@@ -119,11 +83,4 @@ pub async fn write<R>(
         Err(refusal) => refusal.into_response(),
     };
     Ok(marked_if_replayed(response, receipt.replayed))
-}
-
-pub fn marked_if_replayed(mut response: Response, replayed: bool) -> Response {
-    if replayed {
-        response.headers_mut().insert("idempotent-replayed", HeaderValue::from_static("true"));
-    }
-    response
 }

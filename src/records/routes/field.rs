@@ -11,13 +11,15 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::extract::{FieldPath, write};
 use super::values::{FieldValue, Int64, Int64Query, Number, OutcomeName, Written, label};
-use crate::http::{Int, Path, Problem, Query, QueryAndBody, Result, Time, either, not_null, scope};
+use crate::http::{
+    CallerKey, Int, Path, Problem, Query, QueryAndBody, Result, Time, either, not_null, scope,
+};
 use crate::id::Id;
 use crate::layouts::cells::Element;
 use crate::layouts::permitted::Permitted;
+use crate::records::service::RecordService;
 use crate::records::service::reads::FieldSelection;
 use crate::records::service::updates::{self, Direction};
-use crate::records::service::{CallerKey, RecordService};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]

@@ -16,16 +16,16 @@ use super::lists::{PageQuery, damage};
 use super::values::{EXAMPLE_FIELD, Int64, Int64Query, Written};
 use crate::bounds::FLAGS_MAX;
 use crate::http::{
-    Batch, JsonBody, NoInput, PAGING, Page, Problem, ProblemDocument, Query, QueryAndBody, Result,
-    Scalar, WireId, schema, scope, to_json,
+    Batch, CallerKey, JsonBody, NoInput, PAGING, Page, Problem, ProblemDocument, Query,
+    QueryAndBody, Result, Scalar, WireId, schema, scope, to_json,
 };
 use crate::id::Id;
 use crate::layouts::codec::Values;
 use crate::layouts::permitted::Permitted;
+use crate::records::service::RecordService;
 use crate::records::service::masks::{self, FlagQuery};
 use crate::records::service::reads::BatchRead;
 use crate::records::service::reports::Listed;
-use crate::records::service::{CallerKey, RecordService};
 use crate::records::update::Update;
 
 #[derive(Deserialize, ToSchema)]

@@ -132,25 +132,11 @@ fn own_operation(mut operation: Operation, layout: &Layout, labels: &[String]) -
         }
     }
 
-    let mut parameters = operation.json["parameters"].as_array().into_iter().flatten();
-    if parameters.any(|parameter| parameter["name"] == "Idempotency-Key") {
-        add_write_responses(&mut operation);
+    // Every write to a layout takes an idempotency key, and no read does.
+    if operation.takes_idempotency_key() {
+        operation.add_problem(Code::Overflow);
     }
     operation
-}
-
-/// Every write to a layout takes an idempotency key, and nothing else does.
-fn add_write_responses(operation: &mut Operation) {
-    for success in ["200", "204"] {
-        if let Some(response) = operation.json["responses"].get_mut(success) {
-            response["headers"]["Idempotent-Replayed"] = json!({
-                "description": "`true` if this is the reply to an earlier request with the same key.",
-                "schema": { "type": "string" },
-            });
-        }
-    }
-    operation.add_problem(Code::Overflow);
-    operation.add_problem(Code::OutsideRetention);
 }
 
 fn path_parameter_schema(name: &str, layout: &Layout, labels: &[String]) -> Option<Value> {

@@ -11,17 +11,19 @@ use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::extract::{RecordPath, marked_if_replayed, write};
+use super::extract::{RecordPath, write};
 use super::values::{
     Amounts, DayValueMap, EXAMPLE_FIELD, Int64, Int64Query, OutcomeName, ValueMap, Written,
     idempotency_mismatch, label,
 };
 use crate::calendar::Day;
-use crate::http::{Query, QueryAndBody, Result, Time, scope, to_json};
+use crate::http::{
+    CallerKey, Query, QueryAndBody, Result, Time, marked_if_replayed, scope, to_json,
+};
 use crate::id::Id;
+use crate::records::service::RecordService;
 use crate::records::service::reads::{DayRange, History};
 use crate::records::service::updates::{self, Patch};
-use crate::records::service::{CallerKey, RecordService};
 use crate::records::store::deleter::Deletion;
 
 #[derive(Serialize, ToSchema)]

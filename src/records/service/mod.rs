@@ -26,13 +26,14 @@ use super::store::Records;
 use super::store::deleter::Deletion;
 use super::store::expiry::SCHEDULE_POLL;
 use super::store::reader::Record;
-use super::update::{Action, Change, IdempotencyKey, Receipt, Update, Write, WriteResult};
-use crate::bounds::{BATCH_VALUES_MAX, IDEMPOTENCY_KEY_BYTES_MAX};
+use super::update::{Action, Change, Receipt, Update, Write, WriteResult};
+use crate::bounds::BATCH_VALUES_MAX;
 use crate::budget::QueryQueue;
 use crate::deadline::Timeouts;
-use crate::digest::Digest;
 use crate::http::audit::AuditEntry;
-use crate::http::{Batch, Budgeted, Problem, REPLY_BYTES_PER_VALUE, ReplyBudget, Result};
+use crate::http::{
+    Batch, Budgeted, CallerKey, KeyLifetime, Problem, REPLY_BYTES_PER_VALUE, ReplyBudget, Result,
+};
 use crate::id::Id;
 use crate::layouts::layout::{Layout, RecordId};
 use crate::layouts::permitted::PermittedLayout;
@@ -42,7 +43,7 @@ pub struct RecordService {
     store: Records,
     rankings: Arc<Rankings>,
     timeouts: Timeouts,
-    /// How long an idempotency key is remembered.
+    /// How long an idempotency key is remembered, unless its request says.
     idempotency_seconds: u32,
     read_replies: ReplyBudget,
     write_replies: ReplyBudget,
@@ -195,6 +196,7 @@ impl RecordService {
         layout: &PermittedLayout,
         items: Batch<Result<BatchWrite>>,
         batch_key: Option<CallerKey>,
+        lifetime: KeyLifetime,
     ) -> Result<Budgeted<Vec<Result<BatchReceipt>>>> {
         let deadline = self.timeouts.deadline();
         let items = items.into_items();
@@ -205,9 +207,8 @@ impl RecordService {
         let mut ids = Vec::with_capacity(items.len());
         let mut writes = Vec::with_capacity(items.len());
         for (position, item) in items.into_iter().enumerate() {
-            match item
-                .and_then(|item| self.resolve_item(layout, item, batch_key.as_ref(), position))
-            {
+            let covering_key = batch_key.as_ref().map(|key| key.for_item(position));
+            match item.and_then(|item| self.resolve_item(layout, item, covering_key, lifetime)) {
                 Ok(write) => {
                     ids.push(Ok(write.record.id.clone()));
                     writes.push(write);
@@ -255,14 +256,14 @@ impl RecordService {
         &self,
         layout: &PermittedLayout,
         item: BatchWrite,
-        batch_key: Option<&CallerKey>,
-        position: usize,
+        covering_key: Option<CallerKey>,
+        lifetime: KeyLifetime,
     ) -> Result<Write> {
-        let seconds = self.idempotency_seconds;
-        let idempotency_key = match &item.idempotency_key {
-            Some(key) => Some(CallerKey::new(key.as_bytes())?.stored(seconds)),
-            None => batch_key.map(|key| key.stored_for_item(position, seconds)),
+        let key = match &item.idempotency_key {
+            Some(key) => Some(CallerKey::new(key.as_bytes(), lifetime)?),
+            None => covering_key,
         };
+        let idempotency_key = key.map(|key| key.stored(self.idempotency_seconds));
         let record = layout.record_id(item.id)?;
         let update = updates::patch(layout, item.patch)?;
         Ok(Write { record, update, idempotency_key })
@@ -304,28 +305,4 @@ fn describe_flags(layout: &Layout, update: &Update) -> String {
         steps.extend(layout.numbered(element.field).map(|flag| format!("{verb} {}", flag.name)));
     }
     steps.join(", ")
-}
-
-/// An idempotency key of a valid length.
-pub struct CallerKey(Vec<u8>);
-
-impl CallerKey {
-    pub fn new(key: &[u8]) -> Result<Self> {
-        if key.is_empty() || key.len() > IDEMPOTENCY_KEY_BYTES_MAX {
-            let cause = format!("an idempotency key has 1 to {IDEMPOTENCY_KEY_BYTES_MAX} bytes");
-            return Err(Problem::invalid(cause));
-        }
-        Ok(Self(key.to_owned()))
-    }
-
-    /// The key as it is stored, to be remembered for `seconds`.
-    fn stored(&self, seconds: u32) -> IdempotencyKey {
-        IdempotencyKey { key: Digest::of(&self.0), seconds: Some(seconds) }
-    }
-
-    /// The stored key of one item, when this key covers a whole batch.
-    fn stored_for_item(&self, position: usize, seconds: u32) -> IdempotencyKey {
-        let item_key = [&self.0, format!("\n{position}").as_bytes()].concat();
-        Self(item_key).stored(seconds)
-    }
 }

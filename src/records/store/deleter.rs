@@ -7,15 +7,14 @@ use serde::Serialize;
 use tokio::time::Instant;
 
 use super::placement::interface::{Place, Shape};
-use super::protocol::plan::MarkerArgument;
 use super::{candidates, placement, report};
 use crate::calendar::Day;
 use crate::digest::Digest;
+use crate::idempotency::{IdempotencyKey, KeyedRequest};
 use crate::layouts::layout::RecordId;
 use crate::layouts::lineage::Lineage;
 use crate::layouts::registry::Registry;
 use crate::records::rankings::backlog::Backlog;
-use crate::records::update::IdempotencyKey;
 use crate::redis::{
     Access, Cause, Context, Result, Script, StoreError, Unreadable, Workload, parse, script,
 };
@@ -49,7 +48,7 @@ enum IfUnknown {
 struct DeleteArguments<'a> {
     shapes: Vec<Shape>,
     place: Place<'a>,
-    idempotency: Option<MarkerArgument>,
+    idempotency: Option<KeyedRequest>,
     force: bool,
     spare_total: bool,
 }
@@ -141,7 +140,7 @@ impl Deleter {
         let call = redis.script(&RECORD_DELETE, &names).packed(&DeleteArguments {
             shapes: lineage.layouts().rev().map(|layout| placement.shape(layout, None)).collect(),
             place: placement.place(record),
-            idempotency: idempotency_key.map(|key| MarkerArgument::new(key, Digest::of("delete"))),
+            idempotency: idempotency_key.map(|key| KeyedRequest::new(key, Digest::of("delete"))),
             force: if_unknown == IfUnknown::Delete,
             spare_total: spared.total,
         });

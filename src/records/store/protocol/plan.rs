@@ -1,4 +1,4 @@
-//! The arguments of `lua/records/apply.lua` and `lua/records/marker.lua`. A plan says what a write does,
+//! The arguments of `lua/records/apply.lua`. A plan says what a write does,
 //! to whichever record.
 //!
 //! A member that is absent is nil to Lua, and costs it nothing to unpack.
@@ -8,14 +8,14 @@ use std::ops::Not;
 use indexmap::IndexSet;
 use serde::Serialize;
 
-use crate::digest::Digest;
+use crate::idempotency::KeyedRequest;
 use crate::layouts::cells::{Element, Part};
 use crate::layouts::field::Overflow;
 use crate::layouts::layout::Layout;
 use crate::records::store::placement;
 use crate::records::store::placement::interface::Shape;
 use crate::records::store::prepared::{PreparedWrite, moves_slice};
-use crate::records::update::{Action, Change, IdempotencyKey, Update};
+use crate::records::update::{Action, Change, Update};
 
 #[derive(Default, Serialize)]
 pub struct WritePlans<'a> {
@@ -50,7 +50,7 @@ struct WritePlan<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     membership: Option<Membership<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    idempotency: Option<MarkerArgument>,
+    idempotency: Option<KeyedRequest>,
     #[serde(skip_serializing_if = "Option::is_none")]
     ttl_seconds: Option<u32>,
     #[serde(skip_serializing_if = "Not::not")]
@@ -109,7 +109,7 @@ impl<'a> WritePlans<'a> {
             expects,
             slice: prepared.following_day().map(|day| placement.shape(layout, Some(day))),
             membership: membership(update),
-            idempotency: idempotency_key.map(|key| MarkerArgument::new(key, update.digest())),
+            idempotency: idempotency_key.map(|key| KeyedRequest::new(key, update.digest())),
             ttl_seconds: ttl_seconds(prepared),
             uses_actors: uses_actors(prepared),
             replace: update.replace,
@@ -176,17 +176,4 @@ fn ttl_seconds(prepared: &PreparedWrite) -> Option<u32> {
 /// Splits a number as `lua/lib/wide.lua` holds it.
 fn halves(value: i128) -> (i64, u32) {
     ((value >> 32) as i64, value as u32)
-}
-
-#[derive(Serialize)]
-pub struct MarkerArgument {
-    digest: String,
-    seconds: Option<u32>,
-}
-
-impl MarkerArgument {
-    /// `request` tells a repeat from another request under the same key.
-    pub fn new(key: IdempotencyKey, request: Digest) -> Self {
-        Self { digest: request.hex(), seconds: key.seconds }
-    }
 }

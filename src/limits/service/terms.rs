@@ -1,12 +1,12 @@
-//! An id's own limits, and the lists that show an operator all ids at once.
+//! An id's own terms under a policy: its plan, and limits that replace those of the plan.
 
 use super::LimitService;
-use super::permitted::{PermittedLimiter, audit_entry};
-use crate::http::{Caller, Code, Page, Problem, Result, Seal, within};
+use super::permitted::{PermittedLimiter, audit_entry, find_tier};
+use crate::http::{Caller, Problem, Result, within};
 use crate::limits::address::{AddressPrefixes, looks_like_a_range};
-use crate::limits::policy::Limiter;
-use crate::limits::store::overrides::Override;
-use crate::limits::store::throttled::Refusal;
+use crate::limits::policy::{Limiter, StoredPlan};
+use crate::limits::store::terms::OwnTerms;
+use crate::limits::window::BillingDate;
 
 pub struct OverrideRequest {
     pub limits: Vec<i64>,
@@ -21,9 +21,34 @@ pub struct StoredOverride {
 }
 
 impl LimitService {
-    /// The id's own limit for each window, if it has any.
-    pub async fn get_override(&self, permitted: &PermittedLimiter) -> Result<Option<Vec<u64>>> {
-        Ok(self.store.overrides.get(&permitted.limiter, self.timeouts.deadline()).await?)
+    pub async fn terms(&self, permitted: &PermittedLimiter) -> Result<OwnTerms> {
+        Ok(self.store.terms.get(&permitted.limiter, self.timeouts.deadline()).await?)
+    }
+
+    /// Replaces the whole plan. One with neither a tier nor a date is removed.
+    pub async fn set_plan(
+        &self,
+        caller: &Caller,
+        PermittedLimiter { limiter, .. }: &PermittedLimiter,
+        tier: Option<String>,
+        month_starts: Option<i64>,
+    ) -> Result<StoredPlan> {
+        if let Some(name) = &tier {
+            find_tier(&limiter.policy, name)?;
+        }
+        let date = month_starts.map(BillingDate::try_from).transpose().map_err(Problem::invalid)?;
+        let plan = StoredPlan { tier, month_starts: date };
+
+        let entry = if plan == StoredPlan::default() {
+            audit_entry("clear_plan", caller, limiter)
+        } else {
+            check_is_no_other_range(limiter, "a plan")?;
+            audit_entry("set_plan", caller, limiter).with_detail(describe(&plan))
+        };
+        let result = self.store.terms.set_plan(limiter, &plan, self.timeouts.deadline()).await;
+        let result = result.map_err(Into::into);
+        entry.finish(&result);
+        result.map(|()| plan)
     }
 
     pub async fn set_override(
@@ -33,7 +58,7 @@ impl LimitService {
         request: OverrideRequest,
     ) -> Result<StoredOverride> {
         let limiter = &permitted.limiter;
-        check_is_no_other_range(limiter)?;
+        check_is_no_other_range(limiter, "an override")?;
         let limits =
             limiter.policy.check_limits("limits", &request.limits).map_err(Problem::invalid)?;
         let ttl_seconds = match request.ttl_seconds {
@@ -44,8 +69,9 @@ impl LimitService {
         let lasting = ttl_seconds.map(|seconds| format!(" for {seconds} s")).unwrap_or_default();
         let entry = audit_entry("set_override", caller, limiter);
         let entry = entry.with_detail(format!("{limits:?}{lasting}"));
+        let deadline = self.timeouts.deadline();
         let result =
-            self.store.overrides.set(limiter, &limits, ttl_seconds, self.timeouts.deadline()).await;
+            self.store.terms.set_override(limiter, Some(&limits), ttl_seconds, deadline).await;
         let result = result.map_err(Into::into);
         entry.finish(&result);
         result.map(|()| StoredOverride { limits, warning: warning(permitted) })
@@ -57,55 +83,28 @@ impl LimitService {
         PermittedLimiter { limiter, .. }: &PermittedLimiter,
     ) -> Result<()> {
         let entry = audit_entry("clear_override", caller, limiter);
-        let result =
-            self.store.overrides.clear(limiter, self.timeouts.deadline()).await.map_err(Into::into);
+        let result = self.store.terms.set_override(limiter, None, None, self.timeouts.deadline());
+        let result = result.await.map_err(Into::into);
         entry.finish(&result);
         result
     }
+}
 
-    /// The ids and Envoy's descriptors that were refused last, newest first.
-    pub async fn throttled(&self, caller: &Caller, policy: Option<&str>) -> Result<Vec<Refusal>> {
-        let mut policies = Vec::clone(&self.envoy_policies.load());
-        policies.retain(|domain| {
-            policy.is_none_or(|name| name == domain.name)
-                && caller.authorize_policy(&domain.name).is_ok()
-        });
-        if policy.is_none() || policies.is_empty() {
-            policies.extend(self.policies().list(caller, policy)?);
-        }
-        Ok(self.store.throttled.latest(&policies, self.timeouts.deadline()).await?)
-    }
-
-    pub async fn overrides(
-        &self,
-        caller: &Caller,
-        policy: Option<&str>,
-        cursor: Option<&str>,
-    ) -> Result<Page<Override>> {
-        let policies = self.policies().list(caller, policy)?;
-        let seal = Seal::new(
-            &self.store.context.namespace,
-            &format!("overrides of {}", policy.unwrap_or("*")),
-        );
-        let start = seal.read_cursor(cursor)?;
-
-        let pace = self.timeouts.query_pace();
-        let Some(_turn) = self.override_listings.admit(pace.next_deadline()).await else {
-            return Err(Code::Overloaded.because("too many listings of overrides are in progress"));
-        };
-        let page = self.store.overrides.list(&policies, start, pace).await?;
-        Ok(Page { items: page.overrides, cursor: page.next.map(|next| seal.write(&next)) })
-    }
+/// Such as `tier pro, month_starts 15`.
+fn describe(StoredPlan { tier, month_starts }: &StoredPlan) -> String {
+    let tier = tier.iter().map(|name| format!("tier {name}"));
+    let date = month_starts.map(|date| format!("month_starts {}", date.number()));
+    tier.chain(date).collect::<Vec<_>>().join(", ")
 }
 
 /// Under `addresses`, a range can only be meant as one, and would match no request.
-fn check_is_no_other_range(Limiter { policy, id, .. }: &Limiter) -> Result<()> {
+fn check_is_no_other_range(Limiter { policy, id, .. }: &Limiter, what: &str) -> Result<()> {
     match policy.addresses {
         Some(prefixes @ AddressPrefixes { ipv4, ipv6 })
             if looks_like_a_range(id.as_str()) && !prefixes.is_network(id) =>
         {
             Err(Problem::invalid(format!(
-                "an override on the range {id} would match nothing: `{}` counts IPv4 by /{ipv4} and \
+                "{what} on the range {id} would match nothing: `{}` counts IPv4 by /{ipv4} and \
                  IPv6 by /{ipv6}. Name an address in each such network, or list the range in `exempt`",
                 policy.name
             )))
