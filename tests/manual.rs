@@ -32,8 +32,12 @@ fn matches(expected: &str, printed: &str) -> bool {
 
 /// Runs a page's `console` blocks. An indented line goes on with the command or the output above it.
 fn run_examples(name: &str, app: &Client) {
-    let page = page(name);
-    let examples = blocks(&page, "console").into_iter().flat_map(|block| block.split("$ ").skip(1));
+    run_examples_in(name, &page(name), app);
+}
+
+/// `text` is all or part of the page.
+fn run_examples_in(name: &str, text: &str, app: &Client) {
+    let examples = blocks(text, "console").into_iter().flat_map(|block| block.split("$ ").skip(1));
     let examples: Vec<_> = examples.map(|example| example.replace("\n  ", "")).collect();
     assert!(!examples.is_empty(), "{name}");
     let folder = tempfile::TempDir::new().unwrap();
@@ -66,11 +70,16 @@ fn the_trending_box_and_the_dashboard_print_what_they_show() {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn the_llm_api_and_the_login_print_what_they_show() {
-    let redis = Redis::on_clock(&crate::support::WallClock::at("2030-02-05T12:00:00Z"));
-    let config = blocks(&page("docs/metering.md"), "toml").concat();
-    let project = Project::new(&redis.url()).config(&config);
-    run_examples("docs/metering.md", &project.serve());
+fn the_way_to_an_invoice_and_the_login_print_what_they_show() {
+    let name = "docs/metering.md";
+    let page = page(name);
+    let clock = crate::support::WallClock::at("2030-02-05T12:00:00Z");
+    let redis = Redis::on_clock(&clock);
+    let project = Project::new(&redis.url()).config(&blocks(&page, "toml").concat());
+    let (february, march) = page.split_once("It is now 6 March").unwrap();
+    run_examples_in(name, february, &project.serve());
+    clock.set("2030-03-06T12:00:00Z");
+    run_examples_in(name, march, &project.serve());
 }
 
 #[test]

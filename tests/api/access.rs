@@ -80,8 +80,9 @@ fn needs(method: &str, template: &str) -> Needs {
         ("DELETE", "/ratelimit/{id}") | (_, "/ratelimit/{id}/refund") => {
             (&["limit", "admin"], Policy)
         }
-        ("GET", "/ratelimit/{id}/window" | "/ratelimit/{id}/override") => (&["read"], Policy),
-        (_, "/ratelimit/{id}/override") => (&["admin"], Policy),
+        ("GET", "/ratelimit/{id}/window" | "/ratelimit/{id}/override" | "/ratelimit/{id}/plan")
+        | (_, "/_/usage") => (&["read"], Policy),
+        (_, "/ratelimit/{id}/override" | "/ratelimit/{id}/plan") => (&["admin"], Policy),
         (_, "/ratelimit" | "/ratelimit/{id}" | "/gate/{policy}" | "/json")
         | (_, "/ratelimit/{id}/charge" | "/_/reservations")
         | (_, "/_/reservations/{reservation}/settle" | "/_/reservations/{reservation}/renew") => {

@@ -189,7 +189,6 @@ fn a_block_shows_beside_the_windows_and_outlives_a_refund() {
     app.get("/ratelimit/a").ok();
     assert_eq!(app.get("/ratelimit/a/window").ok().get("blocked_ms"), None);
     app.get("/ratelimit/a").problem(429, "rate_limited");
-    app.with("idempotency-key", "k").post("/ratelimit/a/refund").problem(400, "invalid_request");
     let state = app.post("/ratelimit/a/refund").ok();
     assert!(
         state["windows"][0]["used"] == 0 && state["blocked_ms"].as_u64() > Some(800_000),

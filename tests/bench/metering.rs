@@ -1,4 +1,4 @@
-//! Reserve-and-settle pairs a second, and the bytes of an open reservation.
+//! Reserve-and-settle pairs a second, and the bytes of an open reservation and of an idempotency key.
 
 use std::process::Command;
 use std::thread::sleep;
@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::support::{Project, Redis, in_parallel, run as run_command};
-use crate::{info, median};
+use crate::support::{Client, Project, Redis, in_parallel, run as run_command};
+use crate::{freed, info, median};
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/bench/pairs.lua");
 const ROUNDS: usize = 5;
 const RESERVATIONS: usize = 20_000;
+const KEYED_REQUESTS: usize = 5_000;
 const CONFIG: &str = r#"
 [policies.requests]
 windows = [{ limit = 1000, seconds = 600 }]
@@ -38,6 +39,41 @@ pub fn run() {
         bytes(&chat[2..], 1),
         bytes(&chat[2..], 10)
     );
+    print_key_bytes();
+}
+
+fn print_key_bytes() {
+    println!("\n| An idempotency key on | Bytes |\n|---|--:|");
+    let checks =
+        ["requests", "tokens", "streams"].map(|policy| json!({ "id": "ID", "policy": policy }));
+    for (name, path, body) in [
+        ("An increment", "/posts/ID/stats/likes:incr", json!({})),
+        ("A hit, with one window", "/ratelimit/ID?policy=requests", json!({})),
+        ("A hit, with a sliding window and a month", "/ratelimit/ID?policy=tokens", json!({})),
+        ("A charge, with the same", "/ratelimit/ID/charge?policy=tokens", json!({})),
+        ("A reservation of three checks", "/_/reservations", json!({ "checks": checks })),
+    ] {
+        let send = |app: &Client, id: &str| {
+            app.send("POST", &path.replace("ID", id), body.to_string().replace("ID", id)).ok();
+        };
+        println!("| {name} | {:.0} |", key_bytes(send));
+    }
+    let settle = |app: &Client, id: &str| {
+        let held =
+            Client::new(&app.address).reserve(&[json!({ "id": id, "policy": "tokens" })], 600);
+        app.settle(&held.held(), &[9]).ok();
+    };
+    println!("| A settle | {:.0} |", key_bytes(settle));
+}
+
+/// What Redis gets back for each request when the markers are deleted. `send` makes one for an id.
+fn key_bytes(send: impl Fn(&Client, &str) + Sync) -> f64 {
+    let redis = Redis::start();
+    let app = Project::new(&redis.url()).config(CONFIG).serve();
+    in_parallel(8, KEYED_REQUESTS, |turn| {
+        send(&app.with("idempotency-key", &turn.to_string()), &(1_000_000 + turn).to_string());
+    });
+    freed(&redis, &["*:k:*"]) / KEYED_REQUESTS as f64
 }
 
 /// The medians of the rate, and of Redis's CPU microseconds for a pair.

@@ -10,8 +10,9 @@ use crate::support::{Project, Redis, layout, until};
 fn every_query_of_the_dashboard_returns_data() {
     let redis = Redis::start();
     let fields = ["views u8 sat", "tips u8 fail", "turn u8 wrap"];
-    let service =
-        Project::new(&redis.url()).layouts(&[layout("posts/stats", 1, "", &fields)]).serve();
+    let rules = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/gateways/envoy/rules");
+    let project = Project::new(&redis.url()).flags(&["--envoy-rules", rules]);
+    let service = project.layouts(&[layout("posts/stats", 1, "", &fields)]).serve();
     let prometheus = Prometheus::scraping(&service);
 
     let variables = [("$job", "any-name"), ("$__rate_interval", "1m")];

@@ -1,9 +1,11 @@
 //! What is charged, on one server and across a Cluster's slots.
 
+use std::slice;
+
 use serde_json::{Value, json};
 
 use super::{Shop, ask, descriptor, project, serve, statuses, with};
-use crate::support::{Cluster, Redis, Service, in_parallel};
+use crate::support::{Cluster, Redis, Reply, Service, in_parallel};
 
 const RULES: &str = "
 - { key: user, rate_limit: { unit: hour, requests_per_unit: 10 } }
@@ -31,6 +33,11 @@ fn costing(entries: &str, cost: u64) -> Value {
     with(descriptor(entries), "hitsAddend", cost.into())
 }
 
+fn ask_at_cost(app: &Service, descriptors: &[Value], cost: u32) -> Reply {
+    let request = json!({ "domain": "shop", "descriptors": descriptors, "hits_addend": cost });
+    app.send("POST", "/json", request)
+}
+
 fn remaining(app: &Service, entries: &str) -> Value {
     statuses(&ask(app, &[costing(entries, 0)]), "/limitRemaining")[0].clone()
 }
@@ -53,18 +60,17 @@ fn a_refused_request_charges_none_of_its_descriptors() {
 }
 
 #[test]
-fn a_requests_cost_is_refused_and_a_descriptors_own_is_recorded() {
+fn a_stated_cost_is_always_charged_and_a_plain_hit_once() {
     on_each_topology(|app| {
         let twice = ["user=ann", "user=ann"].map(descriptor);
-        let costly = |cost| {
-            app.send(
-                "POST",
-                "/json",
-                json!({ "domain": "shop", "descriptors": twice, "hits_addend": cost }),
-            )
-        };
-        assert_eq!([costly(6).status, costly(4).status], [429, 200]);
-        assert_eq!(remaining(app, "user=ann"), 2);
+        ask(app, &twice).ok();
+        assert_eq!(remaining(app, "user=ann"), 9);
+        assert_eq!(
+            [ask_at_cost(app, &twice, 3).status, ask_at_cost(app, &twice, 2).status],
+            [200, 429]
+        );
+        let refund = ask(app, &[with(costing("user=ann", 3), "isNegativeHits", true.into())]);
+        assert_eq!(statuses(&refund, "/limitRemaining"), json!([2]));
 
         let overrun =
             ask(app, &[costing("user=ann", 50), descriptor("site=a"), costing("site=b", 7)]);
@@ -118,4 +124,66 @@ fn a_week_a_month_and_a_year_are_those_of_the_calendar() {
     clock.set("2031-01-01T00:00:01Z");
     let codes = statuses(&ask(&app, &descriptors), "/code");
     assert_eq!(codes, json!(["OVER_LIMIT", "OVER_LIMIT", "OK", "OK"]));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_stated_cost_ends_with_its_unit_while_plain_hits_slide_under_the_same_limit() {
+    let clock = crate::support::WallClock::at("2030-02-05T12:50:00Z");
+    let redis = Redis::on_clock(&clock);
+    let app = serve(&project(&redis.url(), RULES));
+    let ann = [descriptor("user=ann")];
+    for _ in 0..3 {
+        ask(&app, &ann).ok();
+    }
+    ask_at_cost(&app, &ann, 7).ok();
+    ask(&app, &ann).status(429);
+    let refused = ask(&app, &[costing("user=ann", 5_000_000_000)]).status(429);
+    let reset = statuses(&refused, "/durationUntilReset")[0].as_str().unwrap().replace('s', "");
+    assert!((540..=600).contains(&reset.parse::<u32>().unwrap()), "{reset}");
+
+    clock.set("2030-02-05T12:59:50Z");
+    assert_eq!(remaining(&app, "user=ann"), 0);
+    clock.set("2030-02-05T13:00:00Z");
+    assert_eq!(remaining(&app, "user=ann"), 7);
+    ask_at_cost(&app, &ann, 4).ok();
+    ask(&app, &[with(costing("user=ann", 2), "isNegativeHits", true.into())]).ok();
+    clock.set("2030-02-05T13:52:00Z");
+    assert_eq!(remaining(&app, "user=ann"), 8);
+    clock.set("2030-02-05T14:00:01Z");
+    assert_eq!(redis.keys("tb:rl:*"), [""; 0]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_unit_multiplier_lengthens_the_window_of_a_rule_or_of_a_descriptors_own_limit() {
+    let clock = crate::support::WallClock::at("2030-02-05T12:00:00Z");
+    let redis = Redis::on_clock(&clock);
+    let rule =
+        "- { key: user, rate_limit: { unit: minute, unit_multiplier: 5, requests_per_unit: 1 } }";
+    let app = serve(&project(&redis.url(), rule));
+    let own = |multiplier: u32| {
+        let limit = json!({ "requestsPerUnit": 1, "unit": "MONTH", "unitMultiplier": multiplier });
+        with(descriptor("user=bo"), "limit", limit)
+    };
+    let descriptors = [descriptor("user=ann"), own(3)];
+    let first = descriptors.each_ref().map(|descriptor| ask(&app, slice::from_ref(descriptor)));
+    assert_eq!(
+        first.each_ref().map(|reply| statuses(reply, "/currentLimit/unitMultiplier")),
+        [json!([5]), json!([3])]
+    );
+    let reset = statuses(&first[1], "/durationUntilReset")[0].as_str().unwrap().replace('s', "");
+    assert!((90 * 86_400..92 * 86_400).contains(&reset.parse::<u32>().unwrap()), "{reset}");
+
+    for (time, codes) in [
+        ("2030-02-05T12:04:50Z", ["OVER_LIMIT", "OVER_LIMIT"]),
+        ("2030-05-05T12:00:00Z", ["OK", "OVER_LIMIT"]),
+        ("2030-05-08T12:00:00Z", ["OK", "OK"]),
+    ] {
+        clock.set(time);
+        assert_eq!(statuses(&ask(&app, &descriptors), "/code"), json!(codes), "{time}");
+    }
+    for multiplier in [0, 122] {
+        ask(&app, &[own(multiplier)]).problem(400, "invalid_request").naming("1 to 121");
+    }
 }

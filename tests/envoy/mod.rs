@@ -3,6 +3,7 @@
 mod counting;
 mod files;
 mod matching;
+mod operators;
 mod protocol;
 mod real_envoy;
 
@@ -11,7 +12,7 @@ use std::ops::Deref;
 
 use serde_json::{Value, json};
 
-use crate::support::{Project, Redis, Reply, Service};
+use crate::support::{Project, Redis, Reply, Service, until};
 
 /// `descriptors` is YAML, for the domain `shop`.
 fn project(redis_url: &str, descriptors: &str) -> Project {
@@ -22,6 +23,8 @@ fn project(redis_url: &str, descriptors: &str) -> Project {
 }
 
 fn serve(project: &Project) -> Service {
+    // A stated cost is forgotten when its unit ends, so no test is to straddle the end of an hour.
+    until("the hour has a while to go", || jiff::Timestamp::now().as_second() % 3_600 < 3_570);
     project.serve_with(&["--timeout-ms", "20000", "--grpc-listen", "127.0.0.1:0"])
 }
 

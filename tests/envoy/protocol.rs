@@ -7,6 +7,7 @@ use prost::Message;
 use serde_json::json;
 
 use super::{Shop, project, serve};
+use crate::faults::rig::Proxy;
 use crate::support::grpc::{
     GrpcClient, Outcome, SHOULD_RATE_LIMIT, descriptor, field, number_field, request,
 };
@@ -15,6 +16,7 @@ use crate::support::{Project, Redis, in_parallel, token};
 const RULES: &str = "- { key: user, metadata: { pool: a }, rate_limit: { unit: hour, requests_per_unit: 50, name: each } }";
 const HEALTH: &str = "/grpc.health.v1.Health";
 
+const UNKNOWN: u8 = 2;
 const INVALID_ARGUMENT: u8 = 3;
 const NOT_FOUND: u8 = 5;
 const PERMISSION_DENIED: u8 = 7;
@@ -76,6 +78,13 @@ fn a_status_has_all_that_envoy_needs_for_its_headers() {
     assert_eq!(remaining(b"\xff\0", field(3, number_field(1, 9))), 40);
     assert_eq!(remaining(b"\xff\0", number_field(4, 1)), 41, "a negative hit gives one back");
     assert_eq!(remaining(b"own", field(2, [number_field(1, 7), number_field(2, 5)].concat())), 6);
+
+    let thirty_seconds = [number_field(1, 7), number_field(2, 1)].concat();
+    let multiplier = number_field(1, 30);
+    let own_limit = field(2, [thirty_seconds.clone(), field(3, &multiplier)].concat());
+    let status = &decide(&client, [descriptor("user", "own"), own_limit].concat()).statuses[0];
+    assert_eq!(status.current_limit, [thirty_seconds, field(4, multiplier)].concat());
+    assert!((30..=31).contains(&status.duration_until_reset.unwrap().seconds));
 }
 
 #[test]
@@ -139,6 +148,38 @@ fn a_bad_call_gets_its_status_and_charges_nothing() {
         let code = client.call(SHOULD_RATE_LIMIT, &of_ann("shop")).code;
         assert_ne!(code, 0);
         code == UNAVAILABLE
+    });
+    for message in with_costs() {
+        assert_eq!(client.call(SHOULD_RATE_LIMIT, &message).code, UNAVAILABLE);
+    }
+}
+
+/// A cost of the request, one of a descriptor beside a plain hit, and one that is given back.
+fn with_costs() -> [Vec<u8>; 3] {
+    let ann_with = |more| [descriptor("user", "ann"), more].concat();
+    [
+        [of_ann("shop"), number_field(3, 5)].concat(),
+        request("shop", &[ann_with(field(3, number_field(1, 9))), descriptor("user", "bo")]),
+        request("shop", &[ann_with(number_field(4, 1))]),
+    ]
+}
+
+#[test]
+fn a_cost_that_may_have_been_charged_is_not_safe_to_repeat() {
+    let redis = Redis::start();
+    let proxy = Proxy::before(&redis);
+    let app = serve(&project(&proxy.url(), RULES));
+    let client = GrpcClient::new(&app.grpc_address());
+    let [by_request, beside_a_hit, _] = with_costs();
+    assert_eq!(client.call(SHOULD_RATE_LIMIT, &by_request).code, 0);
+
+    // A full Redis takes the cost, and then refuses the plain hit.
+    redis.run(&["CONFIG", "SET", "maxmemory", "1"]);
+    assert_eq!(client.call(SHOULD_RATE_LIMIT, &beside_a_hit).code, UNKNOWN);
+    redis.run(&["CONFIG", "SET", "maxmemory", "0"]);
+    proxy.lose_every(1);
+    crate::support::until("a reply is lost", || {
+        client.call(SHOULD_RATE_LIMIT, &by_request).code == UNKNOWN
     });
 }
 

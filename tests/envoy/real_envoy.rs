@@ -1,6 +1,8 @@
 //! A real Envoy on the shipped files, before two instances. `ENVOY` names the program.
 
 use std::process::Command;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 use super::{project, serve};
 use crate::deploy::{application, shipped};
@@ -18,12 +20,18 @@ struct Edge {
 
 impl Edge {
     fn start() -> Self {
-        let redis = Redis::start();
-        let project = project(&redis.url(), "").config(&token("edge", "sesame", &["limit"], ""));
         // An hour, so that no hit leaves the window on a slow machine.
+        Self::with(&[("minute", "hour")], &[])
+    }
+
+    /// The changes are to the shipped rules, and to Envoy's own file.
+    fn with(rule_changes: &[(&str, &str)], envoy_changes: &[(&str, &str)]) -> Self {
+        let redis = Redis::start();
+        let project =
+            project(&redis.url(), "").config(&token("edge", "sesame", &["limit", "read"], ""));
         project.write(
             "rules/edge.yaml",
-            shipped("deploy/gateways/envoy/rules/edge.yaml", &[("minute", "hour")]),
+            shipped("deploy/gateways/envoy/rules/edge.yaml", rule_changes),
         );
         let instances = [serve(&project), serve(&project)];
 
@@ -39,6 +47,7 @@ impl Edge {
             ("value: GATE_TOKEN", "value: sesame".to_owned()),
         ];
         let changes = changes.each_ref().map(|(old, new)| (*old, new.as_str()));
+        let changes = [&changes, envoy_changes].concat();
         let file =
             project.write("envoy.yaml", shipped("deploy/gateways/envoy/envoy.yaml", &changes));
         let mut command = Command::new(std::env::var("ENVOY").expect("ENVOY names an Envoy"));
@@ -77,8 +86,11 @@ fn two_instances_under_load_admit_exactly_the_limit() {
                 > Some(500.)
         );
     }
-    let reset: u32 = edge.client.get("/").header("x-ratelimit-reset").unwrap().parse().unwrap();
-    assert!((3_400..=3_660).contains(&reset));
+    let refused = edge.client.get("/");
+    for name in ["x-ratelimit-reset", "retry-after"] {
+        let seconds: u32 = refused.header(name).unwrap().parse().unwrap();
+        assert!((3_400..=3_660).contains(&seconds), "{name}");
+    }
 
     edge.redis.process.kill();
     assert_eq!(edge.client.get("/").status, 500);
@@ -103,4 +115,59 @@ fn tokens_that_a_finished_stream_reports_stop_the_next_request() {
         until("the stream's tokens are reported", || spent("ann") != before);
     }
     assert_eq!([ann.get("/chat").status, bo.get("/chat").status], [429, 200]);
+}
+
+#[test]
+#[ignore = "needs ENVOY"]
+fn an_up_front_cost_gets_its_share_of_every_second() {
+    let ten_a_second = ("day, requests_per_unit: 50000", "second, requests_per_unit: 10");
+    let edge = Edge::with(&[ten_a_second], &[("number: 0", "number: 2")]);
+    let ann = edge.client.with("x-user", "ann");
+
+    let second = || jiff::Timestamp::now().as_second();
+    let first = second() + 1;
+    until("the next second begins", || second() >= first);
+    let mut admitted = [0; 5];
+    while let Some(count) = admitted.get_mut((second() - first) as usize) {
+        let start = Instant::now();
+        *count += u32::from(ann.get("/").status == 200);
+        sleep(Duration::from_millis(100).saturating_sub(start.elapsed()));
+    }
+    println!("admitted in each second: {admitted:?}");
+    assert!(admitted.iter().all(|count| (4..=6).contains(count)), "{admitted:?}");
+}
+
+#[test]
+#[ignore = "needs ENVOY"]
+fn tokens_that_are_reported_in_the_requests_hits_addend_use_up_the_budget() {
+    let report_by_filter_state = r#"                  - name: report
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
+                      default_source_code:
+                        inline_string: |
+                          function envoy_on_response(handle)
+                            local state = handle:streamInfo():filterState()
+                            state:set("envoy.ratelimit.hits_addend", "envoy.ratelimit.hits_addend", "600")
+                          end
+                  - name: router
+"#;
+    let edge = Edge::with(
+        &[("50000", "1000")],
+        &[
+            ("                  - name: router\n", report_by_filter_state),
+            (r#"hits_addend: { format: "%RESP(x-tokens-used)%" }"#, ""),
+            ("hits_addend: { number: 0 }", ""),
+        ],
+    );
+    let ann = edge.client.with("x-user", "ann");
+    let used = || {
+        let ops = edge.instances[0].with("x-tallybit-token", "sesame");
+        ops.get("/ratelimit/tokens_of=ann/window?policy=envoy.edge").ok()["windows"][0]["used"]
+            .take()
+    };
+    for total in [601, 1_202] {
+        assert_eq!(ann.get("/").status, 200);
+        until("the stream's tokens are reported", || used() == total);
+    }
+    assert_eq!(ann.get("/").status, 429);
 }

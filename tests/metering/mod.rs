@@ -1,10 +1,16 @@
-//! Reservations, periods, tiers, exemptions, and what an operator sees.
+//! Reservations, periods, plans, idempotency keys, exemptions, and what an operator sees.
 
+#[cfg(target_os = "linux")]
 mod audit;
 mod exemptions;
 mod faults;
+#[cfg(target_os = "linux")]
+mod keys;
 mod many_open;
 mod operators;
+#[cfg(target_os = "linux")]
+mod periods;
+#[cfg(target_os = "linux")]
 mod plans;
 mod refusals;
 mod reservations;
@@ -13,7 +19,7 @@ use std::ops::Deref;
 
 use serde_json::{Value, json};
 
-use crate::support::{Client, Project, Redis, Service};
+use crate::support::{Client, Project, Redis, Service, WallClock};
 
 /// What one chat request uses. The windows are long, so that no hit leaves on a slow machine.
 const CHAT: &str = r#"
@@ -44,6 +50,14 @@ impl Site {
         Self { app: project.serve(), redis, project }
     }
 
+    /// With Redis on a clock that the test sets.
+    fn at(time: &str, config: &str) -> (Self, WallClock) {
+        let clock = WallClock::at(time);
+        let redis = Redis::on_clock(&clock);
+        let project = Project::new(&redis.url()).config(config);
+        (Self { app: project.serve(), redis, project }, clock)
+    }
+
     /// The keys that belong to an id.
     fn keys(&self) -> Vec<String> {
         self.redis.keys("*{*")
@@ -68,4 +82,19 @@ fn used(client: &Client, policy: &str) -> Vec<u64> {
     let reply = client.get(&format!("/ratelimit/k/window?policy={policy}")).ok();
     let windows = reply["windows"].as_array().unwrap().iter().chain(reply.get("concurrent"));
     windows.map(|window| window["used"].as_u64().unwrap()).collect()
+}
+
+/// Every row of `/_/usage`, by id and then by time.
+pub fn usage(client: &Client, policy: &str) -> Vec<Value> {
+    let mut rows = Vec::new();
+    let mut cursor = String::new();
+    loop {
+        let page = client.get(&format!("/_/usage?policy={policy}{cursor}")).ok();
+        rows.extend(page["usage"].as_array().unwrap().iter().cloned());
+        let Some(next) = page["cursor"].as_str() else { break };
+        cursor = format!("&cursor={next}");
+    }
+    rows.sort_by_key(|row| ["id", "period", "from"].map(|member| row[member].to_string()));
+    rows.dedup();
+    rows
 }

@@ -29,7 +29,10 @@ fn policies_are_listed_in_the_words_of_the_file() {
     };
     assert_eq!(keys["exempt"][0], "10.0.0.0/8");
     assert_eq!((&streams["windows"], &streams["concurrent"]), (&json!([]), &json!(2)));
-    assert_eq!(tokens["windows"][1], json!({ "limit": 5_000_000_000_u64, "period": "month" }));
+    assert_eq!(
+        tokens["windows"][1],
+        json!({ "limit": 5_000_000_000_u64, "period": "month", "keep_periods": 1 })
+    );
     assert_eq!(tokens["tiers"], json!({ "pro": [20_000, 90_000_000_000_u64] }));
 }
 
@@ -61,6 +64,20 @@ fn the_ids_refused_last_come_from_all_instances_and_are_bounded() {
     let latest = throttled(&site, "?policy=default");
     assert_eq!((latest.len(), latest[0].as_str()), (100, "last"));
     assert!(site.redis.get::<i64>(&["TTL", "tb:throttled:default:ids"]) > 0);
+}
+
+#[test]
+fn a_refused_id_is_listed_once_with_its_latest_tier_and_windows() {
+    let site = Site::with(CHAT);
+    site.get("/ratelimit/k?policy=tokens&cost=1001").status(429);
+    site.send("PUT", "/ratelimit/k/plan?policy=tokens", json!({ "tier": "pro" })).ok();
+    site.get("/ratelimit/k?policy=tokens&cost=90000000001").status(429);
+    let mut rows = site.get("/_/throttled").ok()["throttled"].take();
+    rows[0]["at"].take();
+    let exceeded = ["tokens-3600s", "tokens-month"];
+    let row =
+        json!({ "policy": "tokens", "id": "k", "at": null, "tier": "pro", "exceeded": exceeded });
+    assert_eq!(rows, json!([row]));
 }
 
 #[test]
@@ -105,15 +122,29 @@ fn changes_are_logged_with_the_tokens_name_and_without_secrets() {
     ops.post("/posts/1/stats/likes:incr").ok();
     ops.call("DELETE", "/posts/1/stats").ok();
     ops.call("PUT", "/users/a%22b/permissions/ban").ok();
+    ops.send("PUT", "/ratelimit/api-key/plan", json!({ "month_starts": 9 })).ok();
+    ops.call("DELETE", "/ratelimit/api-key/plan").ok();
 
     let log = site.log();
     assert!(!log.contains("sesame") && !log.contains("api-key"));
     let lines = log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
     let changes: Vec<_> = lines.filter(|line| line["target"] == "tallybit::audit").collect();
     let actions: Vec<_> = changes.iter().map(|line| line["action"].as_str().unwrap()).collect();
-    assert_eq!(actions, ["set_override", "clear_override", "reset", "delete", "mask_write"]);
+    assert_eq!(
+        actions,
+        [
+            "set_override",
+            "clear_override",
+            "reset",
+            "delete",
+            "mask_write",
+            "set_plan",
+            "clear_plan"
+        ]
+    );
     assert!(changes.iter().all(|line| line["token"] == "ops" && line["outcome"] == "done"));
     assert_eq!(changes[0]["detail"], "[9] for 60 s");
+    assert_eq!(changes[5]["detail"], "month_starts 9");
     assert_eq!((&changes[4]["id"], &changes[4]["detail"]), (&json!("a\"b"), &json!("grant ban")));
 }
 

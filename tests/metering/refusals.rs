@@ -18,6 +18,7 @@ fn a_bad_request_is_refused_by_cause_and_stores_nothing() {
         ("POST", "/ratelimit/k/charge?cost=9007199254740992", "`cost` is 0 to"),
         ("POST", "/ratelimit/k/charge?policy=streams", "no window to charge"),
         ("GET", "/_/overrides?cursor=abc", "`cursor`"),
+        ("GET", "/_/usage?policy=tokens&cursor=abc", "`cursor`"),
     ] {
         site.call(method, path).problem(400, "invalid_request").naming(cause);
     }
@@ -36,9 +37,21 @@ fn a_bad_request_is_refused_by_cause_and_stores_nothing() {
     ] {
         site.send("POST", path, body).problem(400, "invalid_request").naming(cause);
     }
-    let keyed = site.with("idempotency-key", "once");
-    keyed.post("/ratelimit/k/charge").problem(400, "invalid_request").naming("Idempotency-Key");
-    keyed.reserve(&[pro], 60).problem(400, "invalid_request").naming("Idempotency-Key");
+    for (plan, cause) in [
+        (json!({ "tier": "gold" }), "no tier \"gold\"; it has pro"),
+        (json!({ "tier": "pro", "month_starts": 0 }), "1 to 31, not 0"),
+        (json!({ "month_starts": 32 }), "1 to 31, not 32"),
+        (json!({ "month_start": 3 }), "month_start"),
+    ] {
+        let reply = site.send("PUT", "/ratelimit/k/plan?policy=tokens", plan);
+        reply.problem(400, "invalid_request").naming(cause);
+    }
+    for seconds in ["0", "2678401", "-1", "1.5", "soon"] {
+        let keyed = site.with("idempotency-key", "once").with("idempotency-seconds", seconds);
+        for path in ["/ratelimit/k", "/ratelimit/k/charge", "/posts/1/stats/likes:incr"] {
+            keyed.post(path).problem(400, "invalid_request").naming("1 to 2678400");
+        }
+    }
     assert_eq!(site.keys(), [""; 0]);
 }
 
@@ -104,6 +117,10 @@ fn a_bad_policy_is_refused_with_its_line_and_cause() {
         (month, "exempt = [\"10.0.0.1/8\"]", "write \"10.0.0.0/8\""),
         (month, "tiers = { pro = [1, 2] }", "one for each window"),
         (month, "tiers = { pro = [9007199254740992] }", "0 to 9007199254740991"),
+        (month, "keep_periods = 37", "0 to 36, not 37"),
+        ("concurrent = 1", "keep_periods = 2", "needs a window with a `period`"),
+        ("", "windows = [{ limit = 1, period = \"day\", keep_periods = -1 }]", "0 to 36, not -1"),
+        ("", "windows = [{ limit = 1, seconds = 5, keep_periods = 1 }]", "only with a `period`"),
         ("concurrent = 1", "gate = { header = \"x-api-key\" }", "cannot go with"),
         ("", "windows = [{ limit = 1, period = \"year\" }]", "year"),
         ("", "windows = [{ limit = 1, period = \"day\", seconds = 5 }]", "either"),

@@ -1,4 +1,5 @@
-//! Random reservations, hits and charges across daylight saving and short months, against `ledger`.
+//! Random reservations, hits, charges, plans and billing dates across daylight saving and short months,
+//! against `ledger`.
 
 use std::collections::BTreeSet;
 
@@ -8,17 +9,19 @@ use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
 use super::clock::{Clocked, EPOCH_MS};
-use super::ledger::{Ledger, Reservation, Span};
+use super::ledger::{Ledger, PRO_FACTOR, Period, Plan, Reservation, Span};
 use crate::support::{Held, Reply};
 
-const STEPS: usize = 70;
+const STEPS: usize = 90;
 const COST_MAX: u64 = 30;
+const DATES: [i8; 6] = [1, 14, 28, 29, 30, 31];
 
 struct Policy {
     name: &'static str,
     zone: &'static str,
     windows: &'static [(u64, Span)],
     concurrent: Option<usize>,
+    keep_periods: usize,
 }
 
 /// Havana's clocks change at midnight, and Lord Howe's by half an hour.
@@ -28,18 +31,21 @@ const POLICIES: [Policy; 3] = [
         zone: "America/New_York",
         windows: &[(60, Span::Seconds(7)), (150, Span::Day), (400, Span::Month)],
         concurrent: Some(2),
+        keep_periods: 36,
     },
     Policy {
         name: "calendar",
         zone: "America/Havana",
         windows: &[(90, Span::Day), (200, Span::Week), (300, Span::Month)],
         concurrent: None,
+        keep_periods: 2,
     },
     Policy {
         name: "mixed",
         zone: "Australia/Lord_Howe",
         windows: &[(80, Span::Seconds(3_600)), (120, Span::Day)],
         concurrent: Some(3),
+        keep_periods: 0,
     },
 ];
 
@@ -64,9 +70,11 @@ impl Policy {
         let windows = self.windows.iter().map(window).collect::<Vec<_>>().join(", ");
         let slots =
             self.concurrent.map(|limit| format!("concurrent = {limit}")).unwrap_or_default();
+        let pro: Vec<_> = self.windows.iter().map(|(limit, _)| PRO_FACTOR * limit).collect();
+        let Self { name, zone, keep_periods, .. } = self;
         format!(
-            "[policies.{}]\nzone = {:?}\nwindows = [{windows}]\n{slots}\n",
-            self.name, self.zone
+            "[policies.{name}]\nzone = {zone:?}\nwindows = [{windows}]\n{slots}\n\
+             keep_periods = {keep_periods}\ntiers = {{ pro = {pro:?} }}\n"
         )
     }
 }
@@ -78,6 +86,8 @@ struct Case<'a> {
     id: u64,
     random: Rng,
     now: i64,
+    /// What the requests of this step name.
+    month_starts: Option<i8>,
     ledger: Ledger,
     held: Vec<Held>,
     /// The kinds of event that have come up.
@@ -86,18 +96,23 @@ struct Case<'a> {
 
 impl Case<'_> {
     fn step(&mut self) {
-        let pause = match self.random.u8(..20) {
+        self.month_starts = self.any_date().filter(|_| self.random.u8(..3) == 0);
+        let until_end = |span| self.ledger.period_at(span, self.now, None).to - self.now;
+        let pause = match self.random.u8(..21) {
             0..10 => self.random.i64(0..300),
             10..16 => self.random.i64(0..9_000),
-            16..19 => self.ledger.release(Span::Day, self.now) - self.now - self.random.i64(0..2),
+            16..19 => until_end(Span::Day) - self.random.i64(0..2),
+            19 => until_end(Span::Month) - self.random.i64(0..2),
             _ => self.random.i64(0..2 * 86_400_000),
         };
         self.move_to(self.now + pause);
-        match self.random.u8(..20) {
+        match self.random.u8(..23) {
             0..11 => self.ask(),
             11..17 => self.settle(),
             17..19 => self.renew(),
-            _ => self.charge(),
+            19 => self.charge(),
+            20 => self.work_across_a_months_end(),
+            _ => self.change_plan(),
         }
         self.compare_windows();
     }
@@ -107,12 +122,26 @@ impl Case<'_> {
         self.clocked.set(time - EPOCH_MS);
     }
 
+    fn note(&mut self, kind: &str, has_come_up: bool) {
+        self.seen.extend(has_come_up.then(|| kind.to_owned()));
+    }
+
+    fn any_date(&mut self) -> Option<i8> {
+        self.random.choice(DATES).filter(|_| self.random.u8(..4) > 0)
+    }
+
     fn path(&self, route: &str) -> String {
-        let Self { id, policy, ledger, .. } = self;
-        format!(
-            "/ratelimit/{id}{route}?policy={}&month_starts={}",
-            policy.name, ledger.month_starts
-        )
+        let date =
+            self.month_starts.map(|date| format!("&month_starts={date}")).unwrap_or_default();
+        format!("/ratelimit/{}{route}?policy={}{date}", self.id, self.policy.name)
+    }
+
+    fn change_plan(&mut self) {
+        let (is_pro, month_starts) = (self.random.bool(), self.any_date());
+        let path = format!("/ratelimit/{}/plan?policy={}", self.id, self.policy.name);
+        let plan = json!({ "tier": is_pro.then_some("pro"), "month_starts": month_starts });
+        self.clocked.app.send("PUT", &path, &plan).status(200).has(plan);
+        self.ledger.plan = Plan { is_pro, month_starts };
     }
 
     /// Sends a reservation, or a plain hit. After a refusal it may wait, and then has to get in.
@@ -139,18 +168,19 @@ impl Case<'_> {
             let expires = self.now + 1_000 * ttl as i64;
             self.ledger.reservations.push(Reservation {
                 charge: self.ledger.charges.len(),
+                month_starts: self.month_starts,
                 expires,
                 is_settled: false,
             });
         }
-        self.ledger.charges.push((self.now, cost));
+        self.ledger.charge(cost, self.now, self.month_starts);
     }
 
     fn send(&self, cost: u64, ttl: Option<u64>) -> Reply {
         let Some(ttl) = ttl else {
             return self.clocked.app.get(&format!("{}&cost={cost}", self.path("")));
         };
-        let month_starts = self.ledger.month_starts;
+        let month_starts = self.month_starts;
         let check = json!({ "id": self.id, "policy": self.policy.name, "month_starts": month_starts, "cost": cost });
         self.clocked.app.reserve(&[check], ttl)
     }
@@ -171,7 +201,7 @@ impl Case<'_> {
 
     fn settle(&mut self) {
         let Some(position) = self.pick() else { return };
-        let cost = self.random.u64(..2 * COST_MAX);
+        let cost = self.random.u64(1..2 * COST_MAX);
         let reply = self.clocked.app.settle(&self.held[position], &[cost]);
         let Reservation { expires, is_settled, .. } = self.ledger.reservations[position];
         if expires <= self.now {
@@ -182,7 +212,9 @@ impl Case<'_> {
         reply.status(200).has(json!({ "repeated": is_settled }));
         self.seen.insert(if is_settled { "repeat" } else { "settled" }.into());
         if !is_settled {
+            let past = self.past(Span::Month);
             self.ledger.settle(position, cost, self.now);
+            self.note("corrected", past != self.past(Span::Month));
         }
     }
 
@@ -200,10 +232,18 @@ impl Case<'_> {
         self.seen.insert("renewed".into());
     }
 
+    fn work_across_a_months_end(&mut self) {
+        let end = self.ledger.period_at(Span::Month, self.now, self.month_starts).to;
+        self.move_to(end - 1);
+        self.ask();
+        self.move_to(self.now + 1);
+        self.settle();
+    }
+
     fn charge(&mut self) {
         let cost = self.random.u64(..4 * COST_MAX);
         self.clocked.app.post(&format!("{}&cost={cost}", self.path("/charge"))).ok();
-        self.ledger.charges.push((self.now, cost));
+        self.ledger.charge(cost, self.now, self.month_starts);
     }
 
     fn compare_windows(&mut self) {
@@ -212,20 +252,47 @@ impl Case<'_> {
             let window = &state["windows"][position];
             let used = self.ledger.used(span, self.now);
             assert_eq!(window["used"], used, "case {}, {span:?}", self.id);
-            if used > limit {
-                self.seen.insert("debt".into());
-            }
+            let limit = self.ledger.limit(limit);
+            assert_eq!(window["limit"], limit, "case {}, {span:?}", self.id);
+            self.note("debt", used > limit);
             if !matches!(span, Span::Seconds(_)) {
-                assert_eq!(window["resets_at"], rfc_3339(self.ledger.release(span, self.now)));
-            }
-            if matches!(span, Span::Day) {
-                self.seen.insert(format!("day of {}", window["seconds"]));
+                self.compare_periods(span, window);
             }
         }
         if let Some(limit) = self.policy.concurrent {
             let open = self.ledger.open(self.now);
             assert!(open <= limit && state["concurrent"]["used"] == open, "case {}", self.id);
         }
+    }
+
+    fn compare_periods(&mut self, span: Span, window: &Value) {
+        let Period { from, to, date, .. } =
+            self.ledger.period_at(span, self.now, self.month_starts);
+        let (seconds, past) = ((to - from) / 1_000, self.past(span));
+        assert_eq!(
+            [&window["resets_at"], &window["seconds"], &window["past"]],
+            [&rfc_3339(to), &json!(seconds), &past],
+            "case {}, {span:?}",
+            self.id
+        );
+        match span {
+            Span::Day => self.note(&format!("day of {seconds}"), true),
+            Span::Month => {
+                self.note("shortened month", seconds < 27 * 86_400);
+                self.note("other date", self.month_starts.is_some_and(|named| named != date));
+                let months = self.ledger.periods.iter().filter(|period| period.span == span);
+                self.note("dropped", months.count() > 1 + self.policy.keep_periods);
+            }
+            _ => {}
+        }
+    }
+
+    fn past(&self, span: Span) -> Value {
+        let describe = |period: &Period| {
+            let used = self.ledger.total(period);
+            json!({ "from": rfc_3339(period.from), "to": rfc_3339(period.to), "used": used })
+        };
+        self.ledger.past(span, self.now).into_iter().map(describe).collect()
     }
 }
 
@@ -239,10 +306,11 @@ fn decisions_waits_and_counts_are_those_of_a_list_of_every_charge() {
     let mut seen = BTreeSet::new();
     let cases = POLICIES.iter().flat_map(|policy| STARTS.map(|start| (policy, start)));
     for (id, (policy, start)) in (0..).zip(cases) {
-        let mut random = Rng::with_seed(id);
         let ledger = Ledger {
             zone: TimeZone::get(policy.zone).unwrap(),
-            month_starts: random.choice([1, 1, 14, 29, 30, 31]).unwrap(),
+            keep_periods: policy.keep_periods,
+            plan: Plan::default(),
+            periods: Vec::new(),
             windows: policy.windows,
             concurrent: policy.concurrent,
             charges: Vec::new(),
@@ -253,8 +321,9 @@ fn decisions_waits_and_counts_are_those_of_a_list_of_every_charge() {
             clocked: &clocked,
             policy,
             id,
-            random,
+            random: Rng::with_seed(id),
             now,
+            month_starts: None,
             ledger,
             held: Vec::new(),
             seen: &mut seen,
@@ -264,8 +333,9 @@ fn decisions_waits_and_counts_are_those_of_a_list_of_every_charge() {
 
     let refusals = ["7s", "3600s", "day", "week", "month", "concurrent"];
     let events = ["settled", "repeat", "expired", "renewed", "debt"];
+    let months = ["shortened month", "other date", "corrected", "dropped"];
     let odd_days = ["day of 82800", "day of 90000", "day of 84600", "day of 88200"];
-    for kind in [&refusals[..], &events, &odd_days].concat() {
+    for kind in [&refusals[..], &events, &months, &odd_days].concat() {
         assert!(seen.contains(kind), "{kind} never came up");
     }
 }

@@ -207,7 +207,14 @@ impl Window {
             |bucket| self.hits.iter().filter(|hit| hit.0 == bucket).map(|hit| hit.1).sum::<u64>();
         let buckets: Vec<_> = (self.bucket(now) - 60..=self.bucket(now)).map(in_bucket).collect();
         let (used, limit) = (self.used(now), self.limit);
-        json!({ "seconds": self.span / 1_000, "limit": limit, "used": used, "remaining": limit.saturating_sub(used), "buckets": buckets })
+        let mut window = json!({ "seconds": self.span / 1_000, "limit": limit, "used": used, "remaining": limit.saturating_sub(used), "buckets": buckets });
+        if used >= limit && limit > 0 {
+            let leaves_at = |hit: &(i64, u64)| ((hit.0 + 61) * self.span + 59) / 60 - EPOCH_MS;
+            let frees_at =
+                self.hits.iter().map(leaves_at).find(|&time| time > now && self.used(time) < limit);
+            window["retry_after_ms"] = (frees_at.unwrap() - now).into();
+        }
+        window
     }
 }
 

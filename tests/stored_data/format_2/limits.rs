@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{columns, open, used, windows};
+use crate::metering::usage;
 
 #[test]
 fn periods_open_take_more_hits_and_end_on_time() {
@@ -12,7 +13,7 @@ fn periods_open_take_more_hits_and_end_on_time() {
         windows(&fixture, "ana", "calendar", "resets_at"),
         json!(["2026-04-16T15:00:00Z", "2026-04-19T15:00:00Z"])
     );
-    // Each billing date has its own month.
+    // Each month that was stored keeps its own count, until it ends.
     assert_eq!(used(&fixture, "acme", "tokens"), json!([4_100, 700]));
     assert_eq!(used(&fixture, "acme", "tokens&month_starts=15"), json!([4_100, 5_100]));
     assert_eq!(used(&fixture, "pro", "tokens&tier=pro"), json!([150_000, 150_000]));
@@ -25,8 +26,41 @@ fn periods_open_take_more_hits_and_end_on_time() {
     fixture.clock.set("2026-04-16T15:00:01Z");
     assert_eq!(used(&fixture, "ana", "calendar"), json!([0, 130]));
     fixture.clock.set("2026-05-01T04:00:01Z");
-    assert_eq!(used(&fixture, "acme", "tokens"), json!([0, 0]));
-    assert_eq!(used(&fixture, "acme", "tokens&month_starts=15"), json!([0, 6_000]));
+    assert_eq!(used(&fixture, "acme", "tokens"), json!([0, 6_000]));
+    let april =
+        json!({ "from": "2026-04-01T04:00:00Z", "to": "2026-05-01T04:00:00Z", "used": 700 });
+    assert_eq!(windows(&fixture, "acme", "tokens", "past"), json!([null, [april]]));
+}
+
+#[test]
+fn a_stored_month_is_the_ids_one_month_whatever_date_a_request_names() {
+    let fixture = open();
+    fixture.app.post("/ratelimit/beta?policy=tokens&month_starts=20&cost=5").ok();
+    assert_eq!(used(&fixture, "beta", "tokens"), json!([205, 205]));
+    assert_eq!(fixture.redis.keys("*{beta}:month*"), ["tb:rl:tokens:{beta}:month"]);
+}
+
+#[test]
+fn stored_months_are_listed_and_after_migrate_they_are_kept() {
+    let fixture = open();
+    let listed = || columns(&usage(&fixture.app, "tokens").into(), &["id", "used"]);
+    let stored = json!([
+        ["acme", 700],
+        ["acme", 5_100],
+        ["beta", 200],
+        ["debtor", 8_000_000_000_u64],
+        ["gamma", 350],
+        ["pro", 150_000],
+    ]);
+    assert_eq!(listed(), stored);
+    fixture.project.run(&["migrate", "--allow-drop"]).ok();
+    assert_eq!(listed(), stored);
+    assert_eq!(used(&fixture, "acme", "tokens"), json!([4_100, 700]));
+
+    fixture.clock.set("2026-04-17T12:00:00Z");
+    assert_eq!(windows(&fixture, "ana", "calendar", "past")[0][0]["used"], 12);
+    fixture.clock.set("2026-05-10T00:00:00Z");
+    assert_eq!(listed(), stored);
 }
 
 #[test]
