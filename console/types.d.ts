@@ -74,6 +74,7 @@ interface WindowState extends Usage {
 
 interface LimiterState {
   id: string;
+  tier: string | null;
   windows: WindowState[];
   concurrent?: Usage;
   exempt?: boolean;

@@ -9,7 +9,7 @@ import { spansOf } from "./limits.js";
 import { badge, card, form, idText, input, later, note, select } from "./parts.js";
 import { go, here } from "./routes.js";
 
-const NO_TIER = "(none)";
+const NO_TIER = "(its plan)";
 const WHOLE_NUMBER = { pattern: "[0-9]{1,16}", inputmode: "numeric", title: "A whole number" };
 
 /** @typedef {(route: string) => string} PathOf The path of one of the id's routes, with its query. */
@@ -44,7 +44,7 @@ export async function limiterView(name, id, query) {
 }
 
 /**
- * Callers send these with each request, so the service cannot know an id's own.
+ * A caller may send these with each request, in the place of the id's plan.
  * @param {Policy} policy
  * @param {URLSearchParams} query
  */
@@ -54,7 +54,6 @@ function planForm(policy, query) {
     type: "number",
     min: "1",
     max: "31",
-    placeholder: "1",
     value: query.get("month_starts") ?? "",
   };
   const controls = [
@@ -72,7 +71,7 @@ function planForm(policy, query) {
  * @param {string} id
  * @param {LimiterState} state
  */
-function usage(id, { id: countedAs, windows, concurrent, exempt, blocked_ms }) {
+function usage(id, { id: countedAs, tier, windows, concurrent, exempt, blocked_ms }) {
   const quotas = windows.map((window) => {
     const remark = window.resets_at && badge(`resets ${moment(window.resets_at)}`);
     return meter(`Used ${span(window)}`, window.used, window.limit, { remark });
@@ -80,6 +79,7 @@ function usage(id, { id: countedAs, windows, concurrent, exempt, blocked_ms }) {
   const slots = concurrent && meter("Open slots", concurrent.used, concurrent.limit);
   const summary = card("Quotas", [
     countedAs !== id && note("It counts as ", idText(countedAs), "."),
+    tier && note(`It is on the tier ${tier}.`),
     exempt && note(badge("Exempt", "good"), " No limit applies to this id."),
     blocked_ms !== undefined &&
       note(badge("Blocked", "bad"), ` For another ${duration(Math.ceil(blocked_ms / 1000))}.`),
@@ -169,7 +169,7 @@ function reset(policy, id, pathOf) {
       },
     );
   return [
-    note("This forgets the id's hits, its open slots and any block. An override stays."),
+    note("This forgets the id's hits, its open slots and any block. Its finished periods, its plan and any override stay."),
     button("Reset", ask, { id: "reset" }),
   ];
 }

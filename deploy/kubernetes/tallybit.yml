@@ -1,4 +1,4 @@
-# Needs Kubernetes 1.30 or later, and the Secret and two ConfigMaps that docs/deployment.md creates.
+# Needs Kubernetes 1.30 or later, and the Secret and the ConfigMaps that docs/deployment.md creates.
 
 apiVersion: apps/v1
 kind: Deployment
@@ -39,8 +39,11 @@ spec:
                 secretKeyRef: { name: tallybit, key: redis-url }
             - { name: TALLYBIT_CONFIG, value: /etc/tallybit/config/tallybit.toml }
             - { name: TALLYBIT_MIGRATIONS, value: /etc/tallybit/migrations }
+            - { name: TALLYBIT_ENVOY_RULES, value: /etc/tallybit/envoy-rules }
+            - { name: TALLYBIT_GRPC_LISTEN, value: "0.0.0.0:8081" }
           ports:
             - { name: http, containerPort: 8080 }
+            - { name: grpc, containerPort: 8081 }
           # Neither probe fails in a Redis outage: a restart would not mend it, and with every pod
           # removed no policy could fail open.
           livenessProbe:
@@ -66,12 +69,16 @@ spec:
           volumeMounts:
             - { name: config, mountPath: /etc/tallybit/config, readOnly: true }
             - { name: migrations, mountPath: /etc/tallybit/migrations, readOnly: true }
+            - { name: envoy-rules, mountPath: /etc/tallybit/envoy-rules, readOnly: true }
             - { name: tmp, mountPath: /tmp }
       volumes:
         - name: config
           configMap: { name: tallybit-config }
         - name: migrations
           configMap: { name: tallybit-migrations }
+        # Without it, the gRPC port limits nothing.
+        - name: envoy-rules
+          configMap: { name: tallybit-envoy-rules, optional: true }
         # A large import or export sorts through a temporary file.
         - name: tmp
           emptyDir: {}
@@ -84,6 +91,7 @@ spec:
   selector: { app.kubernetes.io/name: tallybit }
   ports:
     - { name: http, port: 8080, targetPort: http }
+    - { name: grpc, port: 8081, targetPort: grpc, appProtocol: kubernetes.io/h2c }
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -23,6 +23,8 @@ static_resources:
                       # With false, requests pass while tallybit or Redis is down.
                       failure_mode_deny: true
                       enable_x_ratelimit_headers: DRAFT_VERSION_03
+                      # Remove this if your Envoy is too old to know it. 1.40 does.
+                      enable_retry_after_header: true
                       rate_limit_service:
                         transport_api_version: V3
                         grpc_service:
