@@ -45,6 +45,10 @@ local function recall(check)
   end
   check.result = cmsgpack.unpack(recalled[3])
   check.result[3] = "replayed"
+  -- A shadow policy let it through, and that stands even if the policy is now enforced.
+  if not check.policy.shadow then
+    check.result[1][1] = "admitted"
+  end
 end
 
 -- Finds whether a check `fits`. Returns the reply that refuses the call, if any.

@@ -187,13 +187,16 @@ local function wait_until_fits(windows, cost, limits)
 end
 
 -- If the id's override ends within `wait_ms`, the limits without it decide the wait instead.
-local function wait_past_override(state, cost, wait_ms, blocked_ms)
+-- `only` is the index of one window, if the wait is not for all of them.
+local function wait_past_override(state, cost, wait_ms, blocked_ms, only)
   local terms = require("limits/terms")
   local override_ms = terms.override_ms(state.override, state.terms_key, state.snapshot.now)
   if not override_ms or override_ms >= wait_ms then
     return wait_ms
   end
-  local policy_wait_ms = wait_until_fits(state.windows, cost, state.limits)
+  local windows = only and { state.windows[only] } or state.windows
+  local limits = only and { state.limits[only] } or state.limits
+  local policy_wait_ms = wait_until_fits(windows, cost, limits)
   return math.max(policy_wait_ms or wait_ms, blocked_ms, override_ms + 1)
 end
 
@@ -281,8 +284,12 @@ function limiter.describe(state)
   local windows = {}
   for index, window in ipairs(state.windows) do
     local kind = window.kind
+    local wait_ms = frees_in_ms(window)
+    if state.override and window.used >= window.limit then
+      wait_ms = wait_past_override(state, 1, wait_ms, 0, index)
+    end
     windows[index] = {
-      window.name, window.seconds, window.limit, window.used, frees_in_ms(window),
+      window.name, window.seconds, window.limit, window.used, wait_ms,
       kind.buckets(window), window.ends or 0, kind.past and kind.past(window) or {},
     }
   end

@@ -2,7 +2,8 @@
 --
 -- Its value lists the periods, latest first, with commas between. Each is decimal numbers with
 -- spaces between: when it begins and ends, in Unix milliseconds; its hits; and for a month, its
--- billing date. Only the first may be without hits. It is then there for its date alone.
+-- billing date. The first month also has the `keep` that the key's expiry was worked out with. Only
+-- the first period may be empty. It is then there for its date alone.
 --
 -- Format 2 has a key for each billing date, with one month in it. Those are read until the id has
 -- a key of this form, and its first write moves them there. So several months can be open at once.
@@ -13,12 +14,17 @@ local USED_MAX = 2 ^ 53 - 1
 local DATES = 31
 -- The date of a period that is no billing month.
 local NO_DATE = 0
+local FIRST_PERIOD = "^(%d+) (%d+) (%d+) ?(%d*) ?(%d*),?(.*)$"
 
 local period = {}
 
 -- `span` is a map of:
 --
---   name, keep  `keep` is how many finished periods are kept
+--   name
+--   keep        how many finished periods are kept
+--   keep_ms     for how long after its end a period is kept even beyond that count. So a period
+--               that a new date or zone has cut short does not push out one that is still unbilled
+--   most_kept   how many are kept for either reason
 --   has_dates   whether it is a billing month
 --   date        the billing date that the request names, if any
 --   calendar    by date, for the period that it now is: {starts, ends, when it is kept no longer}.
@@ -29,7 +35,7 @@ end
 
 -- Moves one period from `window.unread` to `window.periods`. Returns nil if there is none.
 local function read_next(window)
-  local starts, ends, used, date, rest = window.unread:match("^(%d+) (%d+) (%d+) ?(%d*),?(.*)$")
+  local starts, ends, used, date, keep, rest = window.unread:match(FIRST_PERIOD)
   if not starts then
     return nil
   end
@@ -38,6 +44,7 @@ local function read_next(window)
     ends = tonumber(ends),
     used = tonumber(used),
     date = tonumber(date) or NO_DATE,
+    keep = tonumber(keep),
   }
   window.periods[#window.periods + 1] = found
   window.unread = rest
@@ -46,7 +53,7 @@ end
 
 -- Reads as far as the first finished period, since a hit needs no more.
 local function read_open(window, value)
-  if type(value) ~= "string" then
+  if type(value) ~= "string" or not value:find("^[%d ,]*$") then
     return false
   end
   window.unread = value
@@ -63,14 +70,18 @@ end
 local function read_kept(window)
   while read_next(window) do
   end
-  local kept = {}
-  local room = window.span.keep
-  for _, found in ipairs(window.periods) do
-    if found.ends > window.now or found.used == 0 then
+  local span, now = window.span, window.now
+  local kept, finished = {}, 0
+  for index, found in ipairs(window.periods) do
+    if found.ends <= now and found.used > 0 then
+      finished = finished + 1
+      local is_recent = now - found.ends < span.keep_ms and finished <= span.most_kept
+      if finished > span.keep and not is_recent then
+        found.used = 0
+      end
+    end
+    if found.used > 0 or found.ends > now or index == 1 then
       kept[#kept + 1] = found
-    elseif room > 0 then
-      kept[#kept + 1] = found
-      room = room - 1
     end
   end
   window.periods = kept
@@ -143,6 +154,13 @@ function period.load(window, key, value, state)
     end
   end
 
+  -- The next write has to set the key's expiry anew.
+  local latest = window.periods[1]
+  local has_other_keep = latest and latest.keep and latest.keep ~= window.span.keep
+  if has_other_keep and not window.span.calendar[latest.date] then
+    return false, { "needs_every_date" }
+  end
+
   local wanted_date = window.span.date or state.plan_date
   local current = find_open(window, wanted_date or 1)
   if not current then
@@ -164,8 +182,12 @@ local function encode(window)
   local texts = {}
   for index, found in ipairs(window.periods) do
     if found.used > 0 or index == 1 then
-      local format = found.date == NO_DATE and "%d %d %d" or "%d %d %d %d"
-      texts[#texts + 1] = string.format(format, found.starts, found.ends, found.used, found.date)
+      local format = "%d %d %d"
+      if found.date ~= NO_DATE then
+        format = index == 1 and "%d %d %d %d %d" or "%d %d %d %d"
+      end
+      local keep = window.span.keep
+      texts[#texts + 1] = format:format(found.starts, found.ends, found.used, found.date, keep)
     end
   end
   texts[#texts + 1] = window.unread ~= "" and window.unread or nil

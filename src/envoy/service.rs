@@ -1,6 +1,5 @@
 //! Checks a request of Envoy's, and puts its answer together.
 
-use std::iter;
 use std::sync::Arc;
 
 use arc_swap::ArcSwapOption;
@@ -84,12 +83,10 @@ impl EnvoyService {
             Some(count) if count.policy().shadow => &found.meters.shadow_denied,
             Some(count) => {
                 if is_refused {
-                    let exceeded = (count.limit.span(), count.limit.requests.into());
-                    self.limits.store.throttled.note(
-                        &count.hit.limiter,
-                        None,
-                        iter::once(exceeded),
-                    );
+                    self.limits
+                        .store
+                        .throttled
+                        .note_descriptor(&count.hit.limiter, found.rule.is_none());
                 }
                 &found.meters.denied
             }

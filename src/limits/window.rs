@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 
 use jiff::civil::Date;
-use jiff::{Timestamp, ToSpan};
+use jiff::{SignedDuration, Timestamp, ToSpan};
 use serde::{Deserialize, Serialize};
 
 use crate::bounds::USAGE_MAX;
@@ -22,6 +22,23 @@ impl Window {
     /// One that keeps no finished period.
     pub fn new(limit: u64, span: Span) -> Self {
         Self { limit, span, keep_periods: 0 }
+    }
+
+    /// For how long after its end a period is kept, however many have finished since. A new billing
+    /// date or zone cuts a period short, which must not push out one that is yet to be billed.
+    pub fn keep_time(self) -> SignedDuration {
+        // A little less than any whole period, so that otherwise the count alone decides.
+        let hours = match self.span.period() {
+            Some(Period::Day) => 21,
+            Some(Period::Week) => 6 * 24,
+            _ => 27 * 24,
+        };
+        SignedDuration::from_hours(hours * i64::from(self.keep_periods))
+    }
+
+    /// How many finished periods are kept at most. It allows for a month of periods of one day each.
+    pub fn most_kept(self) -> u8 {
+        self.keep_periods + 31
     }
 }
 

@@ -9,6 +9,7 @@ use crate::support::{Redis, token};
 const RULES: &str = "
 - { key: user, rate_limit: { unit: hour, requests_per_unit: 2 } }
 - { key: team, rate_limit: { unit: month, requests_per_unit: 2 } }
+- { key: big, rate_limit: { unit: day, requests_per_unit: 100 } }
 - key: path
   value: /files/*
   share_threshold: true
@@ -27,7 +28,8 @@ fn every_id_that_the_throttled_list_shows_can_be_read_and_reset() {
         descriptor(&format!("user={}", "a".repeat(300))),
         descriptor("team=red"),
         descriptor("path=/files/a user=ann"),
-        with(descriptor("no=rule"), "limit", own_limit),
+        with(descriptor("no=rule"), "limit", own_limit.clone()),
+        with(descriptor("big=rule"), "limit", own_limit),
     ];
     for flags in [&[][..], &["--envoy-hash-descriptors"]] {
         let redis = Redis::start();

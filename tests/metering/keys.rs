@@ -97,6 +97,15 @@ fn a_repeat_gets_the_first_reply_after_the_policy_has_changed() {
 }
 
 #[test]
+fn what_a_shadow_policy_let_through_stays_admitted_once_it_is_enforced() {
+    let site = Site::with(&policy("default", &[(1, 3600)], "shadow = true"));
+    let send = |app: &Client| app.with("idempotency-key", "once").post("/ratelimit/k?cost=2");
+    send(&site).status(200).has(json!({ "would_deny": true }));
+    site.project.write("tallybit.toml", policy("default", &[(1, 3600)], ""));
+    assert!(is_replayed(&send(&site.project.serve()).status(200)));
+}
+
+#[test]
 fn a_key_is_remembered_for_as_long_as_its_request_asks() {
     let (site, clock) = Site::at("2030-02-05T12:00:00Z", &policy("default", &[(100, 86_400)], ""));
     let batch =

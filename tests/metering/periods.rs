@@ -74,6 +74,47 @@ fn another_date_counts_in_the_open_month_and_takes_effect_when_that_ends() {
 }
 
 #[test]
+fn a_month_that_a_new_date_cuts_short_does_not_push_out_the_one_before() {
+    let (site, clock) = Site::at("2030-02-05T12:00:00Z", &monthly(""));
+    site.get("/ratelimit/k?cost=800&month_starts=15").ok();
+    for day in ["15", "16"] {
+        clock.set(&format!("2030-02-{day}T12:00:00Z"));
+        site.get("/ratelimit/k?month_starts=16").ok();
+    }
+    clock.set("2030-03-13T00:00:00Z");
+    let past = [period("02-15", "02-16", 1), period("01-15", "02-15", 800)];
+    assert_eq!((month(&site)["past"].take(), usage(&site, "default").len()), (json!(past), 3));
+    clock.set("2030-03-16T00:00:01Z");
+    let past = [period("02-16", "03-16", 1)];
+    assert_eq!((month(&site)["past"].take(), usage(&site, "default").len()), (json!(past), 1));
+}
+
+#[test]
+fn an_id_keeps_its_date_though_no_period_is_kept() {
+    let (site, clock) = Site::at("2030-02-05T12:00:00Z", &monthly("keep_periods = 0"));
+    site.get("/ratelimit/k?month_starts=15").ok();
+    clock.set("2030-02-20T00:00:00Z");
+    assert_eq!(usage(&site, "default").len(), 0);
+    site.call("DELETE", "/ratelimit/k").ok();
+    site.get("/ratelimit/k").ok();
+    let now = month(&site);
+    assert_eq!((&now["resets_at"], &now["past"]), (&json!("2030-03-15T00:00:00Z"), &json!([])));
+    clock.set("2030-04-15T00:00:01Z");
+    assert_eq!(site.keys(), [""; 0]);
+}
+
+#[test]
+fn a_hit_applies_a_longer_keep_periods_whatever_date_it_names() {
+    let (site, clock) = Site::at("2030-02-05T12:00:00Z", &monthly(""));
+    site.get("/ratelimit/k?cost=5&month_starts=15").ok();
+    site.project.write("tallybit.toml", monthly("keep_periods = 12"));
+    let later = site.project.serve();
+    later.get("/ratelimit/k").ok();
+    clock.set("2031-02-14T00:00:00Z");
+    assert_eq!(month(&later)["past"], json!([period("01-15", "02-15", 6)]));
+}
+
+#[test]
 fn a_reset_leaves_the_finished_periods_and_the_date() {
     let (site, clock) = Site::at("2030-02-05T12:00:00Z", &monthly(""));
     site.get("/ratelimit/k?cost=7&month_starts=15").ok();
@@ -188,7 +229,7 @@ fn a_change_of_zone_keeps_the_hits_and_what_a_reservation_may_give_back() {
 #[test]
 fn a_damaged_key_is_an_error_and_never_a_fresh_quota() {
     let site = Site::with(CHAT);
-    site.redis.run(&["SET", "tb:rl:tokens:{k}:month", "many"]);
+    site.redis.run(&["SET", "tb:rl:tokens:{k}:month", "1 2 3 1,many"]);
     site.redis.run(&["SET", "tb:rl:tokens:{old}:month15", "many"]);
     site.redis.run(&["SET", "tb:rl:streams:{k}:r", "many"]);
     site.get("/ratelimit/k?policy=tokens").problem(503, "store_unavailable");

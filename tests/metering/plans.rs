@@ -106,7 +106,10 @@ fn a_wait_ends_when_the_override_does_if_the_plan_has_room() {
     site.get("/ratelimit/k?cost=2").ok();
     let wait =
         site.get("/ratelimit/k").problem(429, "rate_limited").json["retry_after_ms"].as_u64();
-    assert!((500_000..=600_001).contains(&wait.unwrap()), "{wait:?}");
+    let shown = site.get("/ratelimit/k/window").ok()["windows"][0]["retry_after_ms"].as_u64();
+    for wait in [wait, shown] {
+        assert!((500_000..=600_001).contains(&wait.unwrap()), "{wait:?}");
+    }
 }
 
 #[test]

@@ -98,7 +98,14 @@ impl Ledger {
     /// The finished periods that are kept, latest first.
     pub fn past(&self, span: Span, now: i64) -> Vec<&Period> {
         let finished = self.periods_of(span).filter(|period| period.to <= now);
-        finished.filter(|period| self.total(period) > 0).take(self.keep_periods).collect()
+        // Only a month is ever cut short here.
+        let recent_ms =
+            if span == Span::Month { self.keep_periods as i64 * 27 * 86_400_000 } else { 0 };
+        let is_kept = |&(newer, period): &(usize, &Period)| {
+            newer < self.keep_periods || now - period.to < recent_ms
+        };
+        let with_hits = finished.filter(|period| self.total(period) > 0);
+        with_hits.enumerate().filter(is_kept).map(|(_, period)| period).collect()
     }
 
     pub fn used(&self, span: Span, now: i64) -> u64 {

@@ -195,7 +195,7 @@ struct ListedOverride {
 }
 
 impl From<Refusal> for ThrottledId {
-    fn from(Refusal { policy, id, at, tier, exceeded }: Refusal) -> Self {
+    fn from(Refusal { policy, id, at, tier, exceeded, .. }: Refusal) -> Self {
         let exceeded = exceeded.iter().map(|window| window.span.name_under(&policy)).collect();
         Self { policy, id, at: at.to_string(), tier, exceeded }
     }
@@ -259,7 +259,7 @@ pub struct UsagePage {
     cursor: Option<String>,
 }
 
-/// `id`, `period` and `from` identify it. `from`, `to` and `used` are null if its key is damaged.
+/// All but `used` identify it. `from`, `to` and `used` are null if its key is damaged.
 #[derive(Serialize, ToSchema)]
 struct ListedPeriod {
     /// Under `hash_ids`, `#` and the id's hash.

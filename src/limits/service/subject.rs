@@ -76,6 +76,7 @@ impl LimitService {
         let refusals = self.store.throttled.latest(slice::from_ref(policy), deadline).await?;
         let listed_id = stored_id.to_string();
         let refusal = refusals.into_iter().find(|refusal| refusal.id == listed_id);
+        let rule = rule.filter(|_| !refusal.as_ref().is_some_and(|refusal| refusal.is_own_limit));
         let exceeded = refusal.into_iter().flat_map(|refusal| refusal.exceeded);
         let others = exceeded.filter(|window| rule.is_none_or(|rule| rule.span != window.span));
         let windows: Vec<_> = rule.into_iter().chain(others).collect();

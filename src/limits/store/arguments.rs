@@ -87,6 +87,8 @@ enum SpanArgument {
 struct PeriodArgument {
     name: &'static str,
     keep: u8,
+    keep_ms: i64,
+    most_kept: u8,
     has_dates: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     date: Option<i8>,
@@ -130,7 +132,9 @@ impl PeriodArgument {
         let today = zone.day_of(attempt.now);
         let bounds = |date| {
             let start = |count| zone.start_of(period.later_start(today, date, count));
-            [0, 1, 1 + window.keep_periods].map(|count| start(count).as_millisecond())
+            // An id's last month is all that remembers its date, and so it stays for the next to begin.
+            let kept = window.keep_periods.max((date != BillingDate::FIRST).into());
+            [0, 1, 1 + kept].map(|count| start(count).as_millisecond())
         };
         let has_dates = period == Period::Month && target.policy.billing_dates;
         let is_sent = |&date: &BillingDate| attempt.every_date || date == target.likeliest_date();
@@ -140,7 +144,15 @@ impl PeriodArgument {
             BTreeMap::from([(0, bounds(BillingDate::FIRST))])
         };
         let date = target.plan.month_starts.map(BillingDate::number);
-        Self { name: period.as_str(), keep: window.keep_periods, has_dates, date, calendar }
+        Self {
+            name: period.as_str(),
+            keep: window.keep_periods,
+            keep_ms: window.keep_time().as_millis() as i64,
+            most_kept: window.most_kept(),
+            has_dates,
+            date,
+            calendar,
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! The ids that were refused last: a short Sorted Set for each policy, which all instances share.
 //!
-//! A member is an id, its tier and the limits that it exceeded, with tabs between. No id has a tab.
+//! A member is an id, its tier and the limits that it exceeded, with tabs between. No id has a tab. A
+//! fourth part marks a limit that one of Envoy's descriptors brought with it.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
@@ -40,6 +41,8 @@ pub struct Refusal {
     pub tier: Option<String>,
     /// The windows that had no room, each with the limit that was in force.
     pub exceeded: Vec<Window>,
+    /// Whether that limit came with one of Envoy's descriptors, and not from a rule.
+    pub is_own_limit: bool,
 }
 
 impl Throttled {
@@ -53,10 +56,24 @@ impl Throttled {
         tier: Option<&str>,
         exceeded: impl Iterator<Item = (Span, u64)>,
     ) {
+        self.add(limiter, &[tier.unwrap_or_default(), &encode_limits(exceeded)]);
+    }
+
+    /// For one of Envoy's descriptors, whose policy has the one window that refused it.
+    pub fn note_descriptor(&self, limiter: &Limiter, is_own_limit: bool) {
+        let windows = limiter.policy.windows.iter().map(|window| (window.span, window.limit));
+        let limits = encode_limits(windows);
+        if is_own_limit {
+            self.add(limiter, &["", &limits, "own"]);
+        } else {
+            self.add(limiter, &["", &limits]);
+        }
+    }
+
+    fn add(&self, limiter: &Limiter, details: &[&str]) {
         let Context { namespace, clock, .. } = &self.0.context;
         let key = keys::throttled(namespace, &limiter.policy);
-        let (id, tier) = (limiter.stored_id(), tier.unwrap_or_default());
-        let member = format!("{id}\t{tier}\t{}", encode_limits(exceeded));
+        let member = format!("{}\t{}", limiter.stored_id(), details.join("\t"));
         self.0.note(|UnsentRefusals(unsent)| unsent.add(key, member, clock.now().as_microsecond()));
     }
 
@@ -105,6 +122,7 @@ impl Refusal {
             at: Timestamp::from_microsecond(*microseconds as i64).unwrap_or_default(),
             tier: parts.next().filter(|tier| !tier.is_empty()).map(str::to_owned),
             exceeded: parts.next().and_then(decode_limits).unwrap_or_default(),
+            is_own_limit: parts.next().is_some(),
         }
     }
 }

@@ -13,7 +13,7 @@ use super::target::Target;
 use super::{calls, replies};
 use crate::deadline::Pace;
 use crate::limits::policy::{Policy, StoredId};
-use crate::limits::window::{Period, PeriodUsage, Span};
+use crate::limits::window::{Period, PeriodUsage, Span, Window};
 use crate::redis::{
     Access, Channel, Context, Result, ScanPosition, ServerTime, call_on_its_day, isolate_damage,
     parse,
@@ -77,19 +77,19 @@ async fn read_keys(
         let Some(window) = window else { continue };
         calls.push(redis.command("GET", name).channel(Channel::Pool));
         slots.push(redis.slot(name));
-        wanted.push((id, period, window.keep_periods));
+        wanted.push((id, period, *window));
     }
 
     let replies = redis.run(Access::Read, calls, deadline).await;
     let clocks = ServerTime::of_each(redis, &slots, Access::Read, deadline).await?;
     let mut rows = Vec::new();
-    for (((id, period, keep), reply), clock) in wanted.into_iter().zip(replies).zip(clocks) {
+    for (((id, period, window), reply), clock) in wanted.into_iter().zip(replies).zip(clocks) {
         let stored = match isolate_damage(reply)? {
             Ok(Value::Nil) => continue,
             stored => stored.ok().and_then(|value| parse::<String>(value).ok()),
         };
         let row = |usage| UsageRow { id: id.clone(), period, usage };
-        match stored.and_then(|text| decode(&text, keep, clock.time)) {
+        match stored.and_then(|text| decode(&text, window, clock.time)) {
             Some(periods) => rows.extend(periods.into_iter().map(Some).map(row)),
             None => rows.push(row(None)),
         }
@@ -97,12 +97,14 @@ async fn read_keys(
     Ok(rows)
 }
 
-/// The periods with hits that are open at `now`, and the last `keep` before them.
-fn decode(text: &str, keep: u8, now: Timestamp) -> Option<Vec<PeriodUsage>> {
+/// The periods with hits that are open at `now`, and the finished ones that `window` keeps.
+fn decode(text: &str, window: Window, now: Timestamp) -> Option<Vec<PeriodUsage>> {
     let mut periods: Vec<_> = text.split(',').map(decode_period).collect::<Option<_>>()?;
     periods.retain(|period| period.used > 0);
     let open = periods.iter().filter(|period| period.to > now).count();
-    periods.truncate(open + usize::from(keep));
+    let recent =
+        periods[open..].iter().filter(|period| period.to + window.keep_time() > now).count();
+    periods.truncate(open + recent.clamp(window.keep_periods.into(), window.most_kept().into()));
     Some(periods)
 }
 
