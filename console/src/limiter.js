@@ -169,7 +169,9 @@ function reset(policy, id, pathOf) {
       },
     );
   return [
-    note("This forgets the id's hits, its open slots and any block. Its finished periods, its plan and any override stay."),
+    note(
+      "This forgets the id's hits, its open slots and any block. Its finished periods, its plan and any override stay.",
+    ),
     button("Reset", ask, { id: "reset" }),
   ];
 }
