@@ -19,7 +19,7 @@ pub enum InvalidId {
     Empty,
     #[error("an id has at most {ID_BYTES_MAX} bytes, and this one has {0}")]
     TooLong(usize),
-    #[error("an id cannot hold control characters")]
+    #[error("an id cannot hold a line break or other control characters")]
     Control,
     #[error("an id cannot be `.` or `..`, which clients remove from paths")]
     Dots,

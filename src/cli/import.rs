@@ -4,17 +4,21 @@ use std::io::{self, Write, stdin, stdout};
 use std::path::PathBuf;
 
 use anyhow::{bail, ensure};
+use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgGroup, Args, ValueEnum};
+use encoding_rs::Encoding;
 
 use super::shared::Shared;
 use super::site::Notices;
 use super::terminal::Terminal;
 use crate::jobs::import::ImportJob;
 use crate::jobs::import::request::{
-    Dialect, ImportMode, ImportReport, ImportSource, ImportStart, ImportTarget, KeyPattern,
+    ImportMode, ImportReport, ImportRequest, ImportSource, ImportStart, ImportTarget, Removed,
     RowCounts,
 };
-use crate::jobs::rows::csv::header::Mapping;
+use crate::jobs::import::source_redis::Reading;
+use crate::jobs::import::source_redis::pattern::KeyPattern;
+use crate::jobs::rows::intake::{Dialect, Mapping};
 use crate::jobs::store::Store;
 
 const STANDARD_INPUT: &str = "-";
@@ -26,33 +30,94 @@ pub struct Import {
     layout: String,
     /// NDJSON or CSV; `-` is standard input
     file: Option<PathBuf>,
-    /// Adopt the Hashes or BITFIELD strings of this Redis, instead of reading a file
-    #[arg(long, value_name = "URL", requires = "pattern")]
-    from_redis: Option<String>,
-    /// The keys to adopt, with `*` for the id, such as 'post:*:stats'
-    #[arg(long = "match", value_name = "PATTERN", conflicts_with = "file")]
-    pattern: Option<KeyPattern>,
-    /// Read a CSV column as a field, `id` or `day`, and skip unknown columns. May be repeated
-    #[arg(long = "map", value_name = "HEADING=FIELD", conflicts_with = "from_redis")]
-    mappings: Vec<Mapping>,
-    /// How days are written, such as %d/%m/%Y
-    #[arg(long, value_name = "FORMAT", conflicts_with = "from_redis")]
-    date_format: Option<String>,
     #[arg(long, value_enum, default_value_t = ModeFlag::Set)]
     mode: ModeFlag,
+    /// With `--mode add`, know the source by this name: each name is added once
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+    name: Option<String>,
     /// With `--mode add`, add a source that has been added before
     #[arg(long)]
     again: bool,
     /// Check everything, and change nothing
     #[arg(long)]
     dry_run: bool,
+    /// Read a CSV column as a field, `id` or `day`, or a Hash's field as a field, and skip unknown
+    /// ones. May be repeated
+    #[arg(long = "map", value_name = "HEADING=FIELD")]
+    mappings: Vec<Mapping>,
+    /// Leave out this id. May be repeated
+    #[arg(long = "skip-id", value_name = "ID", allow_hyphen_values = true)]
+    skipped_ids: Vec<String>,
+    /// Name each bad row or key, and import the rest
+    #[arg(long)]
+    skip_bad_rows: bool,
+    #[command(flatten)]
+    file_flags: FileFlags,
+    #[command(flatten)]
+    redis_flags: RedisFlags,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "From a file")]
+#[group(conflicts_with = "from_redis")]
+struct FileFlags {
+    /// The id of every row, for a CSV file that has no column of ids
+    #[arg(long, allow_hyphen_values = true)]
+    id: Option<String>,
+    /// Take this id as a record, though it looks like a row of sums or an accident. May be repeated
+    #[arg(long = "keep-id", value_name = "ID", allow_hyphen_values = true)]
+    kept_ids: Vec<String>,
+    /// How days are written, such as %d/%m/%Y
+    #[arg(long, value_name = "FORMAT")]
+    date_format: Option<String>,
+    /// What separates thousands, such as the comma of 1,234
+    #[arg(long, value_name = "CHAR", value_parser = thousands_mark)]
+    thousands: Option<char>,
+    /// Such as windows-1252, for a file that is not UTF-8 and has no byte-order mark
+    #[arg(long, value_name = "LABEL", value_parser = encoding)]
+    encoding: Option<&'static Encoding>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "From another Redis")]
+#[group(conflicts_with = "file")]
+struct RedisFlags {
+    /// Read the keys of this Redis, instead of a file
+    #[arg(long, value_name = "URL", requires = "pattern")]
+    from_redis: Option<String>,
+    /// The keys to read, with `*` for the id, such as 'post:*:stats'
+    #[arg(long = "match", value_name = "PATTERN")]
+    pattern: Option<KeyPattern>,
+    /// Read strings that INCR wrote, as this field
+    #[arg(long, conflicts_with_all = ["actors", "bitfield", "mappings"])]
+    field: Option<String>,
+    /// Read Sets and Sorted sets as the actors of this field. Each new member adds one to it
+    #[arg(long, value_name = "FIELD", conflicts_with_all = ["bitfield", "mappings"])]
+    actors: Option<String>,
+    /// Read strings as BITFIELD values, even those that look like numbers or text
+    #[arg(long)]
+    bitfield: bool,
+}
+
+fn thousands_mark(text: &str) -> Result<char, &'static str> {
+    match text.parse() {
+        Ok(mark @ (',' | '.' | '\'' | ' ' | '_')) => Ok(mark),
+        Ok('\u{a0}' | '\u{2009}' | '\u{202f}') => Ok(' '),
+        Ok('’') => Ok('\''),
+        _ => Err("give a comma, a dot, an apostrophe, a space or an underscore"),
+    }
+}
+
+fn encoding(label: &str) -> Result<&'static Encoding, &'static str> {
+    Encoding::for_label_no_replacement(label.as_bytes())
+        .ok_or("give a label that browsers know, such as windows-1252, shift_jis or utf-16le")
 }
 
 #[derive(Clone, Copy, ValueEnum)]
 enum ModeFlag {
     /// Overwrite the fields that are present
     Set,
-    /// Make each record exactly what the source says: total, days and actors
+    /// Make each record exactly what an NDJSON file says: total, days and actors
     Replace,
     /// Add to the live values, once
     Add,
@@ -60,11 +125,15 @@ enum ModeFlag {
 
 impl Import {
     pub fn run(self, shared: &Shared) -> anyhow::Result<()> {
-        let mode = self.mode()?;
-        let source = self.source(shared)?;
+        let request = ImportRequest {
+            mode: self.mode()?,
+            source: self.source(shared)?,
+            dialect: self.dialect(),
+            name: self.name.as_deref(),
+        };
         shared.announce_redis()?;
         shared.with_store(async |store| {
-            let report = self.import(shared, store, source, mode).await?;
+            let report = self.import(shared, store, request).await?;
             self.print(&report)?;
             ensure!(
                 report.losses == 0,
@@ -77,8 +146,8 @@ impl Import {
 
     fn mode(&self) -> anyhow::Result<ImportMode> {
         match self.mode {
-            ModeFlag::Set | ModeFlag::Replace if self.again => {
-                bail!("--again goes with --mode add")
+            ModeFlag::Set | ModeFlag::Replace if self.again || self.name.is_some() => {
+                bail!("--again and --name go with --mode add")
             }
             ModeFlag::Set => Ok(ImportMode::Set),
             ModeFlag::Replace => Ok(ImportMode::Replace),
@@ -88,15 +157,36 @@ impl Import {
     }
 
     fn source(&self, shared: &Shared) -> anyhow::Result<ImportSource<'_>> {
-        match (&self.file, &self.from_redis, &self.pattern) {
+        let RedisFlags { from_redis, pattern, field, actors, bitfield } = &self.redis_flags;
+        let reading = match (field, actors) {
+            (Some(field), _) => Reading::Counters(field.as_str()),
+            (_, Some(field)) => Reading::Actors(field.as_str()),
+            _ if *bitfield => Reading::Bitfields,
+            _ => Reading::Records,
+        };
+        match (&self.file, from_redis, pattern) {
             (Some(path), _, _) if path.as_path() == STANDARD_INPUT => {
                 Ok(ImportSource::Stream { name: STANDARD_INPUT, reader: Box::new(stdin()) })
             }
             (Some(path), _, _) => Ok(ImportSource::File(path)),
             (None, Some(url), Some(pattern)) => {
-                Ok(ImportSource::Redis { url, pattern, options: shared.job_options() })
+                Ok(ImportSource::Redis { url, pattern, reading, options: shared.job_options() })
             }
             _ => bail!("give a file, or --from-redis and --match"),
+        }
+    }
+
+    fn dialect(&self) -> Dialect<'_> {
+        let file = &self.file_flags;
+        Dialect {
+            mappings: &self.mappings,
+            date_format: file.date_format.as_deref(),
+            thousands: file.thousands,
+            encoding: file.encoding,
+            id: file.id.as_deref(),
+            skipped_ids: &self.skipped_ids,
+            kept_ids: &file.kept_ids,
+            skips_bad_rows: self.skip_bad_rows,
         }
     }
 
@@ -104,15 +194,12 @@ impl Import {
         &self,
         shared: &Shared,
         store: &Store,
-        source: ImportSource<'_>,
-        mode: ImportMode,
+        request: ImportRequest<'_>,
     ) -> anyhow::Result<ImportReport> {
         let terminal = Terminal::new();
         let load_files = || shared.site.layouts(Notices::StandardError);
         let target = ImportTarget::find(store, &self.layout, load_files).await?;
-        let dialect =
-            Dialect { mappings: &self.mappings, date_format: self.date_format.as_deref() };
-        let job = ImportJob::check(store, target, source, mode, dialect, &terminal).await?;
+        let job = ImportJob::check(store, target, request, &terminal).await?;
         if self.dry_run {
             return job.dry_run().await;
         }
@@ -133,11 +220,18 @@ impl Import {
             ImportStart::Finished => {
                 return writeln!(
                     stdout(),
-                    "{name}: this was added before, so nothing is added; --again adds it once more"
+                    "{name}: this was added before, so nothing is added. If these are new numbers that \
+                     happen to be equal, a new --name NAME adds them; --again adds the same once more"
                 );
             }
         };
         writeln!(stdout(), "{name}: {verb} {}", describe(&report.counts))?;
+        if let Some(Removed { totals, days, actors }) = report.removed {
+            let verb = if self.dry_run { "would remove" } else { "removed" };
+            let [totals, days, actors] = [(totals, "total"), (days, "day"), (actors, "actor")]
+                .map(|(count, noun)| count_of(count, noun));
+            writeln!(stdout(), "{name}: {verb} {days}, {actors} and {totals} that the file lacks")?;
+        }
         let expired = report.counts.expired_day_slices;
         if expired > 0 {
             eprintln!("day slices left out, as their days are no longer kept: {expired}");

@@ -68,12 +68,7 @@ fn style(template: &str) -> ProgressStyle {
 
 fn describe(warning: Warning) -> String {
     match warning {
-        Warning::SkippedTitle { line, quoted_text } => {
-            format!("line {line} is above the header, and is skipped as a title: {quoted_text}")
-        }
-        Warning::SkippedColumns { quoted_titles } => {
-            format!("columns that are skipped: {quoted_titles}")
-        }
+        Warning::Note(text) => text.to_string(),
         Warning::LostWrite { line: Some(line), row, cause } => {
             format!("line {line}, {row}: {cause}")
         }

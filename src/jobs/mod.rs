@@ -6,6 +6,7 @@
 //! |---|---|
 //! | `import`, `export` | Move a layout's records in and out |
 //! | `rows` | What those two share: rows, sorting and the file formats |
+//! | `stored_rows` | Reads stored records as rows |
 //! | `migration_plan`, `migrate` | Register new layout versions, then upgrade the stored keys |
 //! | `keep_periods` | Applies a policy's `keep_periods` to what is stored |
 //! | `erase` | Removes an actor |
@@ -24,4 +25,5 @@ pub mod migration_plan;
 pub mod rows;
 pub mod steps;
 pub mod store;
+pub mod stored_rows;
 pub mod usage;

@@ -1,7 +1,7 @@
 //! What the jobs share: deadlines, steps on the registry, and how they tell of their progress.
 
 use std::cell::Cell;
-use std::fmt::Display;
+use std::fmt::{Arguments, Display};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,6 +18,8 @@ use crate::redis::Unreadable;
 
 /// A step takes milliseconds, so this only ends a wait on a Redis that has hung.
 const STEP_TIMEOUT: Duration = Duration::from_secs(30);
+/// A list of what is skipped ends after this many, so that the rest of the output stays in sight.
+pub const LISTED_MAX: usize = 20;
 
 /// The deadline of a step that starts now.
 pub fn deadline() -> Instant {
@@ -66,6 +68,10 @@ pub trait Observer {
     fn task_ended(&self);
 
     fn warn(&self, warning: Warning);
+
+    fn note(&self, text: Arguments) {
+        self.warn(Warning::Note(text));
+    }
 }
 
 /// How much work a task has before it.
@@ -81,14 +87,52 @@ pub enum Extent {
 /// A problem that does not stop the job. There can be one for every record, so warnings are passed
 /// on as they arise, and a report only counts them.
 pub enum Warning<'a> {
-    /// A line above a CSV file's header is not imported.
-    SkippedTitle { line: u64, quoted_text: &'a str },
-    /// With `--map`, these columns match no field.
-    SkippedColumns { quoted_titles: &'a str },
+    /// Something in an import's source is skipped, or is likely to be a mistake.
+    Note(Arguments<'a>),
     /// An imported row was not applied in full. A row from a source Redis has no line.
     LostWrite { line: Option<u64>, row: &'a str, cause: &'a str },
     /// Something stored is left out of an export or a ranking.
     Unreadable { what: &'a dyn Display, cause: &'a Unreadable },
+}
+
+/// Warnings of one kind, of which only the first are passed on.
+pub struct ShortList<'a> {
+    observer: &'a dyn Observer,
+    /// What follows the count in the last warning, such as "bad rows are skipped".
+    summary: &'static str,
+    count: usize,
+}
+
+impl<'a> ShortList<'a> {
+    pub fn new(observer: &'a dyn Observer, summary: &'static str) -> Self {
+        Self { observer, summary, count: 0 }
+    }
+
+    pub fn add(&mut self, text: Arguments) {
+        self.count += 1;
+        if self.count <= LISTED_MAX {
+            self.observer.note(text);
+        }
+    }
+
+    /// Says how many there were, if some were left out, and returns that count.
+    pub fn finish(self) -> usize {
+        let Self { observer, summary, count } = self;
+        if count > LISTED_MAX {
+            observer
+                .note(format_args!("and {} more: in all, {count} {summary}", count - LISTED_MAX));
+        }
+        count
+    }
+}
+
+/// The first of `names` with commas between, or `None` if there are none.
+pub fn short_list(mut names: impl Iterator<Item = String>) -> Option<String> {
+    let listed = names.by_ref().take(LISTED_MAX).reduce(|list, name| list + ", " + &name)?;
+    Some(match names.count() {
+        0 => listed,
+        more => format!("{listed} and {more} more"),
+    })
 }
 
 /// A task under way, which ends when this is dropped.

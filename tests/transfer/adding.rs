@@ -3,7 +3,8 @@
 use std::io::{PipeReader, pipe, read_to_string};
 use std::process::Stdio;
 
-use serde_json::json;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use super::{DAILY, FIELDS, NAME, export, import, project, rows, start, table};
 use crate::support::{Cluster, Process, Project, Redis, day, in_parallel, until};
@@ -54,7 +55,34 @@ fn a_rerun_adds_nothing_even_of_the_file_saved_another_way_unless_asked() {
     import(&project, resaved, &AGAIN).ok();
     import(&project, resaved, &ADD).ok();
     assert_eq!(rows(&project), ["1,12,-4,0", "2,12,8,0"]);
-    assert_eq!(redis.keys("tb:t/r:*").len(), 3, "two records and a ledger");
+    assert_eq!(redis.keys("tb:t/r:*").len(), 4, "two records, a ledger and the path");
+}
+
+#[test]
+fn a_file_that_has_changed_in_its_place_needs_a_name() {
+    let (_redis, project) = start("");
+    let named = |content, name| import(&project, content, &["--mode", "add", "--name", name]);
+    let (first, corrected) = ("id,a\n1,10\n2,20\n", "id,a\n1,10\n2,21\n");
+    import(&project, first, &ADD).ok();
+    project.write("in", corrected);
+    for words in [&["in", "--dry-run"][..], &["./in"]] {
+        project
+            .run(&[&["import", NAME], words, &ADD].concat())
+            .fails_with(&["other content", "--name"]);
+    }
+    assert_eq!(rows(&project), ["1,10,0,0", "2,20,0,0"]);
+
+    named(corrected, "february").ok();
+    assert!(named(corrected, "february").ok().contains("added before"));
+    assert!(import(&project, corrected, &ADD).ok().contains("added before"));
+    named(first, "february").fails_with(&["this --name was added before with other content"]);
+    assert_eq!(rows(&project), ["1,20,0,0", "2,41,0,0"]);
+    named(corrected, "march").ok();
+    assert_eq!(rows(&project), ["1,30,0,0", "2,62,0,0"]);
+
+    project.write("differences", "id,a\n1,1\n");
+    project.run(&["import", NAME, "differences", "--mode", "add"]).ok();
+    assert_eq!(rows(&project), ["1,31,0,0", "2,62,0,0"]);
 }
 
 #[test]
@@ -63,12 +91,23 @@ fn the_ledger_is_pinned() {
     let line = r#"{"id":"x","values":{"b":-2},"days":{"2020-01-01":{"a":1}},"actors":{"c":["y"]}}"#;
     import(&project, line, &ADD).ok();
     let key = "tb:t/r:import:5c418586e22d6e08740c9991195e6dc9";
-    assert_eq!(redis.keys("tb:t/r:import:*"), [key]);
     assert_eq!(
         redis.get::<String>(&["GET", key]),
         r#"{"round":1,"finished":true,"written":"","claimed":"","contested":"","losses":0}"#
     );
     assert_eq!(redis.get::<i64>(&["TTL", key]), -1);
+
+    // The ledger of a path or of a name has the digest of what it last stood for.
+    import(&project, line, &["--mode", "add", "--name", "june"]).ok();
+    let path = project.path().join("in").canonicalize().unwrap();
+    let of_path = hex::encode(&Sha256::digest(format!("path {}", path.display()))[..16]);
+    let of_name = "f26c85d1efce0ad6734aa5f8e1fccc0f";
+    let origin = |digest| {
+        let ledger: String = redis.get(&["GET", &format!("tb:t/r:import:{digest}")]);
+        serde_json::from_str::<Value>(&ledger).unwrap()["origin"].take()
+    };
+    assert_eq!(origin(of_name), "5c418586e22d6e08740c9991195e6dc9");
+    assert_eq!(origin(&of_path), of_name);
 }
 
 #[test]

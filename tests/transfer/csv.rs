@@ -18,6 +18,8 @@ fn a_file_imports_alike_however_it_was_saved() {
         "sep=;\nid;a;c\nx;#,00;7,0\n",
         ",id,a,c,,\n,x,#,7,,\n",
         "id,a,c\nx,#,\nx,,7\nx,#,7\n",
+        "\"A title with an open quote\nid,a,c\n\u{a0}x ,#,7\n",
+        "i\u{ad}d,\u{200e}a\u{200b},\"c\r\n\"\r\r\nx,#,7\r\r\n",
     ];
     for (number, form) in forms.iter().enumerate() {
         import(&project, form.replace('#', &number.to_string()), &[]).ok();
@@ -38,7 +40,10 @@ fn an_id_that_a_spreadsheet_would_run_or_import_would_doubt_is_guarded_and_comes
         (" a ", "' a "),
         ("\u{feff}a", "'\u{feff}a"),
         ("1.2E+17", "'1.2E+17"),
-        ("Total", "'Total"),
+        ("Total", "Total"),
+        ("NULL", "'NULL"),
+        ("\\N", "'\\N"),
+        ("\u{fffd}", "'\u{fffd}"),
         ("#NAME?", "'#NAME?"),
         ("#¡VALOR!", "'#¡VALOR!"),
         ("###", "'###"),

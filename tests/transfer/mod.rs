@@ -3,10 +3,15 @@
 mod adding;
 mod adopting;
 mod bad_input;
+mod counting_actors;
 mod csv;
+mod cut_over;
 mod other_tools;
 mod replacing;
+mod resaved;
 mod round_trip;
+mod skipping;
+mod sums;
 
 use serde_json::Value;
 
@@ -30,6 +35,10 @@ fn start(options: &str) -> (Redis, Project) {
 fn import(project: &Project, content: impl AsRef<[u8]>, flags: &[&str]) -> Output {
     project.write("in", content);
     project.run(&[&["import", NAME, "in"], flags].concat())
+}
+
+fn adopt(project: &Project, url: &str, pattern: &str, flags: &[&str]) -> Output {
+    project.run(&[&["import", NAME, "--from-redis", url, "--match", pattern], flags].concat())
 }
 
 fn export(project: &Project, flags: &[&str]) -> String {

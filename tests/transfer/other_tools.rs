@@ -20,10 +20,16 @@ fn a_skipped_cell_may_take_several_lines_but_swallows_no_row() {
     with_rows("x,\"One,\r\n\n\"\"two\"\", 2,\nthree\",5,\"a\nb\"\ny,,6,\n").ok();
     assert_eq!(rows(&project), ["x,5,0,0", "y,6,0,0"]);
 
-    with_rows("x,\"Cats,1,\ny,Dogs\",2,\n")
-        .fails_with(&["line 2, column 2", "line 3 looks like a row"]);
-    with_rows("x,\"Cats,1,\n").fails_with(&["line 2, column 2", "the file ends first"]);
-    with_rows("x,Cats,\"1\n2\",\n").fails_with(&["line 2, column 3", "not closed"]);
+    with_rows("x,\"Hello, world\nsee you, all\",7,\n").ok();
+
+    for rows in ["x,\"Cats,1,\ny,Dogs\",2,\n", "x,\"Cats,1,\n", "x,\"Cats,1,\ny,,2,\nz,,3,\"a\"\n"]
+    {
+        with_rows(rows).fails_with(&["line 2, column 2", "its quote is not closed"]);
+    }
+    with_rows("x,Cats,\"1\n2\",\n").fails_with(&["line 2, column 3", "not an integer"]);
+    for file in ["n,a,\"Note\nx,1,\n", "n,a,\"Note\nx,1,\"a\"\ny,2,\n"] {
+        import(&project, file, &["--map", "n=id"]).fails_with(&["line 1, column 3", "not closed"]);
+    }
 }
 
 #[test]
@@ -64,4 +70,41 @@ fn a_day_imports_alike_however_it_is_spelled() {
     import(&project, &american, &["--map", "Date=day"]).fails_with(&["line 2", "--date-format"]);
     import(&project, &american, &["--map", "Date=day", "--date-format", "%m/%d/%Y"]).ok();
     holds(9);
+}
+
+#[test]
+fn a_mark_decides_the_encoding_and_a_label_names_any_other() {
+    let (_redis, project) = start("");
+    let utf16 =
+        |text: &str, bytes: fn(u16) -> [u8; 2]| Vec::from_iter(text.encode_utf16().flat_map(bytes));
+    let latin: &[&str] = &["--encoding", "Latin1"];
+    let files = [
+        (utf16("\u{feff}id\ta\r\nthé\t1\r\n", u16::to_le_bytes), &[][..]),
+        (utf16("\u{feff}{\"id\":\"thé\",\"values\":{\"a\":2}}", u16::to_be_bytes), latin),
+        (utf16("id,a\nthé,3", u16::to_le_bytes), &["--encoding", "utf-16le"]),
+        (b"id,a\nth\xe9,4".to_vec(), latin),
+        ("\u{feff}id,a\nthé,5".into(), latin),
+    ];
+    for (value, (file, flags)) in (1..).zip(files) {
+        import(&project, file, flags).ok();
+        assert_eq!(rows(&project), [format!("thé,{value},0,0")]);
+    }
+    import(&project, b"\xef\xbb\xbfid,a\nth\xe9,4", &[]).fails_with(&["line 2 is not UTF-8"]);
+    import(&project, b"id,a\nth\xe9,4", &["--encoding", "utf-8"]).fails_with(&["wrong encoding"]);
+}
+
+#[test]
+fn a_file_without_ids_is_one_record() {
+    let (_redis, project) = start(DAILY);
+    let file = format!("a\nDate;a\n{};4\n{};5\n", day(-1), day(0));
+    import(&project, &file, &["--map", "Date=day"]).fails_with(&["--id"]);
+    import(&project, &file, &["--map", "Date=day", "--id", "site"]).ok();
+    let days = format!("id,day,a,b,c\nsite,{},4,0,0\nsite,{},5,0,0\n", day(-1), day(0));
+    assert_eq!(export(&project, &["--format", "csv", "--days"]), days);
+    import(&project, "c\n7\n", &["--id", "-x"]).ok();
+    assert_eq!(rows(&project), ["'-x,0,0,7"]);
+
+    import(&project, "id,a\nx,1\n", &["--id", "site"]).fails_with(&["leave out --id"]);
+    import(&project, "a\n1\n", &["--id", ""]).fails_with(&["--id", "cannot be empty"]);
+    import(&project, "Date,a\n1,1\n", &["--id", "site"]).fails_with(&["column 1", "--map"]);
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{DAILY, NAME, export, import, lines, project, start};
+use super::{DAILY, NAME, adopt, export, import, lines, project, start};
 use crate::support::{Cluster, PLACEMENTS, Project, Redis, day};
 
 const REPLACE: &[&str] = &["--mode", "replace"];
@@ -27,7 +27,7 @@ fn an_export_puts_its_records_back_as_they_were_and_leaves_the_others() {
         app.send("POST", "/t/1/r/a:incr", on_day(-2)).ok();
         let other = lines(&export(&project, &[])).remove(1);
 
-        import(&project, &saved, REPLACE).ok();
+        assert!(import(&project, &saved, REPLACE).ok().contains("removed 1 day, 1 actor and 0"));
         assert_eq!(lines(&export(&project, &[])), [lines(&saved).remove(0), other], "{placement}");
         let top = app.get("/t/r:top?field=a").ok();
         assert_eq!(top["records"][0], json!({ "id": "1", "value": 4 }));
@@ -40,21 +40,28 @@ fn an_export_puts_its_records_back_as_they_were_and_leaves_the_others() {
 #[test]
 fn what_the_file_lacks_is_removed_unless_the_record_is_not_imported() {
     for placement in PLACEMENTS {
-        let (_redis, project) = start(&format!("{DAILY}\n{placement}"));
+        let (redis, project) = start(&format!("{DAILY}\n{placement}"));
         let app = project.serve();
         app.call("PUT", "/t/1/r/c/actors/ann").ok();
         let before = export(&project, &[]);
-        import(&project, "id,a\n1,9\n", &["--mode", "replace", "--dry-run"]).ok();
-        import(&project, "id,a\n1,9\n2,x\n", REPLACE).fails_with(&["nothing was imported"]);
-        let too_old = format!("id,day,a\n1,{},9\n", day(-50));
-        assert!(import(&project, too_old, REPLACE).ok().contains("imported 0 records"));
+        let total = r#"{"id":1,"values":{"a":9}}"#;
+        let on_day = |offset| json!({ "id": 1, "days": { day(offset): { "b": 2 } } }).to_string();
+        let dry_run = import(&project, total, &["--mode", "replace", "--dry-run"]).ok();
+        assert!(dry_run.contains("would remove 1 day, 1 actor and 0 totals"), "{dry_run}");
+        import(&project, "id,a\n1,9\n", REPLACE).fails_with(&["only NDJSON", "--mode set"]);
+        adopt(&project, &redis.url(), "p:*", REPLACE).fails_with(&["only NDJSON"]);
+        import(&project, format!("{total}\n{{"), REPLACE).fails_with(&["nothing was imported"]);
+        let too_old = import(&project, on_day(-50), REPLACE).ok();
+        assert!(
+            too_old.contains("imported 0 records") && too_old.contains("removed 0 days, 0 actors")
+        );
         assert_eq!(export(&project, &[]), before);
 
-        import(&project, "id,a\n1,9\n", REPLACE).ok();
+        assert!(import(&project, total, REPLACE).ok().contains("removed 1 day, 1 actor"));
         let only_a_total = json!({ "id": "1", "values": { "a": 9, "b": 0, "c": 0 } });
         assert_eq!(lines(&export(&project, &[])), [only_a_total]);
 
-        import(&project, format!("id,day,b\n1,{},2\n", day(0)), REPLACE).ok();
+        assert!(import(&project, on_day(0), REPLACE).ok().contains("0 actors and 1 total "));
         let only_a_day = json!({ "id": "1", "days": { day(0): { "a": 0, "b": 2, "c": 0 } } });
         assert_eq!(lines(&export(&project, &[])), [only_a_day]);
     }
@@ -80,6 +87,6 @@ fn a_mask_holds_only_the_flags_of_its_row() {
     let file = format!("layout = {NAME:?}\nversion = 1\nflags = [\"read\", \"write\"]");
     let project = Project::new(&redis.url()).layouts(&[file]);
     import(&project, "id,write\nann,1\n", &[]).ok();
-    import(&project, "id,read\nann,1\n", REPLACE).ok();
+    import(&project, r#"{"id":"ann","flags":["read"]}"#, REPLACE).ok();
     assert_eq!(lines(&export(&project, &[])), [json!({ "id": "ann", "flags": ["read"] })]);
 }

@@ -3,37 +3,44 @@
 //! A file's first line tells NDJSON from CSV.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Context, ensure};
 use sha2::{Digest as _, Sha256};
 
-use super::checkpoint::SourceIdentity;
-use super::request::{Dialect, ImportMode, ImportSource, RowCounts};
-use super::source_redis;
+use super::actors::ActorCheck;
+use super::identity::SourceIdentity;
+use super::request::{ImportMode, ImportSource, RowCounts};
+use super::source_redis::{Reading, SourceRedis};
 use crate::clock::Clock;
 use crate::digest::Digest;
-use crate::jobs::rows::csv::header::Mapping;
-use crate::jobs::rows::lines::Lines;
+use crate::jobs::rows::intake::{Dialect, Intake};
 use crate::jobs::rows::row::{Row, Subject, is_kept};
 use crate::jobs::rows::spool::{Duplicates, Spool};
+use crate::jobs::rows::text::Text;
 use crate::jobs::rows::validator::RowValidator;
 use crate::jobs::rows::{csv, ndjson};
 use crate::jobs::steps::{Extent, Observer, Progress, progress};
 use crate::layouts::lineage::Lineage;
+
+const REPLACE_NEEDS_NDJSON: &str = "--mode replace takes only NDJSON, since nothing else holds a \
+    whole record: all days and actors would be deleted. --mode set overwrites only what is present";
 
 /// A source that has been read and found good.
 pub struct CheckedSource {
     pub spool: Spool,
     pub identity: SourceIdentity,
     pub counts: RowCounts,
+    /// For `--actors`: the Redis whose Sets the rows are from.
+    pub sets: Option<SourceRedis>,
 }
 
 pub struct SourceChecker<'a> {
     pub lineage: &'a Lineage,
     pub mode: ImportMode,
     pub dialect: Dialect<'a>,
+    pub name: Option<&'a str>,
     pub clock: &'a Clock,
     pub observer: &'a dyn Observer,
 }
@@ -49,51 +56,100 @@ impl SourceChecker<'_> {
             ImportSource::File(path) => {
                 self.check_file(path).with_context(|| path.display().to_string())
             }
-            ImportSource::Stream { name, reader } => {
-                self.check_text(reader, None).with_context(|| name.to_owned())
-            }
-            ImportSource::Redis { url, pattern, options } => {
-                let mut spool = Spool::new(self.lineage.latest(), Duplicates::KeepFirst);
+            ImportSource::Stream { name, reader } => self
+                .check_text(reader, Extent::Unknown { unit: "bytes" }, None)
+                .with_context(|| name.to_owned()),
+            ImportSource::Redis { url, pattern, reading, options } => {
+                ensure!(self.mode != ImportMode::Replace, REPLACE_NEEDS_NDJSON);
+                let source =
+                    SourceRedis::new(self.lineage.latest(), url, pattern, reading, options)?;
                 let validator = self.validator();
-                source_redis::read(&validator, url, pattern, options, &mut spool, self.observer)
-                    .await
-                    .context("--from-redis")?;
-                let summary = self.summarize(&mut spool)?;
-                let identity = SourceIdentity::of_redis(url, pattern);
-                Ok(CheckedSource { spool, identity, counts: summary.counts })
+                let mut intake = self.intake(&validator, Duplicates::KeepFirst);
+                source.read(&mut intake).await.context("--from-redis")?;
+                let mut spool = intake.finish()?;
+                let counts = self.summarize(&mut spool, |_| {})?.counts;
+                let identity = SourceIdentity::of_redis(
+                    url,
+                    pattern,
+                    reading,
+                    self.dialect.mappings,
+                    self.name,
+                );
+                let sets = matches!(reading, Reading::Actors(_)).then_some(source);
+                Ok(CheckedSource { spool, identity, counts, sets })
             }
         }
     }
 
     fn check_file(&self, path: &Path) -> anyhow::Result<CheckedSource> {
         let file = File::open(path)?;
-        let length = file.metadata()?.len();
-        // A named pipe gives its length as 0, whatever comes through it.
-        let known_length = (length > 0).then_some(length);
-        self.check_text(file, known_length)
+        let metadata = file.metadata()?;
+        // A pipe has no length, and its path says nothing of what comes through it.
+        if !metadata.is_file() {
+            return self.check_text(file, Extent::Unknown { unit: "bytes" }, None);
+        }
+        self.check_text(file, Extent::Known(metadata.len()), path.canonicalize().ok().as_deref())
     }
 
-    fn check_text(&self, reader: impl Read, length: Option<u64>) -> anyhow::Result<CheckedSource> {
-        let duplicates = if self.mode.adds() { Duplicates::Sum } else { Duplicates::MustAgree };
-        let mut spool = Spool::new(self.lineage.latest(), duplicates);
-        read(&self.validator(), self.dialect.mappings, reader, length, &mut spool, self.observer)?;
-        let summary = self.summarize(&mut spool)?;
-        let RowCounts { rows, day_slices, expired_day_slices, .. } = summary.counts;
+    fn check_text(
+        &self,
+        reader: impl Read,
+        extent: Extent,
+        path: Option<&Path>,
+    ) -> anyhow::Result<CheckedSource> {
+        let mut spool = self.read_text(reader, extent)?;
+        let mut actors = ActorCheck::new(self.lineage.latest(), self.observer);
+        let RowSummary { counts, content_digest } =
+            self.summarize(&mut spool, |row| actors.see(row))?;
+        actors.finish();
+        let RowCounts { rows, day_slices, expired_day_slices, .. } = counts;
         // Otherwise a day's figures would overwrite the totals.
         ensure!(
             self.dialect.date_format.is_none() || rows == 0 || day_slices + expired_day_slices > 0,
             "--date-format is given, but no row has a day: name its column with --map 'HEADING=day'"
         );
-        let identity = SourceIdentity::of_file(summary.content_digest);
-        Ok(CheckedSource { spool, identity, counts: summary.counts })
+        let identity = SourceIdentity::of_file(content_digest, path, self.name);
+        Ok(CheckedSource { spool, identity, counts, sets: None })
+    }
+
+    fn read_text(&self, reader: impl Read, extent: Extent) -> anyhow::Result<Spool> {
+        let validator = self.validator();
+        let duplicates = if self.mode.adds() { Duplicates::Sum } else { Duplicates::MustAgree };
+        let mut intake = self.intake(&validator, duplicates);
+        let progress = Progress::start(self.observer, "reading", extent);
+        let text = Text::open(ProgressReader { reader, progress }, self.dialect.encoding)?;
+        if text.head.get_ref().trim_ascii_start().starts_with(b"{") {
+            let Dialect { mappings, id, thousands, .. } = self.dialect;
+            ensure!(
+                mappings.is_empty() && id.is_none() && thousands.is_none(),
+                "--map, --id and --thousands are for CSV, and this is NDJSON"
+            );
+            ndjson::read::read(&mut intake, text)?;
+        } else {
+            ensure!(self.mode != ImportMode::Replace, REPLACE_NEEDS_NDJSON);
+            if let Some(id) = self.dialect.id {
+                validator.record(id).map_err(anyhow::Error::msg).context("--id")?;
+            }
+            csv::read::read(&mut intake, text)?;
+        }
+        intake.finish()
     }
 
     fn validator(&self) -> RowValidator<'_> {
-        RowValidator::new(self.lineage, self.clock.now(), self.dialect.date_format)
+        RowValidator::new(self.lineage, self.clock.now(), self.dialect)
+    }
+
+    fn intake<'v>(&'v self, validator: &'v RowValidator, duplicates: Duplicates) -> Intake<'v> {
+        let spool = Spool::new(self.lineage.latest(), duplicates);
+        Intake::new(validator, self.dialect, spool, self.observer)
     }
 
     /// This is the first pass over the sorted rows, so it also finds duplicates that disagree.
-    fn summarize(&self, spool: &mut Spool) -> anyhow::Result<RowSummary> {
+    fn summarize(
+        &self,
+        spool: &mut Spool,
+        mut see: impl FnMut(&Row),
+    ) -> anyhow::Result<RowSummary> {
         let progress = progress(self.observer, "checking", "rows");
         let mut counts = RowCounts::default();
         let mut hash = Sha256::new();
@@ -103,6 +159,7 @@ impl SourceChecker<'_> {
             let mut row = row?;
             progress.advance(1);
             remove_zeros(&mut row);
+            see(&row);
             content.clear();
             row.put_content(&mut content);
             hash.update(&content);
@@ -133,28 +190,6 @@ impl SourceChecker<'_> {
 fn remove_zeros(row: &mut Row) {
     if !row.subject.is_actor() {
         row.values.retain(|&(_, value)| value != 0);
-    }
-}
-
-pub fn read(
-    validator: &RowValidator,
-    mappings: &[Mapping],
-    reader: impl Read,
-    length: Option<u64>,
-    spool: &mut Spool,
-    observer: &dyn Observer,
-) -> anyhow::Result<()> {
-    let extent = length.map_or(Extent::Unknown { unit: "bytes" }, Extent::Known);
-    let progress = Progress::start(observer, "reading", extent);
-    let reader = BufReader::new(ProgressReader { reader, progress });
-    let mut lines = Lines::new(reader).peekable();
-    match lines.peek() {
-        None => Ok(()),
-        Some(Ok(first)) if first.text.trim_start().starts_with('{') => {
-            ensure!(mappings.is_empty(), "--map is for the columns of CSV, and this is NDJSON");
-            ndjson::read::read(validator, lines, spool)
-        }
-        Some(_) => csv::read::read(validator, mappings, lines, spool, observer),
     }
 }
 

@@ -3,18 +3,16 @@
 //! A checkpoint says how far the import has come, but on a Cluster it cannot change in the same
 //! script as a record. So each write of the step under way has an idempotency key, which is released
 //! once the checkpoint has passed it.
-//!
-//! A source is recognized by its digest. Stored checkpoints hold those digests, so the way that they
-//! are made must never change.
 
 use anyhow::{bail, ensure};
 use tokio::time::Instant;
 
 use super::checkpoint_store::ImportCheckpoint;
-use super::request::{ImportMode, ImportStart, KeyPattern};
+use super::identity::SourceIdentity;
+use super::request::{ImportMode, ImportStart};
 use crate::digest::Digest;
 use crate::idempotency::IdempotencyKey;
-use crate::jobs::rows::row::Row;
+use crate::jobs::rows::row::{Row, Subject};
 use crate::jobs::steps::deadline;
 use crate::jobs::store::Store;
 use crate::layouts::layout::Layout;
@@ -23,14 +21,18 @@ use crate::redis::Result;
 /// An idempotency key stays this long if another run may be sending its write. That run has one
 /// step's time to do so, and the rest is for a connection that delivers late.
 const LINGER_SECONDS: u32 = 3_600;
+const OTHER_CONTENT: &str = "with other content. To correct it, add a file that holds only the \
+    differences. If these are new numbers, a new --name NAME adds them in full";
 
 /// One adding of a source, in which any number of runs may take part. `--again` starts the next.
 pub struct Round<'a> {
     store: &'a Store,
     layout: &'a Layout,
-    source: Digest,
+    source: &'a SourceIdentity,
     number: u32,
     start: ImportStart,
+    /// Whether the rows come as `actors::count_in_totals` gives them.
+    pub counts_actors: bool,
 }
 
 /// How a run that joined now would start. The checkpoint is left as it is.
@@ -41,7 +43,27 @@ pub async fn expected_start(
     mode: ImportMode,
 ) -> anyhow::Result<ImportStart> {
     let read = |checkpoint: &mut ImportCheckpoint| start_from(checkpoint, source, mode);
-    store.import_checkpoints.edit(layout, source.digest, read, deadline()).await?
+    let start = store.import_checkpoints.edit(layout, source.digest, read, deadline()).await??;
+    if let Some(path) = source.path {
+        let read = |last: &mut ImportCheckpoint| check_path(last, source, mode, start);
+        store.import_checkpoints.edit(layout, path, read, deadline()).await??;
+    }
+    Ok(start)
+}
+
+/// A file that has changed in its place may be a correction, which must not be added in full.
+/// `last` has as its origin the source that last came from this path.
+fn check_path(
+    last: &ImportCheckpoint,
+    source: &SourceIdentity,
+    mode: ImportMode,
+    start: ImportStart,
+) -> anyhow::Result<()> {
+    let is_unannounced =
+        start == ImportStart::Fresh && mode == ImportMode::Add && source.unnamed.is_none();
+    let has_changed = last.origin.as_ref().is_some_and(|digest| *digest != source.digest.hex());
+    ensure!(!(is_unannounced && has_changed), "this file was added before {OTHER_CONTENT}");
+    Ok(())
 }
 
 fn start_from(
@@ -55,22 +77,25 @@ fn start_from(
     let same_origin = checkpoint.origin == source.origin;
     // `--again` starts a round only after a finished one, so a killed `--again` can be repeated too.
     if !checkpoint.finished {
-        ensure!(
-            same_origin,
-            "adding this pattern from another address was interrupted: finish that first"
-        );
+        let other = if source.is_redis {
+            "from another address or with other flags"
+        } else {
+            "with other content"
+        };
+        ensure!(same_origin, "adding this source {other} was interrupted: finish that first");
         return Ok(ImportStart::Partway);
     }
     if mode == ImportMode::AddAgain {
         return Ok(ImportStart::Fresh);
     }
-    if !same_origin {
-        bail!(
-            "this pattern was added before from another address, which may be the same Redis. \
-             If it is another one, --again adds it"
-        );
+    if same_origin {
+        return Ok(ImportStart::Finished);
     }
-    Ok(ImportStart::Finished)
+    ensure!(source.is_redis, "this --name was added before {OTHER_CONTENT}");
+    bail!(
+        "these keys were added before with other flags, or from another address, which may be the \
+         same Redis. If these are other numbers, a new --name NAME or --again adds them"
+    )
 }
 
 impl<'a> Round<'a> {
@@ -78,19 +103,30 @@ impl<'a> Round<'a> {
     pub async fn join(
         store: &'a Store,
         layout: &'a Layout,
-        source: &SourceIdentity,
+        source: &'a SourceIdentity,
         mode: ImportMode,
+        counts_actors: bool,
     ) -> anyhow::Result<Self> {
+        let start = expected_start(store, layout, source, mode).await?;
+        if let Some(path) = source.path {
+            let claim = |last: &mut ImportCheckpoint| {
+                check_path(last, source, mode, start)
+                    .map(|()| last.origin = Some(source.digest.hex()))
+            };
+            store.import_checkpoints.edit(layout, path, claim, deadline()).await??;
+        }
         let join = |checkpoint: &mut ImportCheckpoint| {
             let start = start_from(checkpoint, source, mode)?;
             if start == ImportStart::Fresh {
                 *checkpoint = ImportCheckpoint {
                     round: checkpoint.round + 1,
                     origin: source.origin.clone(),
+                    counts_actors,
                     ..ImportCheckpoint::default()
                 };
             }
-            Ok(Self { store, layout, source: source.digest, number: checkpoint.round, start })
+            let ImportCheckpoint { round: number, counts_actors, .. } = *checkpoint;
+            Ok(Self { store, layout, source, number, start, counts_actors })
         };
         store.import_checkpoints.edit(layout, source.digest, join, deadline()).await?
     }
@@ -102,7 +138,7 @@ impl<'a> Round<'a> {
 
     /// Returns the rows of `step` that are still to be written. They must be sent by `deadline`.
     pub async fn claim<'s>(&self, step: &'s [Row], deadline: Instant) -> Result<&'s [Row]> {
-        let Some(last) = step.last().map(Row::position) else { return Ok(step) };
+        let Some(last) = step.last().map(|row| self.position(row)) else { return Ok(step) };
         let claim = |checkpoint: &mut ImportCheckpoint| {
             if last > checkpoint.written {
                 // Another run has claimed rows and not committed them, so both runs may send them.
@@ -114,10 +150,10 @@ impl<'a> Round<'a> {
             checkpoint.written.clone()
         };
         let Some(written) = self.edit_if_open(claim, deadline).await? else { return Ok(&[]) };
-        let done_count = step.partition_point(|row| row.position() <= written);
+        let done_count = step.partition_point(|row| self.position(row) <= written);
         let (done, unwritten) = step.split_at(done_count);
         // The run that wrote the latest step may have been killed before it released the keys.
-        if done.last().is_some_and(|row| row.position() == written) {
+        if done.last().is_some_and(|row| self.position(row) == written) {
             self.expire_idempotency_keys(done, LINGER_SECONDS).await?;
         }
         Ok(unwritten)
@@ -125,14 +161,15 @@ impl<'a> Round<'a> {
 
     /// Every run of the round gives a row the same key. It lasts until it is released.
     pub fn idempotency_key(&self, row: &Row) -> IdempotencyKey {
-        let name = format!("import {} {} {}", self.source.hex(), self.number, row.position());
+        let name =
+            format!("import {} {} {}", self.source.digest.hex(), self.number, self.position(row));
         IdempotencyKey { key: Digest::of(name), seconds: None }
     }
 
     /// Notes that the claimed `rows` are written, and releases their idempotency keys.
     pub async fn commit(&self, rows: &[Row], losses: u64) -> Result<()> {
-        let Some(first) = rows.first().map(Row::position) else { return Ok(()) };
-        let Some(last) = rows.last().map(Row::position) else { return Ok(()) };
+        let Some(first) = rows.first().map(|row| self.position(row)) else { return Ok(()) };
+        let Some(last) = rows.last().map(|row| self.position(row)) else { return Ok(()) };
         let commit = |checkpoint: &mut ImportCheckpoint| {
             if last > checkpoint.written {
                 checkpoint.losses += losses;
@@ -161,7 +198,26 @@ impl<'a> Round<'a> {
             };
             checkpoint.losses
         };
-        self.store.import_checkpoints.edit(self.layout, self.source, finish, deadline()).await
+        // The same file is not to be added once more just because its name is left out.
+        if let Some(unnamed) = self.source.unnamed {
+            let mark = |checkpoint: &mut ImportCheckpoint| {
+                if checkpoint.round == 0 {
+                    (checkpoint.round, checkpoint.finished) = (1, true);
+                }
+            };
+            self.store.import_checkpoints.edit(self.layout, unnamed, mark, deadline()).await?;
+        }
+        self.store
+            .import_checkpoints
+            .edit(self.layout, self.source.digest, finish, deadline())
+            .await
+    }
+
+    fn position(&self, row: &Row) -> String {
+        match row.subject {
+            Subject::Total if self.counts_actors => row.position_after_record(),
+            _ => row.position(),
+        }
     }
 
     /// Changes nothing, and returns `None`, if another run has finished the round.
@@ -176,7 +232,10 @@ impl<'a> Round<'a> {
             }
             Some(change(checkpoint))
         };
-        self.store.import_checkpoints.edit(self.layout, self.source, change_if_open, deadline).await
+        self.store
+            .import_checkpoints
+            .edit(self.layout, self.source.digest, change_if_open, deadline)
+            .await
     }
 
     async fn expire_idempotency_keys(&self, rows: &[Row], seconds: u32) -> Result<()> {
@@ -192,33 +251,4 @@ fn advance(position: &mut String, to: &str) {
     if to > position.as_str() {
         to.clone_into(position);
     }
-}
-
-pub struct SourceIdentity {
-    /// Names the source's checkpoint.
-    pub digest: Digest,
-    /// For a source Redis, a hash of its address.
-    pub origin: Option<String>,
-}
-
-impl SourceIdentity {
-    /// A file is known by its rows, so saving it in another format does not make it a new source.
-    pub fn of_file(content_digest: Digest) -> Self {
-        Self { digest: content_digest, origin: None }
-    }
-
-    /// The numbers in a source Redis can change between two runs, so it is known by its pattern.
-    pub fn of_redis(url: &str, pattern: &KeyPattern) -> Self {
-        Self { digest: Digest::of(format!("redis {pattern}")), origin: Some(origin(url)) }
-    }
-}
-
-/// Neither a new password nor spelling out database 0 makes a URL another address.
-fn origin(url: &str) -> String {
-    let (_scheme, after_scheme) = url.trim().split_once("://").unwrap_or_default();
-    let after_credentials = after_scheme.rsplit('@').next().unwrap_or_default();
-    let (address, query) = after_credentials.split_once('?').unwrap_or((after_credentials, ""));
-    let address = address.trim_end_matches('/').trim_end_matches("/0");
-    let database = query.split('&').find_map(|pair| pair.strip_prefix("db=")).unwrap_or("0");
-    Digest::of(format!("{address} {database}")).hex()
 }

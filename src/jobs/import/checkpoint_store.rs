@@ -1,5 +1,6 @@
 //! Remembers what `import --mode add` has added, in one short string for each source.
 
+use std::ops::Not;
 use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
@@ -27,7 +28,10 @@ pub struct ImportCheckpoint {
     pub contested: String,
     /// How many of the round's writes did not apply in full.
     pub losses: u64,
-    /// For `--from-redis`, a hash of the address that the round reads.
+    /// Whether the round under way counts actors one by one, and adds each total after them.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub counts_actors: bool,
+    /// As `SourceIdentity` has it. For a path, it is the digest of the source that last came from it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub origin: Option<String>,
 }

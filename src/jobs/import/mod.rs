@@ -5,13 +5,17 @@
 //! | `request` | What is asked for, and what came of it |
 //! | `check` | Reads a source, then counts and hashes its rows |
 //! | `source_redis` | Reads another program's Redis |
-//! | `write` | Writes one step |
+//! | `actors` | Keeps values and their actors in step |
+//! | `write`, `losses` | Write one step, and explain what did not apply in full |
 //! | `replace` | Removes from a record what the source does not have |
-//! | `checkpoint`, `checkpoint_store` | Make sure that a source is added only once |
+//! | `identity`, `checkpoint`, `checkpoint_store` | Make sure that a source is added only once |
 
+pub mod actors;
 pub mod check;
 pub mod checkpoint;
 pub mod checkpoint_store;
+pub mod identity;
+pub mod losses;
 pub mod replace;
 pub mod request;
 pub mod source_redis;
@@ -22,8 +26,9 @@ use anyhow::Context;
 use self::check::{CheckedSource, SourceChecker};
 use self::checkpoint::Round;
 use self::replace::Replacer;
-use self::request::{Dialect, ImportMode, ImportReport, ImportSource, ImportStart, ImportTarget};
-use self::write::write_rows;
+use self::request::{ImportMode, ImportReport, ImportRequest, ImportStart, ImportTarget, Removed};
+use self::source_redis::SourceRedis;
+use self::write::{follow_sets, write_rows};
 use super::rows::row::Row;
 use super::steps::{Extent, Observer, Progress, confirm_replicated, deadline, pace};
 use super::store::Store;
@@ -43,6 +48,7 @@ pub struct ImportJob<'a> {
     target: ImportTarget,
     mode: ImportMode,
     source: CheckedSource,
+    removed: Option<Removed>,
 }
 
 impl<'a> ImportJob<'a> {
@@ -50,26 +56,41 @@ impl<'a> ImportJob<'a> {
     pub async fn check(
         store: &'a Store,
         target: ImportTarget,
-        source: ImportSource<'_>,
-        mode: ImportMode,
-        dialect: Dialect<'_>,
+        ImportRequest { source, mode, dialect, name }: ImportRequest<'_>,
         observer: &'a dyn Observer,
     ) -> anyhow::Result<Self> {
         let checker = SourceChecker {
             lineage: &target.lineage,
             mode,
             dialect,
+            name,
             clock: &store.context.clock,
             observer,
         };
-        let source = checker.check(source).await.context(NOTHING_IMPORTED)?;
-        Ok(Self { store, observer, target, mode, source })
+        let mut source = checker.check(source).await.context(NOTHING_IMPORTED)?;
+        if let Some(element) = source.sets.as_ref().and_then(SourceRedis::actors_element) {
+            let warned = actors::warn_of_bare_values(
+                store,
+                &target.lineage,
+                element,
+                &mut source.spool,
+                observer,
+            );
+            warned.await.context(NOTHING_IMPORTED)?;
+        }
+        let mut removed = None;
+        if mode == ImportMode::Replace {
+            let counted =
+                replace::count_removed(store, &target.lineage, &mut source.spool, observer);
+            removed = Some(counted.await.context(NOTHING_IMPORTED)?);
+        }
+        Ok(Self { store, observer, target, mode, source, removed })
     }
 
     /// What [`Self::write`] would report, as far as that is known without writing.
     pub async fn dry_run(&self) -> anyhow::Result<ImportReport> {
         let start = self.expected_start().await?;
-        Ok(ImportReport::new(start, self.source.counts))
+        Ok(ImportReport::new(start, self.source.counts, self.removed))
     }
 
     /// Registers the layout if Redis lacks it, and returns whether it did so.
@@ -97,17 +118,26 @@ impl<'a> ImportJob<'a> {
     }
 
     async fn write_steps(&mut self) -> anyhow::Result<ImportReport> {
-        let CheckedSource { spool, identity, counts } = &mut self.source;
+        let CheckedSource { spool, identity, counts, sets } = &mut self.source;
         let lineage = &self.target.lineage;
         let round = match self.mode {
             ImportMode::Set | ImportMode::Replace => None,
-            mode => Some(Round::join(self.store, lineage.latest(), identity, mode).await?),
+            mode => {
+                let counts_actors = counts.memberships > 0;
+                Some(
+                    Round::join(self.store, lineage.latest(), identity, mode, counts_actors)
+                        .await?,
+                )
+            }
         };
         let start = round.as_ref().map_or(ImportStart::Fresh, Round::start);
-        let mut report = ImportReport::new(start, *counts);
+        let mut report = ImportReport::new(start, *counts, self.removed);
 
         let progress = Progress::start(self.observer, "writing", Extent::Known(counts.rows));
-        let mut rows = spool.sorted_rows()?;
+        let mut rows: Box<dyn Iterator<Item = _>> = Box::new(spool.sorted_rows()?);
+        if sets.is_none() && round.as_ref().is_some_and(|round| round.counts_actors) {
+            rows = Box::new(actors::count_in_totals(rows));
+        }
         let mut replacer = (self.mode == ImportMode::Replace).then(Replacer::default);
         while start != ImportStart::Finished
             && let Some(mut step) = next_step(&mut rows)?
@@ -123,8 +153,12 @@ impl<'a> ImportJob<'a> {
                 Some(round) => round.claim(&step, deadline).await?,
                 None => &step,
             };
-            let losses =
-                write_rows(self.store, lineage, unwritten, round.as_ref(), deadline).await?;
+            let losses = match sets {
+                Some(source) => follow_sets(self.store, lineage, source, unwritten).await?,
+                None => {
+                    write_rows(self.store, lineage, unwritten, round.as_ref(), deadline).await?
+                }
+            };
             losses.warn(self.observer);
             if let Some(round) = &round {
                 // A later run skips what is committed, and so would not rank it.

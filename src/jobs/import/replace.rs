@@ -2,13 +2,18 @@
 //!
 //! A total that the source has is overwritten in one step, so no reader finds it missing meanwhile.
 
+use std::sync::Arc;
+
 use futures_util::future::join_all;
 
-use super::write::StepLosses;
-use crate::jobs::rows::row::{Row, Subject, is_kept};
-use crate::jobs::steps::deadline;
+use super::losses::StepLosses;
+use super::request::Removed;
+use crate::jobs::rows::row::{Row, Subject, is_kept, records_of};
+use crate::jobs::rows::spool::Spool;
+use crate::jobs::steps::{Observer, deadline};
 use crate::jobs::store::Store;
-use crate::layouts::cells::Part;
+use crate::jobs::stored_rows::read_records;
+use crate::layouts::cells::{Element, Part};
 use crate::layouts::layout::{Layout, RecordId};
 use crate::layouts::lineage::Lineage;
 use crate::records::store::deleter::Spared;
@@ -16,6 +21,47 @@ use crate::redis::Result;
 
 /// Each record names all its possible days, and live requests wait behind a pipeline.
 const RECORDS_PER_PIPELINE: usize = 32;
+
+/// Compares the records of `source` with what they have in Redis now, and changes nothing.
+pub async fn count_removed(
+    store: &Store,
+    lineage: &Arc<Lineage>,
+    source: &mut Spool,
+    observer: &dyn Observer,
+) -> anyhow::Result<Removed> {
+    let imported = |row: &anyhow::Result<Row>| {
+        row.as_ref().map_or(true, |row| is_imported(store, lineage, row))
+    };
+    let records = records_of(source.sorted_rows()?.filter(imported));
+    let mut stored = read_records(store, lineage, records, observer).await?;
+
+    let mut removed = Removed::default();
+    let mut rows = source.sorted_rows()?;
+    let mut next = rows.next().transpose()?;
+    for old in stored.sorted_rows()? {
+        let old = old?;
+        let position = old.position();
+        while next.as_ref().is_some_and(|next| next.position() < position) {
+            next = rows.next().transpose()?;
+        }
+        let new = next.as_ref().filter(|next| next.is_duplicate_of(&old));
+        let loses = |&(element, _): &(Element, i64)| new.is_none_or(|new| new.value(element) == 0);
+        match old.subject {
+            Subject::Total => removed.totals += u64::from(new.is_none()),
+            Subject::Day(_) => removed.days += u64::from(new.is_none()),
+            Subject::Actor(_) => removed.actors += u64::from(old.values.iter().any(loses)),
+        }
+    }
+    Ok(removed)
+}
+
+/// A record with only days that are no longer kept is not imported, so it must not be cleared.
+fn is_imported(store: &Store, lineage: &Lineage, row: &Row) -> bool {
+    match row.subject {
+        Subject::Day(day) => is_kept(lineage, day, &store.context.clock),
+        Subject::Total | Subject::Actor(_) => true,
+    }
+}
 
 #[derive(Default)]
 pub struct Replacer {
@@ -31,11 +77,7 @@ impl Replacer {
         lineage: &Lineage,
         step: &mut Vec<Row>,
     ) -> Result<StepLosses> {
-        // A record with only days that are no longer kept is not imported, so it must not be cleared.
-        step.retain(|row| match row.subject {
-            Subject::Day(day) => is_kept(lineage, day, &store.context.clock),
-            Subject::Total | Subject::Actor(_) => true,
-        });
+        step.retain(|row| is_imported(store, lineage, row));
         for row in step.iter_mut() {
             fill_with_zeros(lineage.latest(), row);
         }

@@ -1,12 +1,12 @@
 //! What an import is asked to do, and the report of what it did.
 
-use std::fmt;
 use std::io::Read;
 use std::path::Path;
-use std::str::FromStr;
 use std::sync::Arc;
 
-use crate::jobs::rows::csv::header::Mapping;
+use super::source_redis::Reading;
+use super::source_redis::pattern::KeyPattern;
+use crate::jobs::rows::intake::Dialect;
 use crate::jobs::steps::{deadline, registered};
 use crate::jobs::store::Store;
 use crate::layouts::directory::LayoutFiles;
@@ -31,11 +31,12 @@ impl ImportMode {
     }
 }
 
-/// How a file spells what the layout knows otherwise.
-#[derive(Clone, Copy)]
-pub struct Dialect<'a> {
-    pub mappings: &'a [Mapping],
-    pub date_format: Option<&'a str>,
+pub struct ImportRequest<'a> {
+    pub source: ImportSource<'a>,
+    pub mode: ImportMode,
+    pub dialect: Dialect<'a>,
+    /// What `--mode add` knows the source by, instead of its content or its pattern.
+    pub name: Option<&'a str>,
 }
 
 pub enum ImportSource<'a> {
@@ -45,10 +46,11 @@ pub enum ImportSource<'a> {
         name: &'a str,
         reader: Box<dyn Read>,
     },
-    /// The Hashes or `BITFIELD` strings of another program.
+    /// The keys of another program.
     Redis {
         url: &'a str,
         pattern: &'a KeyPattern,
+        reading: Reading<&'a str>,
         options: Options,
     },
 }
@@ -87,6 +89,16 @@ pub struct ImportReport {
     pub losses: u64,
     /// Values that wrapped around.
     pub wraps: u64,
+    /// What `--mode replace` removes.
+    pub removed: Option<Removed>,
+}
+
+/// What the source's records have in Redis, and not in the source.
+#[derive(Clone, Copy, Default)]
+pub struct Removed {
+    pub totals: u64,
+    pub days: u64,
+    pub actors: u64,
 }
 
 /// How far earlier runs had come with the source.
@@ -111,56 +123,7 @@ pub struct RowCounts {
 
 impl ImportReport {
     /// The report of an import that has written nothing yet.
-    pub(super) fn new(start: ImportStart, counts: RowCounts) -> Self {
-        Self { start, counts, losses: 0, wraps: 0 }
-    }
-}
-
-/// A key with `*` in place of the id. Every other character stands for itself.
-#[derive(Clone)]
-pub struct KeyPattern {
-    prefix: String,
-    suffix: String,
-}
-
-impl KeyPattern {
-    /// The pattern as `SCAN` takes it.
-    pub(super) fn glob(&self) -> String {
-        format!("{}*{}", escape_glob(&self.prefix), escape_glob(&self.suffix))
-    }
-
-    pub(super) fn id_in<'a>(&self, key: &'a str) -> Option<&'a str> {
-        key.strip_prefix(&self.prefix)?.strip_suffix(&self.suffix)
-    }
-}
-
-fn escape_glob(text: &str) -> String {
-    let mut escaped = String::new();
-    for character in text.chars() {
-        if matches!(character, '\\' | '?' | '[' | ']') {
-            escaped.push('\\');
-        }
-        escaped.push(character);
-    }
-    escaped
-}
-
-impl FromStr for KeyPattern {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text.split_once('*') {
-            Some((prefix, suffix)) if !suffix.contains('*') => {
-                Ok(Self { prefix: prefix.to_owned(), suffix: suffix.to_owned() })
-            }
-            _ => Err("it needs exactly one `*`, where the id is"),
-        }
-    }
-}
-
-/// The pattern as it was given. Checkpoints are named by this text, so it must never change.
-impl fmt::Display for KeyPattern {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}*{}", self.prefix, self.suffix)
+    pub(super) fn new(start: ImportStart, counts: RowCounts, removed: Option<Removed>) -> Self {
+        Self { start, counts, losses: 0, wraps: 0, removed }
     }
 }

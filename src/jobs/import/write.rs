@@ -1,22 +1,21 @@
-//! Writes the rows of one step of an import, and explains those that did not apply in full.
+//! Writes the rows of one step of an import.
 
 use std::sync::Arc;
 
 use tokio::time::Instant;
 
 use super::checkpoint::Round;
+use super::losses::StepLosses;
+use super::source_redis::SourceRedis;
 use crate::id::Id;
 use crate::jobs::rows::row::{Row, Subject};
-use crate::jobs::rows::validator::label;
-use crate::jobs::steps::{Observer, Warning};
+use crate::jobs::steps::deadline;
 use crate::jobs::store::Store;
 use crate::layouts::cells::Element;
 use crate::layouts::layout::Layout;
 use crate::layouts::lineage::Lineage;
-use crate::records::update::{
-    Action, Applied, Change, Outcome, Target, Update, Write, WriteResult,
-};
-use crate::redis::{CALL_WEIGHT_MAX, Result, StoreError};
+use crate::records::update::{Action, Change, Target, Update, Write, WriteResult};
+use crate::redis::{CALL_WEIGHT_MAX, Result};
 
 /// Adds the rows as part of `round`, or without one, sets them. It fails only if Redis does.
 pub async fn write_rows(
@@ -28,6 +27,12 @@ pub async fn write_rows(
 ) -> Result<StepLosses> {
     let layout = lineage.latest();
     let mut losses = StepLosses::default();
+
+    // What is left of a total can be negative, so the actors who count in it are written first.
+    let counts_actors = round.is_some_and(|round| round.counts_actors);
+    let (counted, uncounted): (Vec<_>, Vec<_>) =
+        memberships(rows).into_iter().partition(|entry| counts_actors && entry.amount != 0);
+    count_actors(store, lineage, counted, &mut losses, deadline).await?;
 
     let mut value_rows = Vec::new();
     let mut writes = Vec::new();
@@ -52,7 +57,7 @@ pub async fn write_rows(
     }
 
     // A record's actors take the expiry of its total, so the totals are written first.
-    write_memberships(store, layout, rows, &mut losses, deadline).await?;
+    join_actors(store, layout, &uncounted, &mut losses, deadline).await?;
     Ok(losses)
 }
 
@@ -113,16 +118,70 @@ struct Membership<'a> {
     row: &'a Row,
     actor: &'a Id,
     element: Element,
+    /// What the value moves by, if the actor is counted: 1 as they join, and -1 as they leave.
+    amount: i64,
 }
 
-async fn write_memberships(
+/// Counts actors that were read from the Sets of `source`, which may be changing.
+///
+/// An application that writes to both systems can unlike between that read and this write. Its
+/// unlike then finds nothing here, and the import would bring the like back. So the source is asked
+/// before each write and again after it, until the two agree. It fails only if a Redis does.
+pub async fn follow_sets(
+    store: &Store,
+    lineage: &Arc<Lineage>,
+    source: &SourceRedis,
+    rows: &[Row],
+) -> Result<StepLosses> {
+    let mut losses = StepLosses::default();
+    let mut next_writes = memberships(rows);
+    while !next_writes.is_empty() {
+        let actors = next_writes.iter().map(|entry| (&entry.row.record, entry.actor));
+        let mut is_member = source.has_actors(actors).await?.into_iter();
+        next_writes.retain(|entry| is_member.next() == Some(entry.amount > 0));
+        next_writes = count_actors(store, lineage, next_writes, &mut losses, deadline()).await?;
+        // Each write that changed something may have to be undone.
+        for entry in &mut next_writes {
+            entry.amount = -entry.amount;
+        }
+    }
+    Ok(losses)
+}
+
+/// Has the actors join or leave as a like does, but in no day. Returns those who were not in or out
+/// already.
+async fn count_actors<'a>(
+    store: &Store,
+    lineage: &Arc<Lineage>,
+    memberships: Vec<Membership<'a>>,
+    losses: &mut StepLosses,
+    deadline: Instant,
+) -> Result<Vec<Membership<'a>>> {
+    let writes = memberships.iter().map(|entry| {
+        let change = Update::single(entry.element, Action::Add(entry.amount.into()));
+        let update = Update { actor: Some(entry.actor.clone()), target: Target::Total, ..change };
+        Write { record: entry.row.record.clone(), update, idempotency_key: None }
+    });
+    let receipts = store.records.writer.apply_all(lineage, writes.collect(), deadline).await?;
+    let mut changed = Vec::new();
+    for (entry, receipt) in memberships.into_iter().zip(receipts) {
+        match receipt.map(|receipt| receipt.result) {
+            Ok(WriteResult::Applied(_)) => changed.push(entry),
+            Ok(result) => losses.note_result(lineage.latest(), entry.row, result),
+            Err(error) => losses.note_error(entry.row, error)?,
+        }
+    }
+    Ok(changed)
+}
+
+/// Makes the actors members, and moves no value.
+async fn join_actors(
     store: &Store,
     layout: &Layout,
-    rows: &[Row],
+    memberships: &[Membership<'_>],
     losses: &mut StepLosses,
     deadline: Instant,
 ) -> Result<()> {
-    let memberships = memberships(rows);
     let mut first_rows = Vec::new();
     let mut calls = Vec::new();
     for of_record in memberships.chunk_by(|a, b| a.row.record == b.row.record) {
@@ -147,96 +206,9 @@ fn memberships(rows: &[Row]) -> Vec<Membership<'_>> {
     let mut memberships = Vec::new();
     for row in rows {
         let Subject::Actor(actor) = &row.subject else { continue };
-        for &(element, _) in &row.values {
-            memberships.push(Membership { row, actor, element });
+        for &(element, amount) in &row.values {
+            memberships.push(Membership { row, actor, element, amount });
         }
     }
     memberships
-}
-
-#[derive(Default)]
-pub struct StepLosses {
-    lost_writes: Vec<LostWrite>,
-    wraps: u64,
-}
-
-struct LostWrite {
-    line: Option<u64>,
-    row: String,
-    cause: String,
-}
-
-impl StepLosses {
-    pub fn count(&self) -> u64 {
-        self.lost_writes.len() as u64
-    }
-
-    /// How many values wrapped around. That is what a `wrap` field is for, so these are not lost.
-    pub fn wraps(&self) -> u64 {
-        self.wraps
-    }
-
-    pub fn warn(&self, observer: &dyn Observer) {
-        for LostWrite { line, row, cause } in &self.lost_writes {
-            observer.warn(Warning::LostWrite { line: *line, row, cause });
-        }
-    }
-
-    pub fn note_result(&mut self, layout: &Layout, row: &Row, result: WriteResult) {
-        match result {
-            WriteResult::Applied(applied) => self.note_applied(layout, row, &applied),
-            WriteResult::Overflow { found, element, bound } => {
-                let cause = format!(
-                    "refused, with its other fields: adding {} to {} takes `{}` past its {}",
-                    row.value(element),
-                    found.get(element).unwrap_or_default(),
-                    label(layout, element),
-                    bound.as_str()
-                );
-                self.push(row, cause);
-            }
-            WriteResult::FieldDropped => {
-                self.push(row, "not written: a field has just been dropped".to_owned());
-            }
-            // Expired days were counted when the source was checked.
-            WriteResult::OutsideRetention(_) => {}
-            // An earlier run added this key of a source Redis, and its values have changed since.
-            WriteResult::Mismatch => {}
-            WriteResult::Unchanged(_) => {}
-            // An import sends no expected values, so it never gets this result.
-            WriteResult::Unexpected { .. } => {}
-        }
-    }
-
-    /// A damaged key stops only its own write. Any other error is returned, and stops the import.
-    pub fn note_error(&mut self, row: &Row, error: StoreError) -> Result<()> {
-        let StoreError::Unreadable(_) = error else { return Err(error) };
-        self.push(row, format!("not written: {error}"));
-        Ok(())
-    }
-
-    fn note_applied(&mut self, layout: &Layout, row: &Row, applied: &Applied) {
-        let mut saturations = Vec::new();
-        for effect in &applied.effects {
-            match effect.outcome {
-                Outcome::Applied => {}
-                Outcome::Wrapped(_) => self.wraps += 1,
-                Outcome::Saturated(_) => saturations.push(format!(
-                    "`{}` saturated at {} when {} was added to {}",
-                    label(layout, effect.element),
-                    effect.value,
-                    row.value(effect.element),
-                    effect.previous
-                )),
-            }
-        }
-        if !saturations.is_empty() {
-            self.push(row, saturations.join("; "));
-        }
-    }
-
-    fn push(&mut self, row: &Row, cause: String) {
-        let line = (row.line != Row::NO_LINE).then_some(row.line);
-        self.lost_writes.push(LostWrite { line, row: row.to_string(), cause });
-    }
 }

@@ -8,13 +8,15 @@
 //! |---|---|
 //! | `row` | A row, and its bytes |
 //! | `spool`, `sorter` | Sort rows, and merge duplicates |
-//! | `csv`, `ndjson`, `lines` | The file formats |
+//! | `csv`, `ndjson`, `text` | The file formats, and the text that they read |
+//! | `intake` | Takes a source's rows, and leaves out those that the operator asks it to |
 //! | `validator` | Checks ids, days and values against the layout |
 
 pub mod csv;
-pub mod lines;
+pub mod intake;
 pub mod ndjson;
 pub mod row;
 pub mod sorter;
 pub mod spool;
+pub mod text;
 pub mod validator;

@@ -14,6 +14,7 @@ use crate::layouts::lineage::{Lineage, Retention};
 const TOTAL_TAG: u8 = 0;
 const DAY_TAG: u8 = 1;
 const ACTOR_TAG: u8 = 2;
+const END_TAG: u8 = 3;
 /// An encoded value is its element, then its number.
 const VALUE_BYTES: usize = size_of::<u32>() + size_of::<i64>();
 
@@ -76,6 +77,14 @@ impl Row {
     pub fn position(&self) -> String {
         let mut key = Vec::new();
         self.put_sort_key(&mut key);
+        hex::encode(key)
+    }
+
+    /// A position after all the rows of this record, and before those of the next.
+    pub fn position_after_record(&self) -> String {
+        let mut key = Vec::new();
+        put_id(&mut key, &self.record.id);
+        key.put_u8(END_TAG);
         hex::encode(key)
     }
 
@@ -179,4 +188,15 @@ pub fn is_kept(lineage: &Lineage, day: Day, clock: &Clock) -> bool {
     let Some(zone) = lineage.zone() else { return false };
     let today = zone.day_of(clock.now());
     lineage.retention(day, today) != Retention::Gone
+}
+
+/// The record of each run of sorted `rows`.
+pub fn records_of(
+    rows: impl Iterator<Item = anyhow::Result<Row>>,
+) -> impl Iterator<Item = anyhow::Result<RecordId>> {
+    let mut last = None;
+    rows.map(|row| row.map(|row| row.record)).filter(move |record| match record {
+        Ok(record) => last.replace(record.clone()).as_ref() != Some(record),
+        Err(_) => true,
+    })
 }

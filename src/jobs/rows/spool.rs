@@ -140,7 +140,7 @@ impl<I: Iterator<Item = anyhow::Result<Row>>> MergedRows<'_, I> {
             earlier.value == value,
             "{}: {row} has {value} here and {} on line {}. If the rows are one record, keep the \
              right value. If they are different things, give each its own id again: a spreadsheet \
-             can make ids equal, by rounding them or dropping their zeros",
+             can make ids equal, by rounding them or dropping their zeros. --skip-id leaves them out",
             place(),
             earlier.value,
             earlier.first_line

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use jiff::civil::{Date, Time};
 use jiff::fmt::strtime::BrokenDownTime;
 
+use super::intake::Dialect;
 use crate::bounds::EVENT_LEAD_MAX;
 use crate::calendar::Day;
 use crate::id::Id;
@@ -29,12 +30,14 @@ pub struct RowValidator<'a> {
     /// The latest day that may be written, or `None` if the layout has no days.
     last_day: Option<Day>,
     date_format: Option<&'a str>,
+    thousands: Option<char>,
 }
 
 impl<'a> RowValidator<'a> {
-    pub fn new(lineage: &'a Lineage, now: Timestamp, date_format: Option<&'a str>) -> Self {
+    pub fn new(lineage: &'a Lineage, now: Timestamp, dialect: Dialect<'a>) -> Self {
         let last_day = lineage.zone().map(|zone| zone.day_of(now + EVENT_LEAD_MAX));
-        Self { layout: lineage.latest(), last_day, date_format }
+        let Dialect { date_format, thousands, .. } = dialect;
+        Self { layout: lineage.latest(), last_day, date_format, thousands }
     }
 
     pub fn record(&self, id: &str) -> Result<RecordId, String> {
@@ -54,7 +57,10 @@ impl<'a> RowValidator<'a> {
     }
 
     pub fn value(&self, element: Element, part: Part, text: &str) -> Result<i64, String> {
-        let value = parse_integer(text)?;
+        let value = match self.thousands {
+            Some(mark) => parse_grouped(text, mark)?,
+            None => parse_integer(text)?,
+        };
         self.check_value(element, part, value)?;
         Ok(value)
     }
@@ -90,6 +96,37 @@ fn parse_integer(text: &str) -> Result<i64, String> {
     Err(format!("{} {}", quote(text), why_not_an_integer(text)))
 }
 
+/// `mark` is that of `--thousands`, and so is never a decimal mark.
+fn parse_grouped(text: &str, mark: char) -> Result<i64, String> {
+    // Spreadsheets write these where a person types a space or an apostrophe.
+    let typed = text.replace(['\u{a0}', '\u{2009}', '\u{202f}'], " ").replace('’', "'");
+    let unsigned = typed.trim_start_matches(['-', '+']);
+    let sign = &typed[..typed.len() - unsigned.len()];
+    let whole_length = unsigned.find(|c: char| !c.is_ascii_digit() && c != mark);
+    let (whole, rest) = unsigned.split_at(whole_length.unwrap_or(unsigned.len()));
+    if !whole.contains(mark) {
+        return parse_integer(text);
+    }
+    let digits = without_thousands(whole, mark)
+        .ok_or_else(|| format!("{} is not in groups of thousands, by {mark:?}", quote(text)))?;
+    parse_integer(&format!("{sign}{digits}{rest}"))
+        .map_err(|_| format!("{} is not an integer of 64 bits", quote(text)))
+}
+
+/// The digits of `1,234,567`, or of `12,34,567` as India writes it.
+pub fn without_thousands(text: &str, mark: char) -> Option<String> {
+    let groups: Vec<_> = text.split(mark).collect();
+    let [first, middle @ .., last] = &groups[..] else { return None };
+    let are_all = |length| middle.iter().all(|group| group.len() == length);
+    let is_grouped = (are_all(3) && first.len() <= 3) || (are_all(2) && first.len() <= 2);
+    let is_number = groups.iter().all(|group| is_digits(group)) && !first.starts_with('0');
+    (is_number && is_grouped && last.len() == 3).then(|| groups.concat())
+}
+
+pub fn is_digits(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
 fn why_not_an_integer(text: &str) -> &'static str {
     let is_digit = |c: char| c.is_ascii_digit();
     let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
@@ -97,8 +134,8 @@ fn why_not_an_integer(text: &str) -> &'static str {
         "is not an integer"
     } else if unsigned.chars().all(is_digit) {
         "is out of range: it does not fit 64 bits"
-    } else if unsigned.chars().all(|c| is_digit(c) || c == ',' || c == '.') {
-        "is ambiguous or not whole: write digits alone, without separators"
+    } else if unsigned.chars().all(|c| is_digit(c) || ",.'’ \u{a0}\u{2009}\u{202f}".contains(c)) {
+        "is ambiguous or not whole: write digits alone, or name their separator with --thousands"
     } else {
         "is not an integer: write digits alone"
     }
@@ -175,6 +212,24 @@ mod tests {
         }
         for text in ["1,234", "1.000", "1.5", "1e3", "1 234", "(5)", "9007199254740993.0", "-"] {
             assert!(parse_integer(text).is_err_and(|cause| cause.contains(text)), "{text}");
+        }
+    }
+
+    #[test]
+    fn thousands_are_taken_only_in_whole_groups() {
+        for (text, mark, value) in [
+            ("1,300,500", ',', 1_300_500),
+            ("-1,300.0", ',', -1_300),
+            ("13,00,500", ',', 1_300_500),
+            ("1.300,00", '.', 1_300),
+            ("1\u{202f}300", ' ', 1_300),
+            ("1’300", '\'', 1_300),
+            ("1300", '.', 1_300),
+        ] {
+            assert_eq!(parse_grouped(text, mark), Ok(value));
+        }
+        for text in ["5,00", "0,500", "1,30", "1300,500", ",300", "1,300.5", "1.300", "--1,300"] {
+            assert!(parse_grouped(text, ',').is_err_and(|cause| cause.contains(text)), "{text}");
         }
     }
 

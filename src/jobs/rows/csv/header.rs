@@ -2,12 +2,12 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::str::FromStr;
 
 use csv::StringRecord;
 
+use crate::jobs::rows::intake::Mapping;
 use crate::jobs::rows::validator::quote;
-use crate::layouts::cells::{Element, Field, Part};
+use crate::layouts::cells::{Element, Field};
 use crate::layouts::layout::Layout;
 
 /// This goes before the name of a field that is itself called `id` or `day`.
@@ -22,90 +22,6 @@ pub enum Column {
     Unnamed,
     /// With `--map`, one that is of no use here.
     Skipped,
-}
-
-pub struct Header {
-    pub columns: Vec<Column>,
-    titles: StringRecord,
-}
-
-/// The title of the column for one of a field's values.
-pub fn title(field: &Field, index: u16) -> Cow<'_, str> {
-    let label = field.label(index);
-    if is_reserved(&label) { format!("{FIELD_PREFIX}{label}").into() } else { label }
-}
-
-fn is_reserved(label: &str) -> bool {
-    matches!(label, "id" | "day")
-}
-
-/// Headings that differ only in case or padding are one.
-fn plain(title: &str) -> String {
-    // The CSV parser takes quotes as text if there is padding before them.
-    title.trim().trim_matches('"').trim().to_lowercase()
-}
-
-/// Tells what a heading stands for.
-pub struct Headings<'a> {
-    layout: &'a Layout,
-    mapped: Vec<(&'a Mapping, Column)>,
-}
-
-impl<'a> Headings<'a> {
-    pub fn new(layout: &'a Layout, mappings: &'a [Mapping]) -> Result<Self, String> {
-        let mut headings = Self { layout, mapped: Vec::new() };
-        for mapping in mappings {
-            let error = |cause: &str| {
-                format!(
-                    "--map {}, as HEADING=FIELD: {cause}",
-                    quote(&format!("{}={}", mapping.source, mapping.target))
-                )
-            };
-            let column = Column::parse(layout, &mapping.target).map_err(|cause| error(&cause))?;
-            if headings.mapped_column(&mapping.source).is_some() || headings.is_mapped_to(column) {
-                return Err(error("another --map has the same column or the same field"));
-            }
-            headings.mapped.push((mapping, column));
-        }
-        Ok(headings)
-    }
-
-    /// With any mapping, a column that names nothing, or names what a mapped one holds, is skipped.
-    pub fn column(&self, title: &str) -> Result<Column, String> {
-        if let Some(column) = self.mapped_column(title) {
-            return Ok(column);
-        }
-        match Column::parse(self.layout, title) {
-            Err(cause) if self.mapped.is_empty() => {
-                Err(format!("{cause}; --map renames a column, and skips unknown ones"))
-            }
-            Ok(column) if self.mapped.is_empty() => Ok(column),
-            Ok(column) if column != Column::Unnamed && !self.is_mapped_to(column) => Ok(column),
-            _ => Ok(Column::Skipped),
-        }
-    }
-
-    /// The first mapping whose column is not among `titles`.
-    pub fn missing_from(&self, titles: &StringRecord) -> Option<&Mapping> {
-        let is_missing =
-            |mapping: &&Mapping| !titles.iter().any(|title| plain(title) == plain(&mapping.source));
-        self.mapped.iter().map(|&(mapping, _)| mapping).find(is_missing)
-    }
-
-    /// The heading that `--map` gives for the ids, if any.
-    pub fn id_source(&self) -> Option<&str> {
-        let mapped = self.mapped.iter().find(|(_, column)| *column == Column::Id);
-        mapped.map(|(mapping, _)| mapping.source.as_str())
-    }
-
-    fn mapped_column(&self, title: &str) -> Option<Column> {
-        let found = self.mapped.iter().find(|(mapping, _)| plain(&mapping.source) == plain(title));
-        found.map(|&(_, column)| column)
-    }
-
-    fn is_mapped_to(&self, column: Column) -> bool {
-        self.mapped.iter().any(|&(_, mapped)| mapped == column)
-    }
 }
 
 impl Column {
@@ -126,76 +42,105 @@ impl Column {
     }
 }
 
+/// The title of the column for one of a field's values.
+pub fn title(field: &Field, index: u16) -> Cow<'_, str> {
+    let label = field.label(index);
+    if is_reserved(&label) { format!("{FIELD_PREFIX}{label}").into() } else { label }
+}
+
+fn is_reserved(label: &str) -> bool {
+    matches!(label, "id" | "day")
+}
+
+/// Headings that differ only in case, spacing or invisible characters are one.
+pub fn plain(title: &str) -> String {
+    let is_invisible = |c| {
+        matches!(c, '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{180e}' | '\u{200b}'..='\u{200f}'
+            | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{fe00}'..='\u{fe0f}' | '\u{feff}')
+    };
+    let visible = title.replace(is_invisible, "").to_lowercase();
+    // The CSV parser takes quotes as text if there is padding before them.
+    visible.trim().trim_matches('"').split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Tells what a heading stands for.
+pub struct Headings<'a> {
+    layout: &'a Layout,
+    /// What `--map` says: each heading's plain form, its column, and the heading as it was given.
+    pub mapped: Vec<(String, Column, &'a str)>,
+}
+
+impl<'a> Headings<'a> {
+    pub fn new(layout: &'a Layout, mappings: &'a [Mapping]) -> Result<Self, String> {
+        let mut headings = Self { layout, mapped: Vec::new() };
+        for Mapping { source, target } in mappings {
+            let flag = format!("--map {}, as HEADING=FIELD", quote(&format!("{source}={target}")));
+            let column =
+                Column::parse(layout, target).map_err(|cause| format!("{flag}: {cause}"))?;
+            if headings.is_mapped_to(column) || headings.mapped_column(source).is_some() {
+                return Err(format!("{flag}: another --map has the same column or the same field"));
+            }
+            headings.mapped.push((plain(source), column, source));
+        }
+        Ok(headings)
+    }
+
+    /// With any mapping, a column that names nothing, or names what a mapped one holds, is skipped.
+    pub fn column(&self, title: &str) -> Result<Column, String> {
+        match (self.mapped_column(title), Column::parse(self.layout, title)) {
+            (Some(mapped), _) => Ok(mapped),
+            (None, own) if self.mapped.is_empty() => own.map_err(|cause| {
+                format!("{cause}; --map renames a column, and skips unknown ones")
+            }),
+            (None, Ok(own)) if own != Column::Unnamed && !self.is_mapped_to(own) => Ok(own),
+            (None, _) => Ok(Column::Skipped),
+        }
+    }
+
+    pub fn mapped_column(&self, title: &str) -> Option<Column> {
+        let title = plain(title);
+        self.mapped.iter().find(|(source, ..)| *source == title).map(|&(_, column, _)| column)
+    }
+
+    pub fn is_mapped_to(&self, column: Column) -> bool {
+        self.mapped.iter().any(|&(_, mapped, _)| mapped == column)
+    }
+}
+
+pub struct Header {
+    pub columns: Vec<Column>,
+    pub titles: StringRecord,
+}
+
 impl Header {
     /// An error starts with the column, and the caller puts the line before it.
-    pub fn parse(headings: &Headings, titles: &StringRecord) -> Result<Self, String> {
-        let mut header = Self { columns: Vec::new(), titles: titles.clone() };
+    pub fn parse(headings: &Headings, titles: StringRecord) -> Result<Self, String> {
+        let mut header = Self { columns: Vec::new(), titles };
         let mut numbers = HashMap::new();
-        for (position, title) in titles.iter().enumerate() {
-            let column =
-                headings.column(title).map_err(|cause| header.error_at(position, &cause))?;
+        for (position, title) in header.titles.iter().enumerate() {
+            let column = headings.column(title).map_err(|cause| header.fault(position, &cause))?;
             let earlier = numbers.insert(column, position + 1);
-            if !matches!(column, Column::Unnamed | Column::Skipped)
-                && let Some(earlier) = earlier
+            if let Some(earlier) =
+                earlier.filter(|_| !matches!(column, Column::Unnamed | Column::Skipped))
             {
-                return Err(header.error_at(position, &format!("it repeats column {earlier}")));
+                return Err(header.fault(position, &format!("it repeats column {earlier}")));
             }
             header.columns.push(column);
         }
-        if let Some(Mapping { source, .. }) = headings.missing_from(titles) {
-            return Err(format!(
-                "column {}: the header has no {}, which --map names",
-                titles.len() + 1,
-                quote(source)
-            ));
-        }
-        if !header.columns.iter().any(Column::is_value) {
-            return Err(format!(
-                "column {}: the header names no field; --map 'HEADING=FIELD' reads a column as one",
-                titles.len() + 1
-            ));
-        }
-        Ok(header)
+        let cause = match headings.mapped.iter().find(|(_, to, _)| !numbers.contains_key(to)) {
+            Some((.., source)) => format!("the header has no {}, which --map names", quote(source)),
+            None if header.columns.iter().any(Column::is_value) => return Ok(header),
+            None => "the header names no field; --map 'HEADING=FIELD' reads a column as one".into(),
+        };
+        Err(header.fault(header.columns.len(), &cause))
     }
 
-    pub fn skipped_titles(&self) -> impl Iterator<Item = &str> {
-        let all = self.titles.iter().zip(&self.columns);
-        all.filter(|(_, column)| **column == Column::Skipped).map(|(title, _)| title.trim())
-    }
-
-    /// Whether the rows below are day slices or totals.
-    pub fn part(&self) -> Part {
-        if self.columns.contains(&Column::Day) { Part::Slice } else { Part::Total }
-    }
-
-    /// Puts the number and title of the column at `position` before `cause`.
-    pub fn error_at(&self, position: usize, cause: &str) -> String {
+    /// The number and title of the column at `position`, and then `cause`.
+    pub fn fault(&self, position: usize, cause: &str) -> String {
         let number = position + 1;
         match self.titles.get(position).map(str::trim) {
             None | Some("") => format!("column {number}: {cause}"),
             Some(title) => format!("column {number} ({}): {cause}", quote(title)),
-        }
-    }
-}
-
-/// `SOURCE=FIELD`.
-#[derive(Clone)]
-pub struct Mapping {
-    pub source: String,
-    /// A field, `id` or `day`.
-    pub target: String,
-}
-
-impl FromStr for Mapping {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        // A heading may hold `=`, and a field's name cannot.
-        match text.rsplit_once('=') {
-            Some((source, target)) if !source.trim().is_empty() && !target.trim().is_empty() => {
-                Ok(Self { source: source.to_owned(), target: target.to_owned() })
-            }
-            _ => Err("write a column's heading, `=`, and a field, `id` or `day`".to_owned()),
         }
     }
 }

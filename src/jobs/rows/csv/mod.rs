@@ -1,14 +1,8 @@
-//! CSV, as spreadsheets read and save it.
-//!
-//! | File | Job |
-//! |---|---|
-//! | `read`, `write` | Whole files |
-//! | `header` | What each column holds |
-//! | `cells` | Turns one line into a row |
-//! | `id` | Keeps spreadsheets from altering ids |
+//! CSV, as spreadsheets read and save it. `read` and `write` handle whole files.
 
-pub mod cells;
+mod cells;
 pub mod header;
-pub mod id;
+mod id;
 pub mod read;
+mod sums;
 pub mod write;

@@ -2,23 +2,37 @@
 
 use std::io::{self, Write};
 
+use super::sums::{Sums, TableRow};
 use super::{header, id};
 use crate::jobs::rows::row::{Row, Subject};
+use crate::jobs::rows::spool::Spool;
+use crate::jobs::steps::Progress;
 use crate::layouts::cells::{Field, Part};
 use crate::layouts::layout::Layout;
 
-/// All of `rows` must be of `part`.
+/// All the rows in `spool` must be of `part`.
 pub fn write(
     layout: &Layout,
     part: Part,
-    rows: impl Iterator<Item = anyhow::Result<Row>>,
+    spool: &mut Spool,
+    progress: &Progress,
     out: &mut impl Write,
 ) -> anyhow::Result<()> {
+    // A record that happens to equal the sum of the others must come back as a record.
+    let mut sums = Sums::default();
+    for row in spool.sorted_rows()? {
+        sums.add(TableRow { row: row?, has_text: false, is_kept: false });
+    }
+    let doubted: Vec<_> = sums.suspects(false).map(|row| &row.record).collect();
+
     let has_column = |field: &&Field| !field.retired && field.cells(part).is_some();
     let fields: Vec<_> = layout.fields.iter().filter(has_column).collect();
     write_header(&fields, part, out)?;
-    for row in rows {
-        write_row(&fields, &row?, out)?;
+    for row in spool.sorted_rows()? {
+        let row = row?;
+        write!(out, "{}", id::to_cell(row.record.id.as_str(), doubted.contains(&&row.record)))?;
+        write_values(&fields, &row, out)?;
+        progress.advance(1);
     }
     Ok(())
 }
@@ -36,8 +50,7 @@ fn write_header(fields: &[&Field], part: Part, out: &mut impl Write) -> io::Resu
     writeln!(out)
 }
 
-fn write_row(fields: &[&Field], row: &Row, out: &mut impl Write) -> io::Result<()> {
-    write!(out, "{}", id::to_cell(row.record.id.as_str()))?;
+fn write_values(fields: &[&Field], row: &Row, out: &mut impl Write) -> io::Result<()> {
     if let Subject::Day(day) = row.subject {
         write!(out, ",{day}")?;
     }

@@ -1,14 +1,15 @@
 //! Reads lines of JSON as rows.
 
 use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader};
 
-use anyhow::bail;
+use anyhow::Context;
 
 use super::json::{JsonError, JsonMember, RawJson};
 use crate::id::Id;
-use crate::jobs::rows::lines::Line;
+use crate::jobs::rows::intake::Intake;
 use crate::jobs::rows::row::{Row, RowValues, Subject};
-use crate::jobs::rows::spool::Spool;
+use crate::jobs::rows::text::{Text, utf8};
 use crate::jobs::rows::validator::{RowValidator, label, quote};
 use crate::layouts::cells::{Element, Part};
 use crate::layouts::definition::Definition;
@@ -25,17 +26,20 @@ impl<'a> From<JsonError<'a>> for LineError<'a> {
     }
 }
 
-pub fn read(
-    validator: &RowValidator,
-    lines: impl Iterator<Item = anyhow::Result<Line>>,
-    spool: &mut Spool,
-) -> anyhow::Result<()> {
-    for line in lines {
-        let line = line?;
-        match read_line(validator, &line, spool) {
+pub fn read(intake: &mut Intake, text: Text) -> anyhow::Result<()> {
+    let (mut reader, mut bytes) = (BufReader::new(text), Vec::new());
+    for line in 1.. {
+        bytes.clear();
+        reader.get_mut().end_row();
+        if reader.read_until(b'\n', &mut bytes).with_context(|| format!("line {line}"))? == 0 {
+            break;
+        }
+        // Files that were joined with `cat` each bring their byte-order mark.
+        let text = utf8(str::from_utf8(&bytes), line)?.trim_start_matches('\u{feff}').trim_end();
+        match read_line(intake, text, line) {
             Ok(()) => {}
             Err(LineError::Invalid(error)) => {
-                bail!("line {}, {}", line.number, error.describe(&line.text));
+                intake.reject(format_args!("line {line}, {}", error.describe(text)))?;
             }
             Err(LineError::Spool(error)) => return Err(error),
         }
@@ -43,33 +47,44 @@ pub fn read(
     Ok(())
 }
 
-fn read_line<'a>(
-    validator: &RowValidator,
-    line: &'a Line,
-    spool: &mut Spool,
-) -> Result<(), LineError<'a>> {
-    let object = RawJson::parse(&line.text)?;
+fn read_line<'a>(intake: &mut Intake, text: &'a str, line: u64) -> Result<(), LineError<'a>> {
+    if text.is_empty() {
+        return Ok(());
+    }
+    let object = RawJson::parse(text)?;
     let members = object.members()?;
-    let Some(id) = members.iter().find(|member| member.name == "id") else {
+    let Some(JsonMember { value: id, .. }) = members.iter().find(|member| member.name == "id")
+    else {
         return Err(object.error("there is no `id`").into());
     };
-    let record = validator.record(&id.value.id()?).map_err(|cause| id.value.error(cause))?;
-    let mut reader = RecordReader { validator, spool, record, line: line.number };
-    for member in &members {
-        reader.read_member(member)?;
+    let id_text = id.id()?;
+    if intake.skips(&id_text) {
+        return Ok(());
     }
-    Ok(())
+    let validator = intake.validator;
+    let record = validator.record(&id_text).map_err(|cause| id.error(cause))?;
+    let read_into = |sink: &mut RowSink| {
+        let mut reader = RecordReader { validator, sink, record: &record, line };
+        members.iter().try_for_each(|member| reader.read_member(member))
+    };
+    // A line that is skipped must leave none of its rows behind.
+    if intake.dialect.skips_bad_rows {
+        read_into(&mut |_| Ok(()))?;
+    }
+    read_into(&mut |row| intake.push(row))
 }
 
-/// Spools the rows of one line as it finds them, because a line can hold very many.
-struct RecordReader<'r> {
+type RowSink<'s> = dyn FnMut(&Row) -> anyhow::Result<()> + 's;
+
+/// Passes on the rows of one line as it finds them, because a line can hold very many.
+struct RecordReader<'r, 's> {
     validator: &'r RowValidator<'r>,
-    spool: &'r mut Spool,
-    record: RecordId,
+    sink: &'r mut RowSink<'s>,
+    record: &'r RecordId,
     line: u64,
 }
 
-impl RecordReader<'_> {
+impl RecordReader<'_, '_> {
     fn read_member<'a>(&mut self, member: &JsonMember<'a>) -> Result<(), LineError<'a>> {
         let definition = &self.validator.layout.definition;
         let json = member.value;
@@ -111,7 +126,7 @@ impl RecordReader<'_> {
 
     fn push<'a>(&mut self, subject: Subject, values: RowValues) -> Result<(), LineError<'a>> {
         let row = Row::new(self.record.clone(), subject, self.line, values);
-        self.spool.push(&row).map_err(LineError::Spool)
+        (self.sink)(&row).map_err(LineError::Spool)
     }
 }
 

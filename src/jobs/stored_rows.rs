@@ -1,0 +1,212 @@
+//! Reads what a layout has in Redis as rows: all of it for an export, or only some records.
+
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+
+use super::export::ExportFormat;
+use super::rows::row::{Row, Subject, is_kept};
+use super::rows::spool::{Duplicates, Spool};
+use super::steps::{Observer, Progress, Warning, deadline, progress};
+use super::store::Store;
+use crate::calendar::Day;
+use crate::layouts::cells::Part;
+use crate::layouts::codec::Values;
+use crate::layouts::layout::RecordId;
+use crate::layouts::lineage::Lineage;
+use crate::records::store::hash_page::HashPosition;
+use crate::records::store::maintenance::{Finding, FoundKey};
+use crate::records::store::placement::interface::KeyKind;
+use crate::redis::{Unreadable, isolate_damage};
+
+/// Keys read at a time. A page of actors can take 100 KB.
+const KEYS_PER_STEP: usize = 128;
+/// Each record is asked for all its possible days, and live requests wait behind a pipeline.
+const RECORDS_PER_STEP: usize = 32;
+
+/// All that was read of a layout.
+pub struct StoredRows {
+    /// This is newer than at the start if a version was registered meanwhile.
+    pub lineage: Arc<Lineage>,
+    pub spool: Spool,
+    pub count: u64,
+    pub unreadable: u64,
+}
+
+struct RowReader<'a> {
+    store: &'a Store,
+    format: ExportFormat,
+    observer: &'a dyn Observer,
+    progress: Progress<'a>,
+    rows: StoredRows,
+}
+
+/// Reads the keys that `format` needs. The observer is warned of each that cannot be read.
+pub async fn read_rows(
+    store: &Store,
+    lineage: Arc<Lineage>,
+    format: ExportFormat,
+    observer: &dyn Observer,
+) -> anyhow::Result<StoredRows> {
+    let layout = Arc::clone(lineage.latest());
+    let mut reader = RowReader::new(store, lineage, format, observer);
+    let maintenance = &store.records.maintenance;
+    let mut scan = maintenance.scan(layout.name(), deadline()).await?;
+    while let Some(keys) = scan.next(deadline()).await? {
+        for keys in keys.chunks(KEYS_PER_STEP) {
+            reader.read_step(keys.iter().map(|key| maintenance.identify(&layout, key))).await?;
+        }
+    }
+    Ok(reader.rows)
+}
+
+/// Reads the totals, the actors and the days with a count of `records`. What is damaged is left out.
+pub async fn read_records(
+    store: &Store,
+    lineage: &Arc<Lineage>,
+    mut records: impl Iterator<Item = anyhow::Result<RecordId>>,
+    observer: &dyn Observer,
+) -> anyhow::Result<Spool> {
+    let mut reader = RowReader::new(store, Arc::clone(lineage), ExportFormat::Ndjson, observer);
+    loop {
+        let step: Vec<_> = records.by_ref().take(RECORDS_PER_STEP).collect::<Result<_, _>>()?;
+        if step.is_empty() {
+            return Ok(reader.rows.spool);
+        }
+        reader.read_values(lineage, &step).await?;
+        reader.read_actors(step).await?;
+    }
+}
+
+impl<'a> RowReader<'a> {
+    fn new(
+        store: &'a Store,
+        lineage: Arc<Lineage>,
+        format: ExportFormat,
+        observer: &'a dyn Observer,
+    ) -> Self {
+        let spool = Spool::new(lineage.latest(), Duplicates::KeepFirst);
+        let progress = progress(observer, lineage.latest().name(), "totals, days and actors read");
+        let rows = StoredRows { lineage, spool, count: 0, unreadable: 0 };
+        Self { store, format, observer, progress, rows }
+    }
+
+    async fn read_values(
+        &mut self,
+        lineage: &Arc<Lineage>,
+        records: &[RecordId],
+    ) -> anyhow::Result<()> {
+        let reader = &self.store.records.reader;
+        if lineage.latest().definition.total {
+            for (record, total) in
+                records.iter().zip(reader.read(lineage, records, deadline()).await?)
+            {
+                if let Some(total) = total.ok().filter(|total| total.exists) {
+                    self.push(&row(record.clone(), None, &total.values))?;
+                }
+            }
+        }
+        let now = reader.time(lineage, &records[0], deadline()).await?;
+        let days = lineage.possible_days(now.time);
+        let histories =
+            records.iter().map(|record| reader.history(lineage, record, &days, now, deadline()));
+        for (record, history) in records.iter().zip(join_all(histories).await) {
+            for (&day, values) in days.iter().zip(isolate_damage(history)?.unwrap_or_default()) {
+                let slice = values.map(|values| row(record.clone(), Some(day), &values));
+                if let Some(slice) =
+                    slice.filter(|slice| slice.values.iter().any(|&(_, value)| value != 0))
+                {
+                    self.push(&slice)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn read_step(&mut self, keys: impl Iterator<Item = FoundKey>) -> anyhow::Result<()> {
+        let mut values = self.store.records.key_reader(&self.rows.lineage);
+        let mut records_with_actors = Vec::new();
+        for key in keys {
+            match key.kind {
+                Some(KeyKind::Actors(record)) if self.format == ExportFormat::Ndjson => {
+                    records_with_actors.push(record);
+                }
+                Some(ref kind) if kind.holds_values(|day| self.wants(day)) => values.add(key),
+                _ => {}
+            }
+        }
+        while let Some(findings) = values.next(deadline()).await? {
+            self.push_findings(findings)?;
+        }
+        self.rows.lineage = values.lineage;
+        self.read_actors(records_with_actors).await
+    }
+
+    /// Whether the export has the slices of `day`, or without a day, the totals.
+    fn wants(&self, day: Option<Day>) -> bool {
+        match day {
+            None => self.format != ExportFormat::CsvDays,
+            Some(_) if self.format == ExportFormat::CsvTotals => false,
+            Some(day) => is_kept(&self.rows.lineage, day, &self.store.context.clock),
+        }
+    }
+
+    fn push_findings(&mut self, findings: Vec<Finding>) -> anyhow::Result<()> {
+        for finding in findings {
+            match finding {
+                Finding::Values { record, day, values } => self.push(&row(record, day, &values))?,
+                Finding::Unreadable { what, cause, .. } => self.leave_out(&what, &cause),
+            }
+        }
+        Ok(())
+    }
+
+    async fn read_actors(&mut self, records: Vec<RecordId>) -> anyhow::Result<()> {
+        let layout = Arc::clone(self.rows.lineage.latest());
+        let mut cursors: Vec<_> =
+            records.into_iter().map(|record| (record, HashPosition::default())).collect();
+        while !cursors.is_empty() {
+            let pages = self.store.records.actors.pages(&layout, &cursors, deadline()).await;
+            for ((record, _), page) in std::mem::take(&mut cursors).into_iter().zip(pages) {
+                let page = match isolate_damage(page)? {
+                    Ok(page) => page,
+                    Err(cause) => {
+                        let what = format!("the actors of id {:?}", record.id.as_str());
+                        self.leave_out(&what, &cause);
+                        continue;
+                    }
+                };
+                for (actor, elements) in page.actors {
+                    let values = elements.into_iter().map(|element| (element, 1)).collect();
+                    let subject = Subject::Actor(actor);
+                    self.push(&Row::new(record.clone(), subject, Row::NO_LINE, values))?;
+                }
+                if let Some(position) = page.next {
+                    cursors.push((record, position));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn push(&mut self, row: &Row) -> anyhow::Result<()> {
+        self.progress.advance(1);
+        self.rows.count += 1;
+        self.rows.spool.push(row)
+    }
+
+    fn leave_out(&mut self, what: &str, cause: &Unreadable) {
+        self.rows.unreadable += 1;
+        self.observer.warn(Warning::Unreadable { what: &what, cause });
+    }
+}
+
+fn row(record: RecordId, day: Option<Day>, values: &Values) -> Row {
+    let mut pairs = Vec::new();
+    for field in &values.layout.fields {
+        if field.cells(Part::of(day)).is_some() {
+            pairs.extend(field.elements().zip(values.of(field).iter().copied()));
+        }
+    }
+    Row::new(record, day.map_or(Subject::Total, Subject::Day), Row::NO_LINE, pairs)
+}
