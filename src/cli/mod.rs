@@ -63,7 +63,7 @@ enum Command {
     /// Show Redis's memory by layout, policy and audiences
     Usage(usage::Usage),
     /// Load records from NDJSON, CSV or another Redis
-    Import(import::Import),
+    Import(Box<import::Import>),
     /// Write a layout's records to standard output
     Export(export::Export),
     /// Print the OpenAPI document for the layout files

@@ -10,7 +10,7 @@ use crate::{peak_megabytes, verdict};
 const SIZES: [u64; 2] = [100_000, 1_000_000];
 const FIELDS: [&str; 8] =
     ["views", "likes", "favorites", "comments", "reposts", "reports", "shares", "tips"];
-const MEGABYTES_MAX: f64 = 100.;
+const MEGABYTES_MAX: f64 = 50.;
 /// "About ten times as long", with room for a noisy machine.
 const RATIO_MAX: f64 = 13.;
 const MICROSECONDS_MAX: f64 = 30.;

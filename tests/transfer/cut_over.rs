@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use serde_json::json;
 
 use super::{NAME, export, lines, rows, start};
+use crate::faults::rig::Proxy;
 use crate::support::{Client, Process, Project, Redis, run, until};
 
 const POSTS: usize = 20;
@@ -120,19 +121,18 @@ fn the_manuals_cut_over_leaves_both_systems_equal() {
 
 #[test]
 fn an_unlike_just_before_the_imports_write_is_not_brought_back() {
-    let ((redis, project), old) = (start(""), Redis::start());
-    project.run(&["migrate"]).ok();
+    let ((_redis, project), old) = (start(""), Redis::start());
     old.run(&["SADD", "p:1", "ann", "bo"]);
-    // Reads go on meanwhile, so the import comes as far as its first write.
-    redis.run(&["CLIENT", "PAUSE", "20000", "WRITE"]);
-    let words = ["import", NAME, "--from-redis", &old.url(), "--match", "p:*", "--actors", "c"];
+    let proxy = Proxy::before(&old);
+    proxy.hold_replies_from("SISMEMBER");
+    let words = ["import", NAME, "--from-redis", &proxy.url(), "--match", "p:*", "--actors", "c"];
     let mut import =
         Process::spawn(project.command(&words).stdout(Stdio::null()).stderr(Stdio::null()));
     until("the import has asked for both members", || {
         old.get::<String>(&["INFO", "commandstats"]).contains("sismember:calls=2,")
     });
     old.run(&["SREM", "p:1", "bo"]);
-    redis.run(&["CLIENT", "UNPAUSE"]);
+    proxy.release();
 
     assert!(import.wait().success());
     assert_eq!(rows(&project), ["1,0,0,1"]);

@@ -1,12 +1,12 @@
-//! A TCP proxy that lets Redis run a script, and then hangs up instead of passing on the reply.
+//! A TCP proxy that lets Redis run a command, and then loses the reply or holds it back.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
 use std::thread::spawn;
 
-use crate::support::{Redis, free_port};
+use crate::support::{Redis, free_port, until};
 
 pub struct Proxy {
     port: u16,
@@ -19,6 +19,9 @@ struct State {
     replies: AtomicU64,
     lost: AtomicU64,
     closed: AtomicBool,
+    held_command: OnceLock<&'static str>,
+    has_seen_held_command: AtomicBool,
+    has_released: AtomicBool,
 }
 
 impl Proxy {
@@ -45,6 +48,15 @@ impl Proxy {
         self.state.lose_every.store(period, SeqCst);
     }
 
+    /// Passes on no reply from the first `command` until [`Self::release`].
+    pub fn hold_replies_from(&self, command: &'static str) {
+        self.state.held_command.set(command).unwrap();
+    }
+
+    pub fn release(&self) {
+        self.state.has_released.store(true, SeqCst);
+    }
+
     pub fn lost(&self) -> u64 {
         self.state.lost.load(SeqCst)
     }
@@ -60,13 +72,18 @@ impl Drop for Proxy {
 fn relay(caller: TcpStream, server: TcpStream, state: Arc<State>) {
     let carries_scripts = Arc::new(AtomicBool::new(false));
     let seen = Arc::clone(&carries_scripts);
+    let shared = Arc::clone(&state);
     pump(&caller, &server, move |bytes| {
-        if !seen.load(SeqCst) && bytes.windows(4).any(|word| word == b"EVAL") {
-            seen.store(true, SeqCst);
-        }
+        let has = |command: &str| memchr::memmem::find(bytes, command.as_bytes()).is_some();
+        seen.fetch_or(has("EVAL"), SeqCst);
+        let is_held = shared.held_command.get().is_some_and(|command| has(command));
+        shared.has_seen_held_command.fetch_or(is_held, SeqCst);
         true
     });
     pump(&server, &caller, move |_| {
+        if state.has_seen_held_command.load(SeqCst) {
+            until("the test releases the replies", || state.has_released.load(SeqCst));
+        }
         let period = state.lose_every.load(SeqCst);
         let loses = period > 0
             && carries_scripts.load(SeqCst)
