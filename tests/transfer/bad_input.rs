@@ -26,7 +26,7 @@ fn a_bad_csv_row_is_placed_and_imports_nothing() {
         ),
         ("id,a\r1,5\r\r\r2,x\r", "line 5, column 2"),
         ("id,a\n1,5\n\n2,\"6", "line 4, column 2 (\"a\"): its quote is not closed"),
-        ("id,a\n1,5,x\n", "the header has 2 cells, and this row 3\n--skip-bad-rows"),
+        ("id,a\n1,5,x\n", "the header has 2 cells, and this row 3. --skip-bad-rows"),
         ("", "the file is empty"),
         ("\u{feff}\r\n", "the file is empty"),
         ("id,a\n,5\n", "line 2, column 1 (\"id\"): \"\": an id cannot be empty"),

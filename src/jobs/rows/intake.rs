@@ -87,7 +87,7 @@ impl<'a> Intake<'a> {
     pub fn reject(&mut self, fault: impl Display) -> anyhow::Result<()> {
         ensure!(
             self.dialect.skips_bad_rows,
-            "{fault}\n--skip-bad-rows imports the rest, and --skip-id ID leaves out one id"
+            "{fault}. --skip-bad-rows imports the rest, and --skip-id ID leaves out one id"
         );
         self.bad_rows.add(format_args!("skipped {fault}"));
         Ok(())
