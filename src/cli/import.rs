@@ -42,7 +42,7 @@ pub struct Import {
     #[arg(long)]
     dry_run: bool,
     /// Read a CSV column as a field, `id` or `day`, or a Hash's field as a field, and skip unknown
-    /// ones. May be repeated
+    /// ones. `-` skips one by name. May be repeated
     #[arg(long = "map", value_name = "HEADING=FIELD")]
     mappings: Vec<Mapping>,
     /// Leave out this id. May be repeated

@@ -21,7 +21,9 @@ fn hashes_and_bitfields_are_adopted_and_only_the_star_is_a_wildcard() {
 fn a_key_that_does_not_fit_is_named_and_nothing_is_imported() {
     let ((redis, project), source) = (start(""), Redis::start());
     source.run(&["HSET", "p:good", "a", "1"]);
-    let cases: [(&[&str], &str); 9] = [
+    let cases: [(&[&str], &str); 11] = [
+        (&["SET", "p:bad", "1234\n"], "as INCR writes it"),
+        (&["PFADD", "p:bad", "ann"], "it is a HyperLogLog"),
         (&["SET", "p:bad", "abcdefgh"], "longer than the layout's 7 bytes"),
         (&["SET", "p:bad", "12345678"], "as INCR writes it; --field FIELD"),
         (&["SADD", "p:bad", "ann"], "it is a Set, which --actors FIELD reads"),
@@ -166,13 +168,34 @@ fn each_new_member_of_a_set_counts_once_and_in_no_day() {
 }
 
 #[test]
-fn a_set_on_top_of_its_own_counter_gets_a_warning() {
+fn a_counter_and_a_set_of_the_same_likes_get_a_warning_in_either_order() {
     let ((_redis, project), source) = (start(""), Redis::start());
-    source.run(&["SET", "count:1", "2"]);
+    source.run(&["HSET", "info:1", "title", "Hello", "hits", "9", "c", "2"]);
     source.run(&["SADD", "likers:1", "ann", "bo"]);
-    adopt(&project, &source.url(), "count:*", &["--field", "c"]).ok();
-    let output = adopt(&project, &source.url(), "likers:*", &["--actors", "c", "--dry-run"]);
-    assert!(output.stderr.contains("id \"1\" has `c` and no actors"), "{}", output.stderr);
+    project.serve().call("PUT", "/t/1/r/c/actors/ann").ok();
+    let add = ["--mode", "add", "--map", "hits=a"];
+
+    let without = adopt(
+        &project,
+        &source.url(),
+        "info:*",
+        &[&add[..], &["--map", "c=-", "--dry-run"]].concat(),
+    );
+    assert!(without.stderr.ends_with("skipped: \"c\", \"title\"\n"), "{}", without.stderr);
+    let counter = adopt(&project, &source.url(), "info:*", &add).stderr;
+    assert!(counter.contains("read too, unless given --map NAME=-: \"c\""), "{counter}");
+    assert!(counter.contains("id \"1\": `c` has actors"), "{counter}");
+    let set = adopt(&project, &source.url(), "likers:*", &["--actors", "c", "--dry-run"]).stderr;
+    assert!(set.contains("id \"1\": `c` is more than its actors"), "{set}");
+}
+
+#[test]
+fn keys_that_were_added_under_a_name_are_not_added_again_without_it() {
+    let ((_redis, project), source) = (start(""), Redis::start());
+    source.run(&["HSET", "p:1", "a", "5"]);
+    adopt(&project, &source.url(), "p:*", &["--mode", "add", "--name", "old"]).ok();
+    adopt(&project, &source.url(), "p:*", &["--mode", "add"]).fails_with(&["added before"]);
+    assert_eq!(rows(&project), ["1,5,0,0"]);
 }
 
 #[test]

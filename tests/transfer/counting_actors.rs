@@ -39,6 +39,14 @@ fn a_value_is_added_less_those_who_were_members_already() {
 }
 
 #[test]
+fn actors_who_outnumber_their_value_never_lower_what_is_stored() {
+    let (_redis, project) = start("");
+    import(&project, record(1, 5_000, 0..1_000), &[]).ok();
+    import(&project, record(1, 1, 0..1_002), &ADD).ok();
+    assert_eq!(rows(&project), ["1,0,0,5000"]);
+}
+
+#[test]
 fn actors_without_a_value_or_beyond_it_get_a_warning_in_every_mode() {
     let (_redis, project) = start("");
     let file =

@@ -11,6 +11,8 @@ fn mapped_columns_are_renamed_and_the_rest_are_skipped_and_named_once() {
     assert_eq!(output.stderr.matches("skipped: \"Title\", \"a\"").count(), 1, "{}", output.stderr);
     output.ok();
     assert_eq!(rows(&project), ["x,5,0,7", "y,6,0,8"]);
+    import(&project, "id,a,b,c\nx,1,1,1\n", &["--map", "a=-", "--map", "c=-"]).ok();
+    assert_eq!(rows(&project)[0], "x,5,1,7");
 }
 
 #[test]
@@ -25,6 +27,10 @@ fn a_skipped_cell_may_take_several_lines_but_swallows_no_row() {
     for rows in ["x,\"Cats,1,\ny,Dogs\",2,\n", "x,\"Cats,1,\n", "x,\"Cats,1,\ny,,2,\nz,,3,\"a\"\n"]
     {
         with_rows(rows).fails_with(&["line 2, column 2", "its quote is not closed"]);
+    }
+    for file in ["n,a,Text\n1,1,\"A, b\n2,2,\"C\"\n", "n,Text,a\n1,\"A,1\n2,\"B, c\",2\n"] {
+        import(&project, file, &["--map", "n=id", "--skip-bad-rows"])
+            .fails_with(&["line 2", "not closed"]);
     }
     with_rows("x,Cats,\"1\n2\",\n").fails_with(&["line 2, column 3", "not an integer"]);
     for file in ["n,a,\"Note\nx,1,\n", "n,a,\"Note\nx,1,\"a\"\ny,2,\n"] {

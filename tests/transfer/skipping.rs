@@ -71,6 +71,9 @@ fn a_second_table_is_never_read_as_rows_of_the_first() {
         "\nBy country,",
         "\n# 20300101-20300131\ncountry,users",
         "\nCountry,Users,2029",
+        "\nCountry,2029",
+        "\nTop 10 countries,",
+        "# Countries\nCountry,Users (28 days)",
     ];
     for (value, start) in (1..).zip(starts) {
         let file = format!("Page,Views\n/a,{value}\n\n/b,2\n{start}\nde,30\nfr,40\n");
@@ -79,4 +82,13 @@ fn a_second_table_is_never_read_as_rows_of_the_first() {
         assert!(output.stderr.contains("second table"), "{start:?}: {}", output.stderr);
         assert_eq!(rows(&project), [format!("/a,0,0,{value}"), "/b,0,0,2".into()], "{start:?}");
     }
+}
+
+#[test]
+fn among_names_a_row_of_words_is_never_guessed_at() {
+    let (_redis, project) = start("");
+    let file = "Page,Views\nAnn,1\nBob,Unknown\nCy,2\n\nDi,\nEd,2030\n";
+    import(&project, file, SKIPPING).fails_with(&["line 3", "--skip-id", "second table"]);
+    import(&project, file, &[&SKIPPING[..4], &["--skip-id", "Bob"]].concat()).ok();
+    assert_eq!(rows(&project), ["Cy,0,0,2", "Ed,0,0,2030", "Ann,0,0,1"]);
 }

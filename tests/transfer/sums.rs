@@ -23,6 +23,8 @@ fn a_report_with_its_sum_is_refused_until_that_is_skipped_or_kept() {
         ("all", ",981,"),
         ("all", ",1000,7"),
         ("all", ",90000,200"),
+        ("all", "1 min 5s,1010,11"),
+        ("all", "N/A,1010,11"),
         ("Total", "All pages,1000,11"),
     ] {
         for file in at_either_end(&format!("{id},{cells}")) {
@@ -57,11 +59,35 @@ fn a_sum_that_was_typed_under_an_export_is_refused_too() {
     let (_redis, project) = start("");
     let with =
         |last: &str| import(&project, format!("id,a,b\n1,5,-1\n2,6,0\n3,7,-2\n{last}\n"), &[]);
-    for last in ["Total,18,-3", "合計,18,", "Subtotal,18,-3\nGrand Total,18,-3"] {
-        with(last).fails_with(&["the sum of the other rows"]);
+    for last in [
+        "Total,18,-3",
+        "合計,18,",
+        "Subtotal,18,-3\nGrand Total,18,-3",
+        "Итого за 2029,18,-4",
+        "Sum,18,-3\nMean,6,-1",
+    ] {
+        with(last).fails_with(&["looks like a sum, with 18 where the other rows have 18"]);
     }
     with("4,18,-3").ok();
-    with("Total,18,-4").ok();
+    with("Total,19,-4").ok();
+
+    let with_null = "id,a\n1,5\n2,6\n3,7\nNULL,9\nTotal,27\n";
+    for flags in [&["--skip-bad-rows"][..], &["--skip-id", "NULL"]] {
+        import(&project, with_null, flags).fails_with(&["--skip-id \"Total\""]);
+    }
+}
+
+#[test]
+fn a_sum_is_told_among_few_rows_by_its_empty_title_and_without_ids_by_its_numbers() {
+    let (_redis, project) = start("");
+    import(&project, "Page,Title,Views\nTotal,,30\na,One,10\nb,Two,20\n", &MAP)
+        .fails_with(&["--skip-id"]);
+
+    let file = "Week,Views\n1,10\n2,20\n3,5\nAll,35\n";
+    let flags = ["--id", "site", "--map", "Views=c", "--mode", "add"];
+    import(&project, file, &flags).fails_with(&["line 5", "--skip-id with its first cell"]);
+    import(&project, file, &[&flags[..], &["--skip-id", "All"]].concat()).ok();
+    assert_eq!(rows(&project), ["site,0,0,35"]);
 }
 
 #[test]

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::jobs::rows::row::{Row, Subject, records_of};
+use crate::jobs::rows::row::{Row, Subject, first_rows};
 use crate::jobs::rows::spool::Spool;
 use crate::jobs::rows::validator::{label, quote};
 use crate::jobs::steps::{Observer, ShortList, deadline};
@@ -56,11 +56,30 @@ pub fn count_in_totals(
 /// Returns how much it took from `rest`.
 fn take_one(whole: &Row, rest: &mut Row, element: Element) -> i64 {
     match whole.values.binary_search_by_key(&element, |&(element, _)| element) {
-        Ok(position) if whole.values[position].1 != 0 => {
-            rest.values[position].1 = rest.values[position].1.saturating_sub(1);
+        Ok(position) if whole.values[position].1 > 0 => {
+            rest.values[position].1 -= 1;
             1
         }
         _ => 0,
+    }
+}
+
+/// For the record that is being written: how many of its counted actors were new, by element.
+#[derive(Default)]
+pub struct NewActors(BTreeMap<(RecordId, Element), i64>);
+
+impl NewActors {
+    pub fn add(&mut self, record: &RecordId, element: Element, count: i64) {
+        *self.0.entry((record.clone(), element)).or_default() += count;
+    }
+
+    /// What is left of a value is negative if its actors outnumber it. It then takes back only what
+    /// they have added, so that adding never lowers a value.
+    pub fn limit(&mut self, record: &RecordId, element: Element, rest: i64) -> i64 {
+        if self.0.is_empty() {
+            return rest;
+        }
+        self.0.remove(&(record.clone(), element)).map_or(rest, |added| rest.max(-added))
     }
 }
 
@@ -99,7 +118,7 @@ impl<'a> ActorCheck<'a> {
         let Some(record) = &self.record else { return };
         for (element, count) in std::mem::take(&mut self.counts) {
             let fault = match self.total.as_ref().map_or(0, |total| total.value(element)) {
-                0 => "come with no value, and move none".to_owned(),
+                ..=0 => "come with no value, and move none".to_owned(),
                 value if value < count => format!("outnumber its value, {value}"),
                 _ => continue,
             };
@@ -111,33 +130,44 @@ impl<'a> ActorCheck<'a> {
     }
 }
 
-/// Warns of records whose `element` has a value here and no actors. That is what the import of a
-/// counter leaves, and its Set would then count everyone a second time.
-pub async fn warn_of_bare_values(
+/// A program often keeps both a counter and a Set of the same likes, and importing both would count
+/// each twice. So this warns of a Set whose value here has more than its actors in it, and of a
+/// counter whose field here has actors.
+pub async fn warn_of_double_counts(
     store: &Store,
     lineage: &Arc<Lineage>,
-    element: Element,
     source: &mut Spool,
     observer: &dyn Observer,
 ) -> anyhow::Result<()> {
-    let mut warnings = ShortList::new(observer, "records have a value and no actors");
-    let mut records = records_of(source.sorted_rows()?).peekable();
-    while records.peek().is_some() {
-        let step: Vec<_> = records.by_ref().take(RECORDS_PER_STEP).collect::<Result<_, _>>()?;
-        let totals = store.records.reader.read(lineage, &step, deadline()).await?;
-        let values = totals.into_iter().map(|total| total.ok()?.values.get(element));
-        let counted =
-            step.into_iter().zip(values).filter(|(_, value)| value.is_some_and(|value| value != 0));
-        let starts: Vec<_> = counted.map(|(record, _)| (record, HashPosition::default())).collect();
-        let pages = store.records.actors.pages(lineage.latest(), &starts, deadline()).await;
-        for ((record, _), page) in starts.iter().zip(pages) {
+    let layout = lineage.latest();
+    let mut warnings = ShortList::new(observer, "values may count their actors twice");
+    let mut rows = first_rows(source.sorted_rows()?).peekable();
+    while rows.peek().is_some() {
+        let step: Vec<Row> = rows.by_ref().take(RECORDS_PER_STEP).collect::<Result<_, _>>()?;
+        let records: Vec<_> = step.iter().map(|row| row.record.clone()).collect();
+        let totals = store.records.reader.read(lineage, &records, deadline()).await?;
+        let stored = step.iter().zip(totals).filter_map(|(row, total)| Some((row, total.ok()?)));
+        let stored: Vec<_> = stored.filter(|(_, total)| total.exists).collect();
+        let starts: Vec<_> =
+            stored.iter().map(|(row, _)| (row.record.clone(), HashPosition::default())).collect();
+        let pages = store.records.actors.pages(layout, &starts, deadline()).await;
+        for ((row, total), page) in stored.into_iter().zip(pages) {
             let Ok(page) = isolate_damage(page)? else { continue };
-            if page.next.is_none() && !page.actors.iter().any(|(_, of)| of.contains(&element)) {
-                let (id, field) = (quote(record.id.as_str()), label(lineage.latest(), element));
-                warnings.add(format_args!(
-                    "warning: id {id} has `{field}` and no actors: if that value counts the Set's \
-                     members already, each counts twice"
-                ));
+            for &(element, _) in row.values.iter().filter(|&&(_, value)| value != 0) {
+                let count = page.actors.iter().filter(|(_, of)| of.contains(&element)).count();
+                let is_beyond =
+                    page.next.is_none() && total.values.get(element) > Some(count as i64);
+                let fault = match row.subject {
+                    Subject::Actor(_) if is_beyond => {
+                        "is more than its actors: if it counts the Set's members already"
+                    }
+                    Subject::Total if count > 0 => {
+                        "has actors: if the source's value counts them too"
+                    }
+                    _ => continue,
+                };
+                let (id, field) = (quote(row.record.id.as_str()), label(layout, element));
+                warnings.add(format_args!("warning: id {id}: `{field}` {fault}, they count twice"));
             }
         }
     }

@@ -21,7 +21,7 @@ use crate::redis::Result;
 /// An idempotency key stays this long if another run may be sending its write. That run has one
 /// step's time to do so, and the rest is for a connection that delivers late.
 const LINGER_SECONDS: u32 = 3_600;
-const OTHER_CONTENT: &str = "with other content. To correct it, add a file that holds only the \
+const OTHER_CONTENT: &str = "with other content or flags. To correct it, add a file that holds only the \
     differences. If these are new numbers, a new --name NAME adds them in full";
 
 /// One adding of a source, in which any number of runs may take part. `--again` starts the next.
@@ -93,8 +93,8 @@ fn start_from(
     }
     ensure!(source.is_redis, "this --name was added before {OTHER_CONTENT}");
     bail!(
-        "these keys were added before with other flags, or from another address, which may be the \
-         same Redis. If these are other numbers, a new --name NAME or --again adds them"
+        "these keys were added before from another address, which may be the same Redis, or with \
+         other flags. If these are other numbers, a new --name NAME or --again adds them"
     )
 }
 
@@ -198,7 +198,7 @@ impl<'a> Round<'a> {
             };
             checkpoint.losses
         };
-        // The same file is not to be added once more just because its name is left out.
+        // The same source is not to be added once more just because its name is left out.
         if let Some(unnamed) = self.source.unnamed {
             let mark = |checkpoint: &mut ImportCheckpoint| {
                 if checkpoint.round == 0 {

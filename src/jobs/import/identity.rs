@@ -17,7 +17,7 @@ pub struct SourceIdentity {
     pub is_redis: bool,
     /// For a file, names the checkpoint that says which source last came from its path.
     pub path: Option<Digest>,
-    /// For a file that has a name, the digest that it would have without one.
+    /// For a source that has a name, the digest that it would have without one.
     pub unnamed: Option<Digest>,
 }
 
@@ -52,12 +52,13 @@ impl SourceIdentity {
             Reading::Actors(field) => parts.push(format!("actors {field}")),
         }
         parts.extend(name.map(|_| format!("match {pattern}")));
+        let unnamed = Digest::of(format!("redis {pattern}"));
         Self {
-            digest: name.map_or(Digest::of(format!("redis {pattern}")), digest_of_name),
+            digest: name.map_or(unnamed, digest_of_name),
             origin: Some(Digest::of(parts.join("\n")).hex()),
             is_redis: true,
             path: None,
-            unnamed: None,
+            unnamed: name.map(|_| unnamed),
         }
     }
 }

@@ -23,11 +23,11 @@ pub mod write;
 
 use anyhow::Context;
 
+use self::actors::NewActors;
 use self::check::{CheckedSource, SourceChecker};
 use self::checkpoint::Round;
 use self::replace::Replacer;
 use self::request::{ImportMode, ImportReport, ImportRequest, ImportStart, ImportTarget, Removed};
-use self::source_redis::SourceRedis;
 use self::write::{follow_sets, write_rows};
 use super::rows::row::Row;
 use super::steps::{Extent, Observer, Progress, confirm_replicated, deadline, pace};
@@ -68,14 +68,9 @@ impl<'a> ImportJob<'a> {
             observer,
         };
         let mut source = checker.check(source).await.context(NOTHING_IMPORTED)?;
-        if let Some(element) = source.sets.as_ref().and_then(SourceRedis::actors_element) {
-            let warned = actors::warn_of_bare_values(
-                store,
-                &target.lineage,
-                element,
-                &mut source.spool,
-                observer,
-            );
+        if source.sets.is_some() || (source.identity.is_redis && mode.adds()) {
+            let warned =
+                actors::warn_of_double_counts(store, &target.lineage, &mut source.spool, observer);
             warned.await.context(NOTHING_IMPORTED)?;
         }
         let mut removed = None;
@@ -138,6 +133,7 @@ impl<'a> ImportJob<'a> {
         if sets.is_none() && round.as_ref().is_some_and(|round| round.counts_actors) {
             rows = Box::new(actors::count_in_totals(rows));
         }
+        let mut new_actors = NewActors::default();
         let mut replacer = (self.mode == ImportMode::Replace).then(Replacer::default);
         while start != ImportStart::Finished
             && let Some(mut step) = next_step(&mut rows)?
@@ -156,7 +152,15 @@ impl<'a> ImportJob<'a> {
             let losses = match sets {
                 Some(source) => follow_sets(self.store, lineage, source, unwritten).await?,
                 None => {
-                    write_rows(self.store, lineage, unwritten, round.as_ref(), deadline).await?
+                    write_rows(
+                        self.store,
+                        lineage,
+                        unwritten,
+                        round.as_ref(),
+                        &mut new_actors,
+                        deadline,
+                    )
+                    .await?
                 }
             };
             losses.warn(self.observer);

@@ -8,7 +8,7 @@ use futures_util::future::join_all;
 
 use super::losses::StepLosses;
 use super::request::Removed;
-use crate::jobs::rows::row::{Row, Subject, is_kept, records_of};
+use crate::jobs::rows::row::{Row, Subject, first_rows, is_kept};
 use crate::jobs::rows::spool::Spool;
 use crate::jobs::steps::{Observer, deadline};
 use crate::jobs::store::Store;
@@ -32,7 +32,7 @@ pub async fn count_removed(
     let imported = |row: &anyhow::Result<Row>| {
         row.as_ref().map_or(true, |row| is_imported(store, lineage, row))
     };
-    let records = records_of(source.sorted_rows()?.filter(imported));
+    let records = first_rows(source.sorted_rows()?.filter(imported)).map(|row| Ok(row?.record));
     let mut stored = read_records(store, lineage, records, observer).await?;
 
     let mut removed = Removed::default();

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
+use super::actors::NewActors;
 use super::checkpoint::Round;
 use super::losses::StepLosses;
 use super::source_redis::SourceRedis;
@@ -23,6 +24,7 @@ pub async fn write_rows(
     lineage: &Arc<Lineage>,
     rows: &[Row],
     round: Option<&Round<'_>>,
+    new_actors: &mut NewActors,
     deadline: Instant,
 ) -> Result<StepLosses> {
     let layout = lineage.latest();
@@ -32,12 +34,23 @@ pub async fn write_rows(
     let counts_actors = round.is_some_and(|round| round.counts_actors);
     let (counted, uncounted): (Vec<_>, Vec<_>) =
         memberships(rows).into_iter().partition(|entry| counts_actors && entry.amount != 0);
-    count_actors(store, lineage, counted, &mut losses, deadline).await?;
+    for entry in &counted {
+        new_actors.add(&entry.row.record, entry.element, 0);
+    }
+    for entry in count_actors(store, lineage, counted, &mut losses, deadline).await? {
+        new_actors.add(&entry.row.record, entry.element, 1);
+    }
 
     let mut value_rows = Vec::new();
     let mut writes = Vec::new();
     for row in rows {
-        if let Some(write) = value_write(layout, row, round) {
+        if let Some(mut write) = value_write(layout, row, round) {
+            if counts_actors && row.subject == Subject::Total {
+                for (change, &(element, rest)) in write.update.changes.iter_mut().zip(&row.values) {
+                    change.action =
+                        Action::Add(new_actors.limit(&row.record, element, rest).into());
+                }
+            }
             value_rows.push(row);
             writes.push(write);
         }

@@ -32,7 +32,7 @@ pub struct Dialect<'a> {
 pub struct Mapping {
     /// A column's heading, or the name of a field in a Hash.
     pub source: String,
-    /// A field, `id` or `day`.
+    /// A field, `id`, `day`, or `-` to skip it.
     pub target: String,
 }
 
@@ -45,7 +45,7 @@ impl FromStr for Mapping {
             Some((source, target)) if !source.trim().is_empty() && !target.trim().is_empty() => {
                 Ok(Self { source: source.to_owned(), target: target.to_owned() })
             }
-            _ => Err("write a column's heading, `=`, and a field, `id` or `day`".to_owned()),
+            _ => Err("write a column's heading, `=`, and a field, `id`, `day` or `-`".to_owned()),
         }
     }
 }

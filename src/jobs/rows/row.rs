@@ -190,13 +190,13 @@ pub fn is_kept(lineage: &Lineage, day: Day, clock: &Clock) -> bool {
     lineage.retention(day, today) != Retention::Gone
 }
 
-/// The record of each run of sorted `rows`.
-pub fn records_of(
+/// The first row of each record among sorted `rows`.
+pub fn first_rows(
     rows: impl Iterator<Item = anyhow::Result<Row>>,
-) -> impl Iterator<Item = anyhow::Result<RecordId>> {
+) -> impl Iterator<Item = anyhow::Result<Row>> {
     let mut last = None;
-    rows.map(|row| row.map(|row| row.record)).filter(move |record| match record {
-        Ok(record) => last.replace(record.clone()).as_ref() != Some(record),
+    rows.filter(move |row| match row {
+        Ok(row) => last.replace(row.record.clone()).as_ref() != Some(&row.record),
         Err(_) => true,
     })
 }

@@ -104,13 +104,12 @@ fn parse_grouped(text: &str, mark: char) -> Result<i64, String> {
     let sign = &typed[..typed.len() - unsigned.len()];
     let whole_length = unsigned.find(|c: char| !c.is_ascii_digit() && c != mark);
     let (whole, rest) = unsigned.split_at(whole_length.unwrap_or(unsigned.len()));
-    if !whole.contains(mark) {
-        return parse_integer(text);
-    }
-    let digits = without_thousands(whole, mark)
-        .ok_or_else(|| format!("{} is not in groups of thousands, by {mark:?}", quote(text)))?;
-    parse_integer(&format!("{sign}{digits}{rest}"))
-        .map_err(|_| format!("{} is not an integer of 64 bits", quote(text)))
+    let digits =
+        if whole.contains(mark) { without_thousands(whole, mark) } else { Some(whole.to_owned()) };
+    let value = digits.and_then(|digits| parse_integer(&format!("{sign}{digits}{rest}")).ok());
+    value.ok_or_else(|| {
+        format!("{} is not an integer of 64 bits with {mark:?} between thousands", quote(text))
+    })
 }
 
 /// The digits of `1,234,567`, or of `12,34,567` as India writes it.

@@ -35,7 +35,10 @@ impl<'a> HashReader<'a> {
         let headings =
             Headings::new(validator.layout, intake.dialect.mappings).map_err(anyhow::Error::msg)?;
         ensure!(
-            headings.mapped.iter().all(|(_, column, _)| column.is_value()),
+            headings
+                .mapped
+                .iter()
+                .all(|(_, column, _)| column.is_value() || *column == Column::Skipped),
             "--map takes only fields here: the id is the `*` of --match, and a key names no day"
         );
         Ok(Self { validator, headings, found: BTreeSet::new(), skipped: BTreeSet::new() })
@@ -75,7 +78,8 @@ impl<'a> HashReader<'a> {
         }
         Ok(match self.headings.mapped_column(name) {
             Some(Column::Value(element)) => Some(element),
-            _ => own.ok().filter(|&own| !self.headings.is_mapped_to(Column::Value(own))),
+            Some(_) => None,
+            None => own.ok().filter(|&own| !self.headings.is_mapped_to(Column::Value(own))),
         })
     }
 
@@ -84,6 +88,13 @@ impl<'a> HashReader<'a> {
         let more = if self.skipped.len() > LISTED_MAX { " and more" } else { "" };
         if let Some(names) = short_list(self.skipped.into_iter().take(LISTED_MAX)) {
             observer.note(format_args!("fields that are skipped: {names}{more}"));
+        }
+        let unmapped =
+            self.found.iter().filter(|&&found| !self.headings.is_mapped_to(Column::Value(found)));
+        let names = short_list(unmapped.map(|&found| quote(&label(self.validator.layout, found))));
+        if let Some(names) = names.filter(|_| !self.headings.mapped.is_empty()) {
+            observer
+                .note(format_args!("fields that are read too, unless given --map NAME=-: {names}"));
         }
         for (_, column, source) in self.headings.mapped {
             if matches!(column, Column::Value(element) if !self.found.contains(&element)) {

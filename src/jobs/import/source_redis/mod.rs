@@ -84,12 +84,6 @@ impl SourceRedis {
         reader.text.refuse_if_all_text()
     }
 
-    /// What the members of Sets are counted in, if this source is read as Sets.
-    pub fn actors_element(&self) -> Option<Element> {
-        let Reading::Actors(element) = self.reading else { return None };
-        Some(element)
-    }
-
     /// For each record and actor, whether the record's key has that member now.
     pub async fn has_actors(
         &self,
@@ -173,7 +167,7 @@ impl KeyReader<'_, '_> {
                     Err("it is too long for a number".to_owned())
                 }
                 Reading::Counters(element) => validator
-                    .value(element, Part::Total, &String::from_utf8_lossy(&bytes))
+                    .value(element, Part::Total, String::from_utf8_lossy(&bytes).trim())
                     .map(|value| vec![(element, value)]),
                 Reading::Bitfields => decode_bitfield(validator, &bytes),
                 _ => self
@@ -206,7 +200,7 @@ impl KeyReader<'_, '_> {
     }
 
     async fn read_sets(&mut self, keys: &[RecordKey<'_>]) -> anyhow::Result<()> {
-        let Some(element) = self.source.actors_element() else { return Ok(()) };
+        let Reading::Actors(element) = self.source.reading else { return Ok(()) };
         let visit = |position: usize, member: &[u8], _score: &[u8]| {
             let (key, record) = &keys[position];
             let text = str::from_utf8(member).map_err(|_| "it is not UTF-8".to_owned());

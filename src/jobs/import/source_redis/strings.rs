@@ -23,7 +23,12 @@ pub struct TextDetector {
 impl TextDetector {
     /// Refuses a number at once, since `1234` read as bits is 825,373,492.
     pub fn observe(&mut self, key: &str, bytes: &[u8]) -> Result<(), String> {
-        let text = str::from_utf8(bytes).ok().filter(|text| !text.contains(char::is_control));
+        if bytes.starts_with(b"HYLL") {
+            return Err("it is a HyperLogLog, unless --bitfield says otherwise".to_owned());
+        }
+        let text = str::from_utf8(bytes.trim_ascii_end())
+            .ok()
+            .filter(|text| !text.contains(char::is_control));
         let Some(text) = text else {
             self.saw_binary = true;
             return Ok(());

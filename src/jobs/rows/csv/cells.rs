@@ -47,9 +47,8 @@ impl Table<'_> {
                 Column::Id if is_kept => {}
                 Column::Id => id::check(cell).map_err(at_column)?,
                 Column::Day => subject = Subject::Day(validator.day(text).map_err(at_column)?),
-                // Without a column of ids, the label of a row of sums is in a skipped one.
                 Column::Skipped => {
-                    has_text |= id_cell.is_some() && text.contains(char::is_alphabetic)
+                    has_text |= text.contains(char::is_alphabetic) && !stands_for_a_value(text)
                 }
                 Column::Value(_) | Column::Unnamed if text.is_empty() => {}
                 Column::Value(element) => {
@@ -57,10 +56,15 @@ impl Table<'_> {
                         .push((element, validator.value(element, part, text).map_err(at_column)?));
                 }
                 Column::Unnamed => {
-                    return Err(at_column(format!("{} is under no heading", quote(text))));
+                    return Err(at_column(format!(
+                        "{} is under no heading; --map skips such a column",
+                        quote(text)
+                    )));
                 }
             }
         }
+        // Without a column of ids, the label of a row of sums is in a skipped one.
+        has_text &= id_cell.is_some();
         Ok(TableRow { row: Row::new(record?, subject, line, values), has_text, is_kept })
     }
 
@@ -68,50 +72,69 @@ impl Table<'_> {
         self.row(cells, Row::NO_LINE).is_ok_and(|found| !found.row.values.is_empty())
     }
 
-    /// Whether the cells are meant as a row, good or bad.
-    pub fn is_filled_in(&self, cells: &StringRecord) -> bool {
-        let mut all = self.header.columns.iter().zip(cells);
-        all.any(|(column, cell)| column.is_value() && stands_for_a_value(cell.trim()))
-    }
-
-    /// How many lines of `cells` would be rows without their quotes. Stray quotes make one of several.
-    pub fn rows_within(&self, cells: &StringRecord) -> usize {
+    /// How many lines of `cells` would be rows, if the cell at `position` had no quotes.
+    pub fn rows_within(&self, cells: &StringRecord, position: usize) -> usize {
         let delimiter = char::from(self.delimiter);
         let unquoted = |cell: &str| {
             if cell.contains('\n') { cell.to_owned() } else { cell.replace(delimiter, "") }
         };
         let text = cells.iter().map(unquoted).collect::<Vec<_>>().join(&delimiter.to_string());
-        text.lines().filter(|line| self.has_values(&line.split(delimiter).collect())).count()
+        let is_row = |line: &&str| {
+            // Any cells too many are taken for pieces of that one.
+            let excess = line.split(delimiter).count().saturating_sub(self.header.columns.len());
+            let pieces = position + 1..=position + excess;
+            let kept = line.split(delimiter).enumerate().filter(|(at, _)| !pieces.contains(at));
+            self.has_values(&kept.map(|(_, cell)| cell).collect())
+        };
+        text.lines().filter(is_row).count()
     }
 
-    /// Whether the cells are the title or the header of another table. `is_good` says that they
-    /// would pass for a row, and `follows_gap` that an empty row sets them apart.
-    pub fn starts_another(&self, cells: &StringRecord, is_good: bool, follows_gap: bool) -> bool {
-        if is_good && !follows_gap {
-            return false;
-        }
+    /// Whether the cells may be the title or the header of another table. `is_good` says that they
+    /// would pass for a row.
+    pub fn shape_of(&self, cells: &StringRecord, is_good: bool, above: RowsAbove) -> Shape {
         let titles = &self.header.titles;
-        let filled = cells.iter().map(str::trim).filter(|cell| !cell.is_empty());
-        let (values, words): (Vec<_>, Vec<_>) = filled.partition(|cell| stands_for_a_value(cell));
-        let are_labels = !words.is_empty() && words.iter().all(|word| is_label(word));
         let repeats = |(cell, title)| !plain(cell).is_empty() && plain(cell) == plain(title);
-        if self.id_cell(cells).zip(self.id_cell(titles)).is_some_and(repeats) {
-            true
-        } else if is_good {
-            values.is_empty() && are_labels
-        } else if !values.is_empty() {
-            // Some headings are years.
-            follows_gap && are_labels && words.len() > 1
+        if is_good && !above.ends_with_gap {
+            return Shape::Row;
+        } else if self.id_cell(cells).zip(self.id_cell(titles)).is_some_and(repeats) {
+            return Shape::Heading;
+        }
+        let filled: Vec<_> = cells.iter().map(str::trim).filter(|cell| !cell.is_empty()).collect();
+        if filled.iter().any(|cell| stands_for_a_value(cell)) {
+            return Shape::Row;
+        }
+        let is_heading = if is_good {
+            is_label(filled[0]) && !above.has_label
         } else {
-            follows_gap
-                || (words.len() > 1 && (are_labels || cells.iter().zip(titles).any(repeats)))
+            above.ends_with_gap || cells.iter().zip(titles).any(repeats)
+        };
+        let are_labels = !is_good && filled.len() > 1 && filled.iter().all(|cell| is_label(cell));
+        match (is_heading, are_labels) {
+            (false, false) => Shape::Row,
+            (false, true) if above.has_label => Shape::Unclear,
+            _ => Shape::Heading,
         }
     }
 }
 
-/// Whether `cell` is a number, or what a tool writes for a missing one.
+pub enum Shape {
+    Row,
+    Heading,
+    Unclear,
+}
+
+#[derive(Clone, Copy)]
+pub struct RowsAbove {
+    /// Whether more empty rows come last than the table has between all of its rows.
+    pub ends_with_gap: bool,
+    /// Whether the last id looks like a heading itself, as a name does.
+    pub has_label: bool,
+}
+
+/// Whether `cell` is a number, or what a tool writes for a missing one. A year may be a heading.
 fn stands_for_a_value(cell: &str) -> bool {
     let missing = ["null", "\\n", "n/a", "#n/a", "na", "nan", "none", "-", "--"];
-    let is_number = cell.contains(char::is_numeric) && !cell.contains(char::is_alphabetic);
-    is_number || missing.iter().any(|word| word.eq_ignore_ascii_case(cell))
+    let is_year = cell.parse().is_ok_and(|year: u16| (2000..2100).contains(&year));
+    let is_number = cell.trim_start_matches(['-', '+']).starts_with(char::is_numeric);
+    (is_number && !is_year) || missing.iter().any(|word| word.eq_ignore_ascii_case(cell))
 }

@@ -76,8 +76,10 @@ impl<'a> Headings<'a> {
         for Mapping { source, target } in mappings {
             let flag = format!("--map {}, as HEADING=FIELD", quote(&format!("{source}={target}")));
             let column =
-                Column::parse(layout, target).map_err(|cause| format!("{flag}: {cause}"))?;
-            if headings.is_mapped_to(column) || headings.mapped_column(source).is_some() {
+                if target == "-" { Ok(Column::Skipped) } else { Column::parse(layout, target) };
+            let column = column.map_err(|cause| format!("{flag}: {cause}"))?;
+            let is_taken = column != Column::Skipped && headings.is_mapped_to(column);
+            if is_taken || headings.mapped_column(source).is_some() {
                 return Err(format!("{flag}: another --map has the same column or the same field"));
             }
             headings.mapped.push((plain(source), column, source));

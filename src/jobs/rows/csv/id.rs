@@ -106,9 +106,9 @@ fn is_error_value(text: &str) -> bool {
         || ENGLISH_ERRORS.split(' ').any(|value| value.eq_ignore_ascii_case(text))
 }
 
-/// Whether `text` is written as a heading is, in any language: with no digit, and with a capital
-/// first if its script has capitals.
+/// Whether `text` begins as a heading does, in any language: with a word that has no digit, and
+/// that has a capital first if its script has capitals.
 pub fn is_label(text: &str) -> bool {
     text.starts_with(|first: char| first.is_alphabetic() && !first.is_lowercase())
-        && !text.contains(char::is_numeric)
+        && !text.chars().take_while(|&c| c != ' ').any(char::is_numeric)
 }

@@ -5,7 +5,7 @@ use std::io::Read;
 use anyhow::{Context, anyhow, bail, ensure};
 use csv::{ByteRecord, Reader, ReaderBuilder, StringRecord};
 
-use super::cells::Table;
+use super::cells::{RowsAbove, Shape, Table};
 use super::header::{Column, Header, Headings};
 use super::id;
 use super::sums::Sums;
@@ -23,38 +23,49 @@ pub fn read(intake: &mut Intake, mut text: Text) -> anyhow::Result<()> {
     text.head.set_position(offset as u64);
     let mut reader = parser(table.delimiter).from_reader(text);
     let (mut cells, mut sums) = (StringRecord::new(), Sums::default());
-    // A gap is the empty rows since the last row with values. Some files have one after every row.
+    // A gap is the empty rows since the last row. Some files have one after every row.
     let (mut gap, mut least_gap) = (0, None);
     while let Some((line, empty_lines)) = next_cells(&mut reader, &mut cells, header_line)? {
         let is_header = line == header_line;
         if let Some(position) = cells.iter().position(|cell| cell.contains('\n'))
-            && (reader.get_ref().has_ended || table.rows_within(&cells) > usize::from(!is_header))
+            && (reader.get_ref().has_ended
+                || table.rows_within(&cells, position) > usize::from(!is_header))
         {
             bail!("line {line}, {}", table.header.fault(position, "its quote is not closed"));
         }
         let is_empty = cells.as_slice().trim().is_empty();
         gap += empty_lines + u64::from(is_empty);
-        let id = table.id_cell(&cells).map(id::in_cell);
-        if is_header || is_empty || id.is_some_and(|id| intake.skips(id)) {
+        if is_header || is_empty {
+            continue;
+        } else if intake.skips(id::in_cell(table.id_cell(&cells).unwrap_or(&cells[0]))) {
+            sums.lacks_rows = true;
             continue;
         }
         let found = table.row(&cells, line);
-        if table.starts_another(&cells, found.is_ok(), gap > least_gap.unwrap_or(0)) {
-            skip_the_rest(intake, line)?;
-            break;
-        }
-        match found {
-            Ok(found) if found.row.values.is_empty() => {}
-            Ok(found) => {
+        let above = RowsAbove {
+            ends_with_gap: gap > least_gap.unwrap_or(0),
+            has_label: sums.ends_with_label(),
+        };
+        match (table.shape_of(&cells, found.is_ok(), above), found) {
+            (Shape::Heading, _) => {
+                skip_the_rest(intake, line)?;
+                break;
+            }
+            (Shape::Unclear, _) => bail!(
+                "line {line} has words and no number. If it is a bad row, give its id to \
+                 --skip-id. If it starts a second table, put an empty line above it"
+            ),
+            (Shape::Row, Ok(found)) if found.row.values.is_empty() => continue,
+            (Shape::Row, Ok(found)) => {
                 intake.push(&found.row)?;
                 sums.add(found);
-                (gap, least_gap) = (0, Some(gap.min(least_gap.unwrap_or(gap))));
             }
-            Err(fault) => {
+            (Shape::Row, Err(fault)) => {
                 intake.reject(format_args!("line {line}, {fault}"))?;
-                gap = if table.is_filled_in(&cells) { 0 } else { gap };
+                sums.lacks_rows = true;
             }
         }
+        (gap, least_gap) = (0, Some(gap.min(least_gap.unwrap_or(gap))));
     }
     refuse_sums(intake, &sums)
 }
@@ -69,11 +80,12 @@ fn skip_the_rest(intake: &Intake, line: u64) -> anyhow::Result<()> {
 fn refuse_sums(intake: &Intake, sums: &Sums) -> anyhow::Result<()> {
     let is_mask = intake.validator.layout.definition.mask;
     let is_report = !intake.dialect.mappings.is_empty();
-    let Some(row) = sums.suspects(is_report).find(|_| !is_mask) else { return Ok(()) };
-    let (line, id) = (row.line, quote(row.record.id.as_str()));
+    let Some((row, sum)) = sums.suspects(is_report).find(|_| !is_mask) else { return Ok(()) };
+    let (line, id, value) = (row.line, quote(row.record.id.as_str()), row.values[0].1);
+    let skipped = if intake.dialect.id.is_some() { "with its first cell" } else { &id };
     bail!(
-        "line {line}: {row} looks like the sum of the other rows. Remove it and any subtotals, or \
-         give --skip-id {id}. If it is a real record, give --keep-id {id}"
+        "line {line}: {row} looks like a sum, with {value} where the other rows have {sum}. Remove \
+         it and any subtotals, or give --skip-id {skipped}. If it is a real record, give --keep-id {id}"
     )
 }
 
@@ -157,7 +169,7 @@ fn find_header<'a>(intake: &Intake<'a>, head: &[u8]) -> anyhow::Result<(Table<'a
     let (line, name) = (titles_above.first().map_or(1, |&(line, _)| line), validator.layout.name());
     Err(near_miss.unwrap_or(anyhow!(
         "line {line}, column 1: expected a JSON object on each line, or a CSV header with fields of \
-         {name}, separated by commas, semicolons or tabs; {no_ids}"
+         {name}, separated by commas, semicolons or tabs, in UTF-8 or the --encoding; {no_ids}"
     )))
 }
 

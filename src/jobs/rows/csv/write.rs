@@ -1,5 +1,6 @@
 //! Writes a header, and a line for each row. Only an id can need quotes.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use super::sums::{Sums, TableRow};
@@ -23,14 +24,14 @@ pub fn write(
     for row in spool.sorted_rows()? {
         sums.add(TableRow { row: row?, has_text: false, is_kept: false });
     }
-    let doubted: Vec<_> = sums.suspects(false).map(|row| &row.record).collect();
+    let doubted: BTreeSet<_> = sums.suspects(false).map(|(row, _)| &row.record).collect();
 
     let has_column = |field: &&Field| !field.retired && field.cells(part).is_some();
     let fields: Vec<_> = layout.fields.iter().filter(has_column).collect();
     write_header(&fields, part, out)?;
     for row in spool.sorted_rows()? {
         let row = row?;
-        write!(out, "{}", id::to_cell(row.record.id.as_str(), doubted.contains(&&row.record)))?;
+        write!(out, "{}", id::to_cell(row.record.id.as_str(), doubted.contains(&row.record)))?;
         write_values(&fields, &row, out)?;
         progress.advance(1);
     }
