@@ -21,8 +21,8 @@ use crate::redis::Result;
 /// An idempotency key stays this long if another run may be sending its write. That run has one
 /// step's time to do so, and the rest is for a connection that delivers late.
 const LINGER_SECONDS: u32 = 3_600;
-const OTHER_CONTENT: &str = "with other content or flags. To correct it, add a file that holds only the \
-    differences. If these are new numbers, a new --name NAME adds them in full";
+const OTHER_CONTENT: &str = "with other content or flags. To correct it, add a file that holds \
+    only the differences. If these are new numbers, a new --name NAME adds them in full";
 
 /// One adding of a source, in which any number of runs may take part. `--again` starts the next.
 pub struct Round<'a> {

@@ -114,15 +114,12 @@ impl<'a> ImportJob<'a> {
 
     async fn write_steps(&mut self) -> anyhow::Result<ImportReport> {
         let CheckedSource { spool, identity, counts, sets } = &mut self.source;
-        let lineage = &self.target.lineage;
+        let (store, lineage) = (self.store, &self.target.lineage);
         let round = match self.mode {
             ImportMode::Set | ImportMode::Replace => None,
             mode => {
                 let counts_actors = counts.memberships > 0;
-                Some(
-                    Round::join(self.store, lineage.latest(), identity, mode, counts_actors)
-                        .await?,
-                )
+                Some(Round::join(store, lineage.latest(), identity, mode, counts_actors).await?)
             }
         };
         let start = round.as_ref().map_or(ImportStart::Fresh, Round::start);
@@ -140,7 +137,7 @@ impl<'a> ImportJob<'a> {
         {
             let row_count = step.len() as u64;
             if let Some(replacer) = &mut replacer {
-                let losses = replacer.prepare(self.store, lineage, &mut step).await?;
+                let losses = replacer.prepare(store, lineage, &mut step).await?;
                 losses.warn(self.observer);
                 report.losses += losses.count();
             }
@@ -150,23 +147,16 @@ impl<'a> ImportJob<'a> {
                 None => &step,
             };
             let losses = match sets {
-                Some(source) => follow_sets(self.store, lineage, source, unwritten).await?,
+                Some(source) => follow_sets(store, lineage, source, unwritten).await?,
                 None => {
-                    write_rows(
-                        self.store,
-                        lineage,
-                        unwritten,
-                        round.as_ref(),
-                        &mut new_actors,
-                        deadline,
-                    )
-                    .await?
+                    let round = round.as_ref();
+                    write_rows(store, lineage, unwritten, round, &mut new_actors, deadline).await?
                 }
             };
             losses.warn(self.observer);
             if let Some(round) = &round {
                 // A later run skips what is committed, and so would not rank it.
-                self.store.rankings.flush(deadline).await?;
+                store.rankings.flush(deadline).await?;
                 round.commit(unwritten, losses.count()).await?;
             }
             report.losses += losses.count();
@@ -178,10 +168,10 @@ impl<'a> ImportJob<'a> {
             let losses_of_all_runs = round.finish().await?;
             report.losses = report.losses.max(losses_of_all_runs);
         }
-        self.store.records.expiry.flush(deadline()).await;
-        self.store.rankings.flush(deadline()).await?;
-        self.store.rankings.review(pace()).await?;
-        confirm_replicated(self.store).await?;
+        store.records.expiry.flush(deadline()).await;
+        store.rankings.flush(deadline()).await?;
+        store.rankings.review(pace()).await?;
+        confirm_replicated(store).await?;
         Ok(report)
     }
 }

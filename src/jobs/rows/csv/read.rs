@@ -17,6 +17,8 @@ use crate::jobs::steps::short_list;
 /// This leaves room for a title and some notes, and refuses a file without a header early.
 const LINES_ABOVE_HEADER_MAX: usize = 20;
 const DELIMITERS: [u8; 3] = *b",;\t";
+const NO_ID_COLUMN: &str = "there is no `id` column: name the one that holds the ids with --map \
+                            'HEADING=id', or give every row one id with --id";
 
 pub fn read(intake: &mut Intake, mut text: Text) -> anyhow::Result<()> {
     let (table, header_line, offset) = find_header(intake, text.head.get_ref())?;
@@ -103,11 +105,13 @@ fn next_cells(
 ) -> anyhow::Result<Option<(u64, u64)>> {
     let line_of = |reader: &Reader<Text>| header_line - 1 + reader.position().line();
     let earliest = line_of(reader);
+    // The last row's buffers are used again.
     let mut bytes = std::mem::replace(cells, StringRecord::with_capacity(0, 0)).into_byte_record();
     reader.get_mut().end_row();
     if !reader.read_byte_record(&mut bytes).with_context(|| format!("line {earliest}"))? {
         return Ok(None);
     }
+    // The parser is now past the row's own line break, unless an open quote has taken that in.
     let breaks = memchr::memchr_iter(b'\n', bytes.as_slice()).count() as u64;
     let line = line_of(reader) - breaks - u64::from(!reader.get_ref().has_ended);
     *cells = utf8(StringRecord::from_byte_record(bytes), line)?;
@@ -128,11 +132,7 @@ fn find_header<'a>(intake: &Intake<'a>, head: &[u8]) -> anyhow::Result<(Table<'a
     let no_ids = match headings.mapped.iter().find(|(_, column, _)| *column == Column::Id) {
         Some((.., source)) => format!("there is no column {}, which --map names", quote(source)),
         None if dialect.id.is_some() => "--map 'HEADING=FIELD' reads a column as a field".into(),
-        None => {
-            "there is no `id` column: name the one that holds the ids with --map 'HEADING=id', \
-                 or give every row one id with --id"
-                .into()
-        }
+        None => NO_ID_COLUMN.into(),
     };
     let (mut titles_above, mut near_miss, mut offset) = (Vec::new(), None, 0);
     for (line, bytes) in (1..).zip(head.split_inclusive(|&byte| byte == b'\n')) {
