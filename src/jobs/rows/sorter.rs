@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 /// This much is sorted in memory at a time, and makes one run. Merging takes 8 KiB for each run.
-const RUN_BYTES: usize = 8 << 20;
+const RUN_BYTES: usize = 4 << 20;
 
 #[derive(Default)]
 pub struct Sorter {
