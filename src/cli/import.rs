@@ -19,6 +19,7 @@ use crate::jobs::import::request::{
 use crate::jobs::import::source_redis::Reading;
 use crate::jobs::import::source_redis::pattern::KeyPattern;
 use crate::jobs::rows::intake::{Dialect, Mapping};
+use crate::jobs::rows::validator::thousands_mark;
 use crate::jobs::store::Store;
 
 const STANDARD_INPUT: &str = "-";
@@ -71,7 +72,7 @@ struct FileFlags {
     #[arg(long, value_name = "FORMAT")]
     date_format: Option<String>,
     /// What separates thousands, such as the comma of 1,234
-    #[arg(long, value_name = "CHAR", value_parser = thousands_mark)]
+    #[arg(long, value_name = "CHAR", value_parser = thousands)]
     thousands: Option<char>,
     /// Such as windows-1252, for a file that is not UTF-8 and has no byte-order mark
     #[arg(long, value_name = "LABEL", value_parser = encoding)]
@@ -99,13 +100,9 @@ struct RedisFlags {
     bitfield: bool,
 }
 
-fn thousands_mark(text: &str) -> Result<char, &'static str> {
-    match text.parse() {
-        Ok(mark @ (',' | '.' | '\'' | ' ' | '_')) => Ok(mark),
-        Ok('\u{a0}' | '\u{2009}' | '\u{202f}') => Ok(' '),
-        Ok('’') => Ok('\''),
-        _ => Err("give a comma, a dot, an apostrophe, a space or an underscore"),
-    }
+fn thousands(text: &str) -> Result<char, &'static str> {
+    let mark = text.parse().ok().and_then(thousands_mark);
+    mark.ok_or("give a comma, a dot, an apostrophe, a space or an underscore")
 }
 
 fn encoding(label: &str) -> Result<&'static Encoding, &'static str> {

@@ -106,6 +106,9 @@ impl<'a> RowReader<'a> {
                 }
             }
         }
+        if lineage.zone().is_none() {
+            return Ok(());
+        }
         let now = reader.time(lineage, &records[0], deadline()).await?;
         let days = lineage.possible_days(now.time);
         let histories =

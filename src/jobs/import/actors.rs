@@ -76,9 +76,6 @@ impl NewActors {
     /// What is left of a value is negative if its actors outnumber it. It then takes back only what
     /// they have added, so that adding never lowers a value.
     pub fn limit(&mut self, record: &RecordId, element: Element, rest: i64) -> i64 {
-        if self.0.is_empty() {
-            return rest;
-        }
         self.0.remove(&(record.clone(), element)).map_or(rest, |added| rest.max(-added))
     }
 }

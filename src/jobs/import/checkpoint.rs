@@ -105,12 +105,12 @@ impl<'a> Round<'a> {
         layout: &'a Layout,
         source: &'a SourceIdentity,
         mode: ImportMode,
+        expected_start: ImportStart,
         counts_actors: bool,
     ) -> anyhow::Result<Self> {
-        let start = expected_start(store, layout, source, mode).await?;
         if let Some(path) = source.path {
             let claim = |last: &mut ImportCheckpoint| {
-                check_path(last, source, mode, start)
+                check_path(last, source, mode, expected_start)
                     .map(|()| last.origin = Some(source.digest.hex()))
             };
             store.import_checkpoints.edit(layout, path, claim, deadline()).await??;

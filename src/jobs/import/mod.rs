@@ -100,8 +100,8 @@ impl<'a> ImportJob<'a> {
     /// Writes the rows, and warns the observer of each loss. After a failure it is safe to repeat.
     pub async fn write(mut self) -> anyhow::Result<ImportReport> {
         // The checkpoint is read beforehand, so that its refusal is not reported as a partial import.
-        self.expected_start().await.context(NOTHING_IMPORTED)?;
-        self.write_steps().await.context("stopped partway: run the same command to finish")
+        let start = self.expected_start().await.context(NOTHING_IMPORTED)?;
+        self.write_steps(start).await.context("stopped partway: run the same command to finish")
     }
 
     async fn expected_start(&self) -> anyhow::Result<ImportStart> {
@@ -112,14 +112,17 @@ impl<'a> ImportJob<'a> {
         checkpoint::expected_start(self.store, layout, &self.source.identity, self.mode).await
     }
 
-    async fn write_steps(&mut self) -> anyhow::Result<ImportReport> {
+    async fn write_steps(&mut self, expected: ImportStart) -> anyhow::Result<ImportReport> {
         let CheckedSource { spool, identity, counts, sets } = &mut self.source;
         let (store, lineage) = (self.store, &self.target.lineage);
         let round = match self.mode {
             ImportMode::Set | ImportMode::Replace => None,
             mode => {
                 let counts_actors = counts.memberships > 0;
-                Some(Round::join(store, lineage.latest(), identity, mode, counts_actors).await?)
+                Some(
+                    Round::join(store, lineage.latest(), identity, mode, expected, counts_actors)
+                        .await?,
+                )
             }
         };
         let start = round.as_ref().map_or(ImportStart::Fresh, Round::start);

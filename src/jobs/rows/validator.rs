@@ -96,10 +96,19 @@ fn parse_integer(text: &str) -> Result<i64, String> {
     Err(format!("{} {}", quote(text), why_not_an_integer(text)))
 }
 
+/// The mark that a person types for `written`, if that can separate thousands.
+pub fn thousands_mark(written: char) -> Option<char> {
+    match written {
+        ',' | '.' | '\'' | ' ' | '_' => Some(written),
+        '\u{a0}' | '\u{2009}' | '\u{202f}' => Some(' '),
+        '’' => Some('\''),
+        _ => None,
+    }
+}
+
 /// `mark` is that of `--thousands`, and so is never a decimal mark.
 fn parse_grouped(text: &str, mark: char) -> Result<i64, String> {
-    // Spreadsheets write these where a person types a space or an apostrophe.
-    let typed = text.replace(['\u{a0}', '\u{2009}', '\u{202f}'], " ").replace('’', "'");
+    let typed: String = text.chars().map(|c| thousands_mark(c).unwrap_or(c)).collect();
     let unsigned = typed.trim_start_matches(['-', '+']);
     let sign = &typed[..typed.len() - unsigned.len()];
     let whole_length = unsigned.find(|c: char| !c.is_ascii_digit() && c != mark);
@@ -133,7 +142,7 @@ fn why_not_an_integer(text: &str) -> &'static str {
         "is not an integer"
     } else if unsigned.chars().all(is_digit) {
         "is out of range: it does not fit 64 bits"
-    } else if unsigned.chars().all(|c| is_digit(c) || ",.'’ \u{a0}\u{2009}\u{202f}".contains(c)) {
+    } else if unsigned.chars().all(|c| is_digit(c) || thousands_mark(c).is_some()) {
         "is ambiguous or not whole: write digits alone, or name their separator with --thousands"
     } else {
         "is not an integer: write digits alone"
