@@ -121,6 +121,15 @@ fn the_manuals_cut_over_leaves_both_systems_equal() {
 
 #[test]
 fn an_unlike_just_before_the_imports_write_is_not_brought_back() {
+    unlike_just_before_the_write(false);
+}
+
+#[test]
+fn such_an_unlike_is_made_good_by_the_run_after_an_interrupted_one() {
+    unlike_just_before_the_write(true);
+}
+
+fn unlike_just_before_the_write(is_interrupted: bool) {
     let ((_redis, project), old) = (start(""), Redis::start());
     old.run(&["SADD", "p:1", "ann", "bo"]);
     let proxy = Proxy::before(&old);
@@ -132,9 +141,17 @@ fn an_unlike_just_before_the_imports_write_is_not_brought_back() {
         old.get::<String>(&["INFO", "commandstats"]).contains("sismember:calls=2,")
     });
     old.run(&["SREM", "p:1", "bo"]);
+    if is_interrupted {
+        old.run(&["ACL", "SETUSER", "default", "-type"]);
+    }
     proxy.release();
 
-    assert!(import.wait().success());
+    assert_eq!(import.wait().success(), !is_interrupted);
+    if is_interrupted {
+        assert_eq!(rows(&project), ["1,0,0,2"]);
+        old.run(&["ACL", "SETUSER", "default", "+type"]);
+        project.run(&words).ok();
+    }
     assert_eq!(rows(&project), ["1,0,0,1"]);
     assert_eq!(lines(&export(&project, &[]))[0]["actors"], json!({ "c": ["ann"] }));
 }

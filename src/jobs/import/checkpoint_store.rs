@@ -1,5 +1,6 @@
 //! Remembers what `import --mode add` has added, in one short string for each source.
 
+use std::collections::BTreeSet;
 use std::ops::Not;
 use std::sync::LazyLock;
 
@@ -7,12 +8,16 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use crate::digest::Digest;
+use crate::id::Id;
 use crate::layouts::layout::{Layout, RecordId};
 use crate::records::store::keys::LayoutKeys;
 use crate::records::store::placement;
 use crate::redis::{Access, Cause, Context, Result, Script, parse, script};
 
 static IMPORT_SWAP: LazyLock<Script> = script!("imports/swap");
+
+/// A record's id, an actor, and the element in which they count.
+pub type Like = (Id, Id, u32);
 
 /// Stored as JSON. An import goes in sorted order, so a position stands for all that is before it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -34,6 +39,9 @@ pub struct ImportCheckpoint {
     /// As `SourceIdentity` has it. For a path, it is the digest of the source that last came from it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub origin: Option<String>,
+    /// For `--actors`: the likes that may have been written, and not yet looked up again.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub unconfirmed: BTreeSet<Like>,
 }
 
 pub struct Checkpoints {

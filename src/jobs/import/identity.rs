@@ -34,6 +34,12 @@ impl SourceIdentity {
         }
     }
 
+    /// Names the checkpoint of the likes that `--actors` has under way.
+    pub fn unconfirmed(&self) -> Digest {
+        let origin = self.origin.as_deref().unwrap_or_default();
+        Digest::of(format!("unconfirmed {} {origin}", self.digest.hex()))
+    }
+
     /// The numbers in a source Redis can change between two runs, so it is known by its pattern.
     pub fn of_redis(
         url: &str,

@@ -7,6 +7,7 @@
 //! | `source_redis` | Reads another program's Redis |
 //! | `actors` | Keeps values and their actors in step |
 //! | `write`, `losses` | Write one step, and explain what did not apply in full |
+//! | `sets` | Writes one step of Sets that may be changing |
 //! | `replace` | Removes from a record what the source does not have |
 //! | `identity`, `checkpoint`, `checkpoint_store` | Make sure that a source is added only once |
 
@@ -18,6 +19,7 @@ pub mod identity;
 pub mod losses;
 pub mod replace;
 pub mod request;
+pub mod sets;
 pub mod source_redis;
 pub mod write;
 
@@ -28,7 +30,8 @@ use self::check::{CheckedSource, SourceChecker};
 use self::checkpoint::Round;
 use self::replace::Replacer;
 use self::request::{ImportMode, ImportReport, ImportRequest, ImportStart, ImportTarget, Removed};
-use self::write::{follow_sets, write_rows};
+use self::sets::SetWriter;
+use self::write::write_rows;
 use super::rows::row::Row;
 use super::steps::{Extent, Observer, Progress, confirm_replicated, deadline, pace};
 use super::store::Store;
@@ -133,6 +136,13 @@ impl<'a> ImportJob<'a> {
         if sets.is_none() && round.as_ref().is_some_and(|round| round.counts_actors) {
             rows = Box::new(actors::count_in_totals(rows));
         }
+        let checkpoint = identity.unconfirmed();
+        let sets = sets.as_ref().map(|source| SetWriter { store, lineage, source, checkpoint });
+        if let Some(sets) = &sets {
+            let losses = sets.confirm_earlier_run().await?;
+            losses.warn(self.observer);
+            report.losses += losses.count();
+        }
         let mut new_actors = NewActors::default();
         let mut replacer = (self.mode == ImportMode::Replace).then(Replacer::default);
         while start != ImportStart::Finished
@@ -149,8 +159,8 @@ impl<'a> ImportJob<'a> {
                 Some(round) => round.claim(&step, deadline).await?,
                 None => &step,
             };
-            let losses = match sets {
-                Some(source) => follow_sets(store, lineage, source, unwritten).await?,
+            let losses = match &sets {
+                Some(sets) => sets.write(unwritten).await?,
                 None => {
                     let round = round.as_ref();
                     write_rows(store, lineage, unwritten, round, &mut new_actors, deadline).await?

@@ -7,10 +7,8 @@ use tokio::time::Instant;
 use super::actors::NewActors;
 use super::checkpoint::Round;
 use super::losses::StepLosses;
-use super::source_redis::SourceRedis;
 use crate::id::Id;
 use crate::jobs::rows::row::{Row, Subject};
-use crate::jobs::steps::deadline;
 use crate::jobs::store::Store;
 use crate::layouts::cells::Element;
 use crate::layouts::layout::Layout;
@@ -127,43 +125,17 @@ fn set_flag(value: i64) -> Action {
     Action::Set(value.min(1))
 }
 
-struct Membership<'a> {
-    row: &'a Row,
-    actor: &'a Id,
-    element: Element,
+pub(super) struct Membership<'a> {
+    pub row: &'a Row,
+    pub actor: &'a Id,
+    pub element: Element,
     /// What the value moves by, if the actor is counted: 1 as they join, and -1 as they leave.
-    amount: i64,
-}
-
-/// Counts actors that were read from the Sets of `source`, which may be changing.
-///
-/// An application that writes to both systems can unlike between that read and this write. Its
-/// unlike then finds nothing here, and the import would bring the like back. So the source is asked
-/// before each write and again after it, until the two agree. It fails only if a Redis does.
-pub async fn follow_sets(
-    store: &Store,
-    lineage: &Arc<Lineage>,
-    source: &SourceRedis,
-    rows: &[Row],
-) -> Result<StepLosses> {
-    let mut losses = StepLosses::default();
-    let mut next_writes = memberships(rows);
-    while !next_writes.is_empty() {
-        let actors = next_writes.iter().map(|entry| (&entry.row.record, entry.actor));
-        let mut is_member = source.has_actors(actors).await?.into_iter();
-        next_writes.retain(|entry| is_member.next() == Some(entry.amount > 0));
-        next_writes = count_actors(store, lineage, next_writes, &mut losses, deadline()).await?;
-        // Each write that changed something may have to be undone.
-        for entry in &mut next_writes {
-            entry.amount = -entry.amount;
-        }
-    }
-    Ok(losses)
+    pub amount: i64,
 }
 
 /// Has the actors join or leave as a like does, but in no day. Returns those who were not in or out
 /// already.
-async fn count_actors<'a>(
+pub(super) async fn count_actors<'a>(
     store: &Store,
     lineage: &Arc<Lineage>,
     memberships: Vec<Membership<'a>>,
@@ -215,7 +187,7 @@ async fn join_actors(
     Ok(())
 }
 
-fn memberships(rows: &[Row]) -> Vec<Membership<'_>> {
+pub(super) fn memberships(rows: &[Row]) -> Vec<Membership<'_>> {
     let mut memberships = Vec::new();
     for row in rows {
         let Subject::Actor(actor) = &row.subject else { continue };
