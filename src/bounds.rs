@@ -99,6 +99,15 @@ pub const TOP_RECORDS_MAX: usize = 100;
 /// This is the longest calendar month. Each day adds a list, and a read for every candidate.
 pub const TOP_DAYS_MAX: u16 = 31;
 
+/// At about 200 bytes a record, a feed of this length takes 20 GB of one server.
+pub const FEED_RECORDS_MAX: u32 = 100_000_000;
+
+/// Proxies commonly close a request that has been silent for a minute.
+pub const FEED_WAIT_SECONDS_MAX: u8 = 30;
+
+/// Each is woken by a change and then reads the feed, and all must be done within two seconds.
+pub const FEED_READERS_MAX: usize = 1_000;
+
 /// Each day of each record is one command for Redis.
 pub const HISTORY_SLICES_MAX: usize = 100_000;
 
@@ -131,6 +140,9 @@ pub const EVENT_LEAD_MAX: Duration = Duration::from_secs(300);
 
 /// Every instance that can reach Redis knows of a registry change within this time.
 pub const REGISTRY_LAG_MAX: Duration = Duration::from_secs(2);
+
+/// A top list or a feed may lack the writes of this long before the request, and no earlier one.
+pub const JOURNAL_LAG_MAX: Duration = Duration::from_secs(2);
 
 /// How long a slice outlives its last readable moment. A script that began before midnight, or a
 /// replica or new primary whose clock is behind, must not find a day's count gone and start again.

@@ -59,11 +59,6 @@ impl Pace {
         Self { step, end: None }
     }
 
-    /// One trip may take all the time.
-    pub fn until(end: Instant) -> Self {
-        Self::new(end.saturating_duration_since(Instant::now()), end)
-    }
-
     pub fn next_deadline(self) -> Instant {
         let step_end = Instant::now() + self.step;
         self.end.map_or(step_end, |end| end.min(step_end))

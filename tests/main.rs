@@ -2,6 +2,7 @@
 
 mod api;
 mod audiences;
+mod changes;
 mod clients;
 mod commands;
 mod console;

@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 
 use crate::support::{Client, Project, Redis, day, free_port, run, until};
 
-fn page(name: &str) -> String {
+pub fn page(name: &str) -> String {
     std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(name)).unwrap()
 }
 
-fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
+pub fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
     page.split("```")
         .skip(1)
         .step_by(2)
@@ -31,7 +31,7 @@ fn matches(expected: &str, printed: &str) -> bool {
 }
 
 /// Runs a page's `console` blocks. An indented line goes on with the command or the output above it.
-fn run_examples(name: &str, app: &Client) {
+pub fn run_examples(name: &str, app: &Client) {
     run_examples_in(name, &page(name), app);
 }
 

@@ -157,6 +157,16 @@ groups:
           runbook_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/runbooks/tallybitunreadablerecords'
           console_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/layouts/{{ $labels.layout }}'
 
+      - alert: TallybitJournalBehind
+        expr: max by (job, layout) (tallybit_journal_oldest_entry_seconds) > 10
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "The top lists and the feed of {{ $labels.layout }} are behind its writes"
+          runbook: docs/runbooks.md#tallybitjournalbehind
+          runbook_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/runbooks/tallybitjournalbehind'
+          console_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/layouts/{{ $labels.layout }}'
+
   - name: tallybit-service
     rules:
       # A target is ours if it served our metrics in the last day.

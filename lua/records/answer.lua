@@ -32,15 +32,9 @@ function answer.effect(outcome, is_slice_saturated, high, low)
   return struct.pack(">c1i4I4", code, high, low)
 end
 
--- A change's new value in the slice, or 0 if it has none there. No marker stores these.
-function answer.slice_value(high, low)
-  return struct.pack(">i4I4", high, low)
-end
-
--- `effects` and any `slice_values` are lists, with an item for each change.
-function answer.applied(image, existed, effects, slice_values)
-  local details = found(image, existed) .. table.concat(effects)
-  return { "applied", details, slice_values and table.concat(slice_values) }
+-- `effects` is a list, with an item for each change.
+function answer.applied(image, existed, effects)
+  return { "applied", found(image, existed) .. table.concat(effects) }
 end
 
 function answer.unchanged(image, existed)

@@ -1,7 +1,8 @@
 -- Applies any update to one record. It is decided in full before anything is written.
 --
 -- src/records/store/protocol/plan.rs describes `ranges` and `plan`. A `record` is
--- {key, place, slice_key, actors_key, marker_key}, with only the keys that its plan needs.
+-- {key, place, slice_key, actors_key, marker_key, journal_key, entry_name}, with only those that
+-- its write needs.
 
 local answer = require("records/answer")
 local decimal = require("lib/decimal")
@@ -107,6 +108,9 @@ local function apply_sum(ranges, plan, record, times)
     return answer.overflow(image, main.exists, number, reason)
   end
 
+  if record.entry_name then
+    redis.call("HSET", record.journal_key, record.entry_name, "")
+  end
   placement.save(main)
   if stored.slice then
     placement_of(plan.slice).save(stored.slice)
@@ -118,7 +122,7 @@ local function apply_sum(ranges, plan, record, times)
   if plan.replace then
     image = placement.blank_image(plan.shape)
   end
-  return answer.applied(image, main.exists, made.effects, made.slice_values)
+  return answer.applied(image, main.exists, made.effects)
 end
 
 local function is_unreadable(reply)

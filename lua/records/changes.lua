@@ -29,16 +29,15 @@ end
 
 -- Makes each change `times` times over, in the loaded parts `main` and `slice`. Returns
 --
---   effects       for each change, its part of the answer
---   slice_values  if the plan has `ranks_slice`: for each change, its new value in the slice
---   met_a_bound   whether any change was saturated or wrapped
+--   effects      for each change, its part of the answer
+--   met_a_bound  whether any change was saturated or wrapped
 --
 -- If a change cannot be made, it returns nil, a reason and the change's number. The reason is "min"
 -- or "max" for a bound, or "damaged" if the stored value is out of range already.
 return function(ranges, plan, times, main, slice)
   local placement = placement_of(main.shape)
   local slice_placement = slice and placement_of(slice.shape)
-  local effects, slice_values = {}, plan.ranks_slice and {}
+  local effects = {}
   local met_a_bound = false
 
   for number = 1, #plan.changes / ITEMS_PER_CHANGE do
@@ -63,9 +62,9 @@ return function(ranges, plan, times, main, slice)
     placement.set(main, range, position, high, low)
 
     -- The slice moves by as much as the value did, and saturates.
-    local slice_outcome, slice_high, slice_low = "applied", 0, 0
+    local slice_outcome = "applied"
     if slice_range then
-      slice_high, slice_low = slice_placement.get(slice, slice_range, slice_position)
+      local slice_high, slice_low = slice_placement.get(slice, slice_range, slice_position)
       slice_high, slice_low = carry(slice_high + high - old_high, slice_low + low - old_low)
       slice_outcome, slice_high, slice_low =
         keep_in_range(slice_range, "sat", slice_high, slice_low)
@@ -75,9 +74,6 @@ return function(ranges, plan, times, main, slice)
     local is_slice_saturated = slice_outcome ~= "applied"
     met_a_bound = met_a_bound or is_slice_saturated or outcome ~= "applied"
     effects[number] = answer.effect(outcome, is_slice_saturated, high, low)
-    if slice_values then
-      slice_values[number] = answer.slice_value(slice_high, slice_low)
-    end
   end
-  return { effects = effects, slice_values = slice_values, met_a_bound = met_a_bound }
+  return { effects = effects, met_a_bound = met_a_bound }
 end

@@ -1,13 +1,15 @@
 #!lua flags=allow-oom
 -- Deletes one record with its slices and actors. It frees memory, so it runs on a full Redis.
 --
--- KEYS   the key of the total; the marker, if there is `idempotency`; the actors; then the slices
+-- KEYS   the key of the total; the marker, if there is `idempotency`; the actors; the slices;
+--        then the journal, if there is `journal`
 -- ARGV   one MessagePack map:
 --        shapes       one for each known version
 --        place        the record's place in a shared key
 --        idempotency  for lib/marker
 --        force        whether to delete a key of no known version
 --        spare_total  whether to leave the total as it is
+--        journal      the entries' names: `total`, and for each slice, `days` and then `suffix`
 -- Reply  {"deleted"} | {"replayed", "deleted", ""} | {"mismatch"}
 --        | {"stale"}  the key is of no known version, which may have slices that are not named
 
@@ -20,8 +22,27 @@ local key = KEYS[1]
 local marker_key = idempotency and KEYS[2]
 local actors_position = idempotency and 3 or 2
 local actors_key = KEYS[actors_position]
-local slice_keys = { unpack(KEYS, actors_position + 1) }
+local journal = arguments.journal
+local slice_keys = { unpack(KEYS, actors_position + 1, journal and #KEYS - 1 or #KEYS) }
 local placement = placement_of(arguments.shapes[1])
+
+local function add_entry(name)
+  if journal then
+    redis.call("HSET", KEYS[#KEYS], name, "")
+  end
+end
+
+local function delete_slices()
+  if not journal then
+    placement.delete_slices(slice_keys, arguments.place)
+    return
+  end
+  for position, slice_key in ipairs(slice_keys) do
+    if placement.delete_slices({ slice_key }, arguments.place) > 0 then
+      add_entry(journal.days[position] .. journal.suffix)
+    end
+  end
+end
 
 -- Returns false if the total has to stay.
 local function delete_total()
@@ -30,13 +51,18 @@ local function delete_total()
     local total, is_damaged = placement.load(key, shape, arguments.place)
     if total then
       if total.exists then
+        add_entry(journal and journal.total)
         placement.delete(total)
       end
       return true
     end
     is_damaged_alone = is_damaged_alone or is_damaged
   end
-  return arguments.force and placement.delete_unreadable(key, arguments.place, is_damaged_alone)
+  if not arguments.force then
+    return false
+  end
+  add_entry(journal and journal.total)
+  return placement.delete_unreadable(key, arguments.place, is_damaged_alone)
 end
 
 local remembered = idempotency and marker.recall(marker_key, idempotency)
@@ -47,7 +73,7 @@ if not arguments.spare_total and not delete_total() then
   return { "stale" }
 end
 redis.call("UNLINK", actors_key)
-placement.delete_slices(slice_keys, arguments.place)
+delete_slices()
 
 local reply = { "deleted" }
 if idempotency then

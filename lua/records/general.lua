@@ -22,8 +22,12 @@ end
 -- Returns the function that applies one step of a call with these plans.
 return function(packed_plans)
   local planned = cmsgpack.unpack(packed_plans)
-  return function(plan_number, times, keys, first_key, place)
+  return function(plan_number, times, keys, first_key, place, entry_name)
     local plan = planned.plans[plan_number]
-    return apply(planned.ranges, plan, name_keys(plan, keys, first_key, place), times)
+    local record = name_keys(plan, keys, first_key, place)
+    if entry_name then
+      record.journal_key, record.entry_name = keys[#keys], entry_name
+    end
+    return apply(planned.ranges, plan, record, times)
   end
 end

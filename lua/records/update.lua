@@ -4,7 +4,8 @@
 -- A step is a run of equal updates to one record. A plan says what they do, and steps share plans.
 --
 -- KEYS   for each step: its record, then those of its slice, actors and marker that its plan has.
---        Actors that are named only to renew their expiry may be KEYS[1] again, if there are none
+--        Actors that are named only to renew their expiry may be KEYS[1] again, if there are none.
+--        Last, the journal, if there are `entries`
 -- ARGV   written by src/records/store/protocol. All but `fast fetch` are MessagePack values, and
 --        one that does not apply is empty:
 --        steps        plan, times, first key, and place in a shared key, for each
@@ -12,12 +13,11 @@
 --        fast fetch   how the fast path reads: "HMGET" from buckets; "MGET" if every plan is fast
 --                     and no record has two steps; or else "GET"
 --        today        its first moment and that of the next day, for lib/clock
+--        entries      for each step, the name of its entry in the journal, or nil
 --        then for each plan, its cell and its slice's cell, for records/fast_increment/
 -- Reply  {"wrong_day", Unix milliseconds} if nothing was tried; or for each step, one of
---        an image, if the fast path applied the step: a string's before it, or an entry's after it.
---          For a ranked field, the slice's new value follows as a big-endian double
+--        an image, if the fast path applied the step: a string's before it, or an entry's after it
 --        {"applied" | "unchanged" | "overflow" | "unexpected", details}, from records/answer
---        {"applied", details, slice values}  if the plan has `ranks_slice`
 --        {"one_by_one", answers}     the run met a bound, so each update has an answer of its own
 --        {"replayed", word, details} the answer that an earlier request with this marker got
 --        {"mismatch"}                the marker is another request's
@@ -27,7 +27,7 @@
 --        {"skipped"}                 an earlier step on this key was stale
 
 local ITEMS_PER_STEP = 4
-local FIRST_FAST_CELL = 5
+local FIRST_FAST_CELL = 6
 local NONE = ""
 
 local keys = KEYS
@@ -38,6 +38,7 @@ local steps = { unpack_items(arguments[1]) }
 local packed_plans = arguments[2]
 local fast_fetch = arguments[3]
 local today = arguments[4]
+local entry_names = arguments[5] ~= NONE and { unpack_items(arguments[5]) }
 
 if today ~= NONE then
   local refusal = require("lib/clock").refuse_other_day(unpack_items(today))
@@ -58,6 +59,9 @@ local prefetched = fast_fetch == "MGET" and redis.call("MGET", unpack(keys))
 -- increments.
 local apply_general
 
+-- The fast path's entries share one command: names and values in turn, and how many of those.
+local entries, entries_length = entry_names and {}, 0
+
 local replies, is_stale = {}, {}
 local step = 0
 for start = 1, #steps, ITEMS_PER_STEP do
@@ -69,21 +73,37 @@ for start = 1, #steps, ITEMS_PER_STEP do
   local cell_position = FIRST_FAST_CELL + 2 * (plan_number - 1)
   local cell, slice_cell = arguments[cell_position], arguments[cell_position + 1]
 
-  local reply
+  step = step + 1
+  local entry_name = entry_names and entry_names[step]
+
+  local reply, value, slice_value
   if is_stale[key] then
     reply = { "skipped" }
   elseif cell ~= NONE then
     slice_cell = slice_cell ~= NONE and slice_cell
-    reply = increment(cell, slice_cell, times, keys, first_key, place, prefetched)
+    reply, value, slice_value =
+      increment(cell, slice_cell, times, keys, first_key, place, prefetched)
+    if reply and entry_name then
+      entries[entries_length + 1] = entry_name
+      entries[entries_length + 2] = value and struct.pack(">dd", value, slice_value or 0) or NONE
+      entries_length = entries_length + 2
+    end
   end
   if not reply then
+    -- An error in the general path would end the script, and leave the writes so far in place.
+    if entries_length > 0 then
+      redis.call("HSET", keys[#keys], unpack(entries, 1, entries_length))
+      entries_length = 0
+    end
     apply_general = apply_general or require("records/general")(packed_plans)
-    reply = apply_general(plan_number, times, keys, first_key, place)
+    reply = apply_general(plan_number, times, keys, first_key, place, entry_name)
     if reply[1] == "stale" then
       is_stale[key] = true
     end
   end
-  step = step + 1
   replies[step] = reply
+end
+if entries_length > 0 then
+  redis.call("HSET", keys[#keys], unpack(entries, 1, entries_length))
 end
 return replies

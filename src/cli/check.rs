@@ -48,6 +48,9 @@ fn print_layout(out: &mut impl Write, namespace: &Namespace, layout: &Layout) ->
     if let Some(seconds) = definition.ttl_seconds {
         writeln!(out, "  expires {seconds} s after its last write")?;
     }
+    if let Some(changes) = definition.changes {
+        writeln!(out, "  feed: the last {} records to change", changes.keep)?;
+    }
     if definition.mask {
         print_flags(out, layout)?;
     } else {

@@ -168,14 +168,13 @@ impl Shared {
             let store = Store::new(context, self.ranking_candidates.into());
             let prepared_job = async {
                 store.registry.set_clock(deadline()).await?;
-                // Without an answer, calls stay grouped by slot, which works on any server.
-                let _ = store.context.redis.detect_sharding(deadline()).await;
+                store.context.redis.detect_sharding(deadline()).await?;
                 job(&store).await
             };
-            let rankings = Arc::clone(&store.rankings);
+            let journal = Arc::clone(&store.journal);
             let cleanup = async move {
-                // A job that fails or is interrupted still has the candidates of its last writes to send.
-                rankings.flush_before_exit().await;
+                // A job that fails or is interrupted still has its last writes to drain.
+                journal.flush_before_exit().await;
                 private_redis::leave(private_redis).await
             };
             run_with_cleanup(prepared_job, cleanup).await

@@ -30,6 +30,10 @@ use super::request_log::RequestLog;
 /// Given a large reply whole, every connection would keep a copy of its own.
 const FRAME_BYTES_MAX: usize = 32 << 10;
 
+/// An extension for a reply that was held back because its request asked for that, and so is not slow.
+#[derive(Clone, Copy, Default)]
+pub struct Waited(pub Duration);
+
 static UNMATCHED: RouteMeters = RouteMeters::new("unmatched");
 
 /// An extension for a reply that is part of the binary. No other reply may be cached.
@@ -80,7 +84,8 @@ fn finish(mut response: Response, log: RequestLog, start: Instant) -> Response {
 
     let meters = response.extensions_mut().remove::<Arc<RouteMeters>>();
     let meters = meters.as_deref().unwrap_or(&UNMATCHED);
-    let (status, elapsed) = (response.status().as_u16(), start.elapsed());
+    let Waited(waited) = response.extensions_mut().remove().unwrap_or_default();
+    let (status, elapsed) = (response.status().as_u16(), start.elapsed().saturating_sub(waited));
     meters.record(status, elapsed);
     tracing::debug!(route = meters.route, status, ?elapsed, "request answered");
     log.finish(&mut response, meters.route, status, elapsed);

@@ -36,7 +36,7 @@ pub use self::extract::{
     JsonBody, NoInput, Object, Path, Query, QueryAndBody, either, from_json, not_null,
 };
 pub use self::idempotency::{CallerKey, KeyLifetime, marked_if_replayed};
-pub use self::middleware::{Cacheable, Labelled, RouteMeters, around_router, route_label};
+pub use self::middleware::{Cacheable, Labelled, RouteMeters, Waited, around_router, route_label};
 pub use self::origins::{EXPOSED_HEADERS, HostName, Origin, Origins};
 pub use self::problem::{Code, Failure, PROBLEM_JSON, Problem, ProblemDocument, Result, no_route};
 pub use self::reply::{

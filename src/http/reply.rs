@@ -64,6 +64,11 @@ pub struct Budgeted<T> {
 }
 
 impl<T: Send + 'static> Budgeted<T> {
+    /// For a reply that is too small to need room.
+    pub fn small(value: T) -> Self {
+        Room(None).holding(value)
+    }
+
     /// Replies with the JSON that `render` writes. [`to_json`] is the usual way to write it.
     pub async fn json(self, render: impl FnOnce(T) -> Vec<u8> + Send + 'static) -> Response {
         json_reply(self.render(render).await)

@@ -7,7 +7,7 @@ use super::steps::{
 };
 use super::store::Store;
 use crate::layouts::layout::Layout;
-use crate::records::store::placement::interface::KeyKind;
+use crate::records::store::placement::interface::KeyKind::{Bookkeeping, Feed, Journal, Ranking};
 
 /// Returns how many keys were deleted. Without `delete_data`, it refuses a layout with records.
 pub async fn forget(
@@ -55,7 +55,7 @@ async fn has_records(store: &Store, layout: &Layout) -> anyhow::Result<bool> {
     let mut scan = maintenance.scan(layout.name(), deadline()).await?;
     while let Some(keys) = scan.next(deadline()).await? {
         let mut kinds = keys.iter().map(|key| maintenance.identify(layout, key).kind);
-        if kinds.any(|kind| !matches!(kind, Some(KeyKind::Bookkeeping | KeyKind::Ranking(_)))) {
+        if kinds.any(|kind| !matches!(kind, Some(Bookkeeping | Ranking(_) | Journal | Feed))) {
             return Ok(true);
         }
     }

@@ -2,16 +2,18 @@
 //!
 //! Each key says its own version, so a sweep keeps no state: a rerun skips what is done.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use anyhow::Context;
 
-use super::steps::{Observer, Warning, deadline, pace, progress};
+use super::steps::{Observer, Progress, Warning, deadline, pace, progress};
 use super::store::Store;
 use crate::layouts::layout::Layout;
 use crate::layouts::lineage::Lineage;
+use crate::records::rankings::rebuild::RebuildObserver;
 use crate::records::store::buckets::BucketCursor;
-use crate::records::store::maintenance::Finding;
+use crate::records::store::maintenance::FoundKey;
 use crate::records::store::placement::interface::KeyKind;
 use crate::records::store::upgrader::{Upgrade, ValuesKey};
 use crate::redis::Unreadable;
@@ -45,7 +47,7 @@ pub async fn sweep(
     let mut sweep = Sweep::default();
     let mut scan = maintenance.scan(latest.name(), deadline()).await?;
     while let Some(keys) = scan.next(deadline()).await? {
-        let (keys, buckets) = values_keys(store, latest, &keys);
+        let SortedKeys { keys, buckets, unused } = SortedKeys::new(store, latest, &keys);
         sweep.keys += keys.len() as u64;
         progress.advance(keys.len() as u64);
         let outdated = maintenance.outdated(latest, keys, deadline()).await?;
@@ -57,31 +59,47 @@ pub async fn sweep(
             sweep.upgrade(store, lineage, keys).await?;
         }
         sweep.prune(store, latest, buckets).await?;
+        let unused: Vec<_> = unused.iter().map(String::as_str).collect();
+        maintenance.unlink(&unused, deadline()).await?;
     }
     Ok(sweep)
 }
 
-/// The keys that hold totals or slices, and once more, those of them that are buckets.
-fn values_keys(
-    store: &Store,
-    layout: &Layout,
-    scanned: &[Vec<u8>],
-) -> (Vec<ValuesKey>, Vec<BucketCursor>) {
-    let mut keys = Vec::new();
-    let mut buckets = Vec::new();
-    for key in scanned {
-        let found = store.records.maintenance.identify(layout, key);
-        match found.kind {
-            Some(KeyKind::Values { day, .. }) => keys.push(ValuesKey { name: found.name, day }),
-            Some(KeyKind::Bucket { day }) => {
-                let key = ValuesKey { name: found.name, day };
-                keys.push(key.clone());
-                buckets.push(key.into());
+/// Some scanned keys, by what a sweep does with them.
+#[derive(Default)]
+struct SortedKeys {
+    /// Those that hold totals or slices.
+    keys: Vec<ValuesKey>,
+    /// Once more, those of them that are buckets.
+    buckets: Vec<BucketCursor>,
+    /// Those of a ranking, a feed or a journal that the latest version does not have.
+    unused: Vec<String>,
+}
+
+impl SortedKeys {
+    fn new(store: &Store, latest: &Layout, scanned: &[Vec<u8>]) -> Self {
+        let mut sorted = Self::default();
+        for key in scanned {
+            let FoundKey { name, kind } = store.records.maintenance.identify(latest, key);
+            match kind {
+                Some(KeyKind::Values { day, .. }) => sorted.keys.push(ValuesKey { name, day }),
+                Some(KeyKind::Bucket { day }) => {
+                    let key = ValuesKey { name, day };
+                    sorted.keys.push(key.clone());
+                    sorted.buckets.push(key.into());
+                }
+                Some(KeyKind::Ranking(element)) if !latest.is_ranked(element) => {
+                    sorted.unused.push(name)
+                }
+                Some(KeyKind::Feed) if latest.definition.changes.is_none() => {
+                    sorted.unused.push(name)
+                }
+                Some(KeyKind::Journal) if !latest.has_journal() => sorted.unused.push(name),
+                _ => {}
             }
-            _ => {}
         }
+        sorted
     }
-    (keys, buckets)
 }
 
 impl Sweep {
@@ -144,45 +162,29 @@ pub async fn rank(
     observer: &dyn Observer,
 ) -> anyhow::Result<Option<Ranked>> {
     let layout = lineage.latest();
-    if !lineage.layouts().any(|version| version.has_ranked_fields()) {
+    if !layout.has_ranked_fields() {
         return Ok(None);
     }
-    let maintenance = &store.records.maintenance;
     let progress = progress(observer, layout.name(), "totals and days ranked");
-    let rebuild = store.rankings.begin_rebuild(lineage, pace()).await;
-    let rebuild = rebuild.with_context(|| format!("the rankings of {}", layout.name()))?;
+    let ranking = RankingProgress { observer, progress, unreadable: Cell::new(0) };
+    let rebuilt = store.journal.rebuild(lineage, &ranking, pace()).await;
+    rebuilt.with_context(|| format!("the rankings of {}", layout.name()))?;
+    Ok(Some(Ranked { read: ranking.progress.done(), unreadable: ranking.unreadable.get() }))
+}
 
-    let mut unreadable = 0;
-    let mut reader = store.records.key_reader(lineage);
-    let mut scan = maintenance.scan(layout.name(), deadline()).await?;
-    while let Some(keys) = scan.next(deadline()).await? {
-        for key in keys.iter().map(|key| maintenance.identify(layout, key)) {
-            match key.kind {
-                Some(KeyKind::Ranking(element)) if !layout.is_ranked(element) => {
-                    maintenance.unlink(&[&key.name], deadline()).await?;
-                }
-                _ if layout.has_ranked_fields() => reader.add(key),
-                _ => {}
-            }
-        }
-        while let Some(findings) = reader.next(deadline()).await? {
-            for finding in findings {
-                match finding {
-                    Finding::Values { record, day, values } => {
-                        rebuild.add_candidates(&record.id, day, &values);
-                        progress.advance(1);
-                    }
-                    Finding::Unreadable { what, cause, .. } => {
-                        observer.warn(Warning::Unreadable { what: &what, cause: &cause });
-                        unreadable += 1;
-                    }
-                }
-            }
-        }
+struct RankingProgress<'a> {
+    observer: &'a dyn Observer,
+    progress: Progress<'a>,
+    unreadable: Cell<u64>,
+}
+
+impl RebuildObserver for RankingProgress<'_> {
+    fn part_read(&self) {
+        self.progress.advance(1);
     }
-    if unreadable > 0 {
-        rebuild.allow_for_unknown_values().await?;
+
+    fn unreadable(&self, what: &str, cause: &Unreadable) {
+        self.observer.warn(Warning::Unreadable { what: &what, cause });
+        self.unreadable.update(|count| count + 1);
     }
-    rebuild.finish().await?;
-    Ok(layout.has_ranked_fields().then(|| Ranked { read: progress.done(), unreadable }))
 }

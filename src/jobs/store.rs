@@ -6,15 +6,15 @@ use super::import::checkpoint_store::Checkpoints;
 use super::memory::Memory;
 use crate::audiences::store::Audiences;
 use crate::layouts::registry::Registry;
-use crate::records::rankings::Rankings;
+use crate::records::journal::{Journal, Process};
 use crate::records::store::Records;
 use crate::redis::Context;
 
 pub struct Store {
     pub context: Context,
     pub registry: Arc<Registry>,
-    pub records: Records,
-    pub rankings: Arc<Rankings>,
+    pub records: Arc<Records>,
+    pub journal: Arc<Journal>,
     pub audiences: Audiences,
     pub import_checkpoints: Checkpoints,
     pub memory: Memory,
@@ -24,14 +24,14 @@ impl Store {
     /// Each ranking keeps `candidates` records.
     pub fn new(context: Context, candidates: usize) -> Self {
         let registry = Arc::new(Registry::new(&context));
-        let rankings = Rankings::start(&context, &registry, candidates);
+        let records = Arc::new(Records::new(&context, &registry));
         Self {
-            records: Records::new(&context, &registry, rankings.backlog()),
+            journal: Journal::start(&records, candidates, Process::Command),
             audiences: Audiences::new(&context),
             import_checkpoints: Checkpoints::new(&context),
             memory: Memory::new(&context),
             registry,
-            rankings,
+            records,
             context,
         }
     }

@@ -168,6 +168,8 @@ fn kind_name(kind: Option<&KeyKind>) -> &'static str {
         Some(KeyKind::Values { .. } | KeyKind::Bucket { .. }) => "days",
         Some(KeyKind::Actors(_)) => "actors",
         Some(KeyKind::Ranking(_)) => "rankings",
+        Some(KeyKind::Journal) => "journal",
+        Some(KeyKind::Feed) => "feed",
         Some(KeyKind::Bookkeeping) => "bookkeeping",
         None => "unknown",
     }

@@ -10,7 +10,7 @@ use std::ops::Not;
 use serde::{Deserialize, Serialize};
 
 use super::field::{FieldType, Overflow};
-use crate::bounds::{DAYS_MAX, FLAGS_MAX, RANKED_VALUES_MAX, RECORD_BYTES_MAX};
+use crate::bounds::{DAYS_MAX, FEED_RECORDS_MAX, FLAGS_MAX, RANKED_VALUES_MAX, RECORD_BYTES_MAX};
 use crate::calendar::Zone;
 use crate::id::check_name;
 
@@ -45,6 +45,8 @@ pub struct Definition {
     /// Present with packed storage, and only then.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expected_records: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changes: Option<Changes>,
     pub fields: Vec<FieldDefinition>,
     /// The fields of the version before whose values this one gives up.
     pub dropped: Vec<String>,
@@ -77,6 +79,14 @@ impl StorageChoice {
 pub struct Daily {
     pub zone: Zone,
     pub keep_days: u16,
+}
+
+/// The layout's feed of changes.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Changes {
+    /// How many records it remembers.
+    pub keep: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -157,6 +167,12 @@ impl Definition {
         if !self.total && self.daily.is_none() {
             let cause = "`total = false` keeps day slices only, so it needs `daily`";
             return Err(Place::Member("total").error(cause));
+        }
+        if let Some(Changes { keep }) = self.changes
+            && !(1..=FEED_RECORDS_MAX).contains(&keep)
+        {
+            let cause = format!("`keep` is 1 to {FEED_RECORDS_MAX}, not {keep}");
+            return Err(Place::Member("changes").error(cause));
         }
         self.check_storage()?;
         self.check_ttl().map_err(|cause| Place::Member("ttl_seconds").error(cause))

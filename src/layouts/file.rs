@@ -6,7 +6,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::definition::{
-    Daily, Definition, DefinitionError, FieldDefinition, Ids, Place, StorageChoice,
+    Changes, Daily, Definition, DefinitionError, FieldDefinition, Ids, Place, StorageChoice,
 };
 use super::field::{FieldType, Overflow};
 
@@ -23,6 +23,7 @@ pub struct LayoutFile {
     ttl_seconds: Option<Spanned<u32>>,
     storage: Option<Spanned<StorageChoice>>,
     expected_records: Option<Spanned<u64>>,
+    changes: Option<Spanned<Changes>>,
     fields: Option<Spanned<Vec<Spanned<FieldEntry>>>>,
     dropped: Option<Spanned<Vec<String>>>,
     flags: Option<Spanned<Vec<Spanned<String>>>>,
@@ -62,6 +63,7 @@ impl LayoutFile {
             ttl_seconds: value_of(&self.ttl_seconds),
             storage,
             expected_records: value_of(&self.expected_records).or(default_guess),
+            changes: value_of(&self.changes),
             fields,
             dropped: self.dropped(),
         })
@@ -79,6 +81,7 @@ impl LayoutFile {
             Place::Member("ttl_seconds") => span_of(&self.ttl_seconds),
             Place::Member("storage") => span_of(&self.storage),
             Place::Member("expected_records") => span_of(&self.expected_records),
+            Place::Member("changes") => span_of(&self.changes),
             Place::Member("fields") => span_of(&self.fields),
             Place::Member("dropped") => span_of(&self.dropped),
             Place::Member("flags") => span_of(&self.flags),

@@ -48,6 +48,7 @@ pub struct Layout {
     by_name: HashMap<String, usize>,
     /// Positions in `fields` by every number ever given out. A dropped field has none.
     by_number: Vec<Option<usize>>,
+    has_journal: bool,
     total_bits: usize,
     slice_bits: usize,
 }
@@ -61,6 +62,7 @@ impl Layout {
         let fields = definition.fields.clone();
         let mut layout = Self {
             fingerprint: fingerprint(&definition, previous),
+            has_journal: definition.changes.is_some() || fields.iter().any(|field| field.ranked),
             definition,
             fields: Vec::new(),
             storage: Storage::Keyed,
@@ -193,6 +195,11 @@ impl Layout {
 
     pub fn has_ranked_fields(&self) -> bool {
         self.fields.iter().any(|field| field.ranked)
+    }
+
+    /// Whether its writes leave entries in a journal.
+    pub fn has_journal(&self) -> bool {
+        self.has_journal
     }
 
     pub fn is_ranked(&self, element: Element) -> bool {

@@ -1,6 +1,7 @@
 //! All the registered versions of one layout, and what they say about which days are kept.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
@@ -22,6 +23,13 @@ pub struct Version {
 #[derive(Clone, Debug)]
 pub struct Lineage {
     versions: Vec<Version>,
+}
+
+pub struct FeedStart {
+    /// Of the version that added the feed.
+    pub fingerprint: u32,
+    /// From then on, no instance writes by a version without it.
+    pub at: Timestamp,
 }
 
 /// What a missing slice means.
@@ -122,6 +130,15 @@ impl Lineage {
         retention
     }
 
+    /// The version since which the layout has had its feed without a break, if it has one.
+    pub fn feed_start(&self) -> Option<FeedStart> {
+        let has_feed = |version: &&Version| version.layout.definition.changes.is_some();
+        let first = self.versions.iter().rev().take_while(has_feed).last()?;
+        let others_served = self.versions[0].registered_at != first.registered_at;
+        let lag = if others_served { REGISTRY_LAG_MAX } else { Duration::ZERO };
+        Some(FeedStart { fingerprint: first.layout.fingerprint, at: first.registered_at + lag })
+    }
+
     /// Whether a ranking has been told of every value that is stored. It has not, from the time
     /// that `ranked` is added to a field until `migrate` has finished.
     pub fn has_ranked_all(&self, ranking: Ranking) -> bool {
@@ -208,6 +225,7 @@ mod tests {
             ttl_seconds: None,
             storage: Default::default(),
             expected_records: None,
+            changes: None,
             fields: vec![FieldDefinition::flag("n".into(), false)],
             dropped: Vec::new(),
         }

@@ -41,6 +41,8 @@ struct LayoutSummary<'a> {
     storage: StorageChoice,
     /// With packed storage.
     expected_records: Option<u64>,
+    /// Null unless `:changes` takes the layout.
+    changes: Option<FeedSummary>,
     /// The fields at their full width, without the fingerprint.
     record_bytes: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -57,6 +59,12 @@ struct LayoutSummary<'a> {
 struct DailySummary<'a> {
     zone: &'a str,
     keep_days: u16,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Feed)]
+struct FeedSummary {
+    keep: u32,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -118,6 +126,7 @@ fn summarize_layout(layout: &Layout) -> LayoutSummary<'_> {
         ttl_seconds: definition.ttl_seconds,
         storage: definition.storage,
         expected_records: definition.expected_records,
+        changes: definition.changes.map(|changes| FeedSummary { keep: changes.keep }),
         record_bytes: layout.bytes(Part::Total),
         fields: None,
         flags: None,

@@ -221,8 +221,6 @@ pub struct Effect {
     pub outcome: Outcome,
     /// Whether the day's slice could not take the whole change.
     pub slice_saturated: bool,
-    /// For a ranked field: what the day's slice held after this change and those applied with it.
-    pub slice_value: Option<i64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -13,9 +13,10 @@ use super::delivery::{Delivery, Terms};
 use super::endpoint::{Endpoint, Options};
 use super::error::{CallError, Cause, Result, failures, parse};
 use super::node::Node;
+use super::primaries::LatestPrimaries;
 use super::script::Script;
 use super::sharding::{self, Sharding};
-use super::slot::{ScratchKeys, Slot};
+use super::slot::{SLOT_COUNT, ScratchKeys, Slot};
 use super::topology::Topology;
 use crate::budget::Permit;
 
@@ -27,6 +28,7 @@ pub struct Redis {
     pub(super) scratch: ScratchKeys,
     options: Options,
     admission: Admission,
+    pub(super) latest_primaries: LatestPrimaries,
 }
 
 impl Redis {
@@ -44,6 +46,7 @@ impl Redis {
             scratch,
             options,
             admission: Admission::new(options.pending_max),
+            latest_primaries: LatestPrimaries::default(),
         })
     }
 
@@ -57,10 +60,23 @@ impl Redis {
     }
 
     pub fn slot(&self, key: &str) -> Slot {
-        match self.topology.sharding() {
-            Sharding::Unsharded => Slot::default(),
-            Sharding::Cluster | Sharding::BehindEndpoint => Slot::of(key),
-        }
+        if self.is_sharded() { Slot::of(key) } else { Slot::default() }
+    }
+
+    /// Whether the keys of one call have to share a slot.
+    pub fn is_sharded(&self) -> bool {
+        self.topology.sharding() != Sharding::Unsharded
+    }
+
+    /// The hash tag that lets a key share a call with those of `slot`, if it needs one.
+    pub fn tag(&self, slot: Slot) -> Option<u32> {
+        self.is_sharded().then(|| slot.tag())
+    }
+
+    /// All that [`Self::tag`] gives, or gave before the server became sharded.
+    pub fn tags(&self) -> impl Iterator<Item = Option<u32>> + use<> {
+        let count = if self.is_sharded() { SLOT_COUNT } else { 0 };
+        (0..count).map(|slot| Some(Slot(slot).tag())).chain([None])
     }
 
     pub fn command(&self, name: &'static str, key: &str) -> Call {

@@ -23,6 +23,7 @@
 //! | `error`, `store_error` | Why a call failed, and why a store's operation did |
 //! | `endpoint` | The URL, and the flags that concern Redis |
 //! | `health`, `time`, `probe` | Ask the servers about their state, their clocks, and whether they take writes |
+//! | `primaries` | Tells whether a primary has been replaced |
 //! | `scan` | Walks the keys of every primary |
 
 mod admission;
@@ -41,6 +42,7 @@ pub mod health;
 mod node;
 mod node_batch;
 mod outbox;
+mod primaries;
 mod probe;
 mod replica_wait;
 mod replicas;
@@ -66,6 +68,7 @@ pub use self::context::{Context, Namespace, escape, unescape};
 pub use self::endpoint::{Credentials, Endpoint, Options};
 pub use self::error::{CallError, Cause, parse};
 pub use self::outbox::{LatestMembers, Notes, Outbox};
+pub use self::primaries::Primaries;
 pub use self::probe::start_probing;
 pub use self::scan::{SCAN_STEP_KEYS, Scan, ScanPosition};
 pub(crate) use self::script::{Script, script};

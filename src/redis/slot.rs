@@ -13,6 +13,11 @@ impl Slot {
         let hashed = hash_tag(key).unwrap_or(key);
         Self(crc16::State::<crc16::XMODEM>::calculate(hashed.as_bytes()) % SLOT_COUNT)
     }
+
+    /// A number that puts a key into this slot, as its hash tag.
+    pub(super) fn tag(self) -> u32 {
+        TAGS[usize::from(self.0)]
+    }
 }
 
 /// The text between the first `{` and the next `}`, unless it is empty.
@@ -45,8 +50,8 @@ impl ScratchKeys {
         format!("{}{{{tag}}}", self.prefix)
     }
 
-    pub(super) fn in_slot(&self, Slot(slot): Slot) -> String {
-        self.with_tag(itoa::Buffer::new().format(TAGS[usize::from(slot)]))
+    pub(super) fn in_slot(&self, slot: Slot) -> String {
+        self.with_tag(itoa::Buffer::new().format(slot.tag()))
     }
 }
 

@@ -15,7 +15,7 @@ use crate::http::{Code, Guard, Origins, ReplyBudget, Result};
 use crate::layouts::registry::Registry;
 use crate::layouts::routes::LayoutService;
 use crate::limits::service::LimitService;
-use crate::records::rankings::Rankings;
+use crate::records::journal::{Journal, Process};
 use crate::records::service::RecordService;
 use crate::records::store::Records;
 use crate::redis::{Context, Redis};
@@ -51,8 +51,8 @@ impl App {
     pub fn new(context: &Context, metrics: PrometheusHandle, settings: Settings) -> Self {
         let Settings { timeouts, idempotency_seconds, ranking_candidates, origins } = settings;
         let registry = Arc::new(Registry::new(context));
-        let rankings = Rankings::start(context, &registry, ranking_candidates);
-        let records = Records::new(context, &registry, rankings.backlog());
+        let records = Arc::new(Records::new(context, &registry));
+        let journal = Journal::start(&records, ranking_candidates, Process::Service);
         let limits = Arc::new(LimitService::new(context, timeouts, idempotency_seconds));
         let replies = ReplyBudget::new();
         let layouts =
@@ -62,7 +62,7 @@ impl App {
             registry,
             guard: Arc::new(Guard::new(origins)),
             layouts: Arc::new(layouts),
-            records: Arc::new(RecordService::new(records, rankings, timeouts, idempotency_seconds)),
+            records: Arc::new(RecordService::new(records, journal, timeouts, idempotency_seconds)),
             audiences: Arc::new(AudienceService::new(context, timeouts)),
             envoy: Arc::new(EnvoyService::new(Arc::clone(&limits))),
             limits,
@@ -96,6 +96,7 @@ impl App {
 
     pub fn begin_draining(&self) {
         self.draining.store(true, Relaxed);
+        self.records.followers.close();
     }
 
     /// Sends what Redis has yet to be told, as the process ends.

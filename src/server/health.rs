@@ -76,6 +76,7 @@ async fn metrics(
     let room = app.replies.reserve(LAST_BYTES.load(Relaxed), app.timeouts.deadline()).await?;
     // These gauges would be too costly to keep current on every request.
     app.redis.publish_queue();
+    app.records.journal.publish_ages();
     let text =
         room.holding(app.metrics.clone()).render(|metrics| metrics.render().into_bytes()).await;
     LAST_BYTES.store(text.len(), Relaxed);

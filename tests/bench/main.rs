@@ -5,6 +5,7 @@
 mod audiences;
 mod bounds;
 mod envoy;
+mod journal;
 mod memory;
 mod metering;
 mod reads;
@@ -19,11 +20,12 @@ use std::time::Instant;
 
 use support::Redis;
 
-const SECTIONS: [(&str, fn()); 8] = [
+const SECTIONS: [(&str, fn()); 9] = [
     ("speed", speed::run),
     ("memory", memory::run),
     ("transfer", transfer::run),
     ("reads", reads::run),
+    ("journal", journal::run),
     ("metering", metering::run),
     ("envoy", envoy::run),
     ("audiences", audiences::run),

@@ -1,4 +1,4 @@
-//! Reading across records: how long it takes, what it costs others, and what a ranking costs.
+//! Reading across records: how long it takes, what it costs others, and a ranking's size.
 
 use std::fmt::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -20,23 +20,16 @@ const DAYS: i64 = 7;
 const RARITY: u32 = 20;
 const YEAR_RECORDS: u32 = 50;
 const RUNS: usize = 9;
-const ROUNDS: usize = 7;
 const FLOODERS: usize = 16;
 
 const RANKED: Load = Load { path: "/t/ID/r/views:incr", ..LIKE };
-const UNRANKED: Load = Load { path: "/t/ID/r/visits:incr", ..LIKE };
 
 /// A row of the table, for one placement and size.
 struct Figure {
     name: &'static str,
     value: f64,
-    target: Option<Target>,
-}
-
-#[derive(Clone, Copy)]
-enum Target {
-    AtMost(f64),
-    AtLeast(f64),
+    /// The most that it should be.
+    target: Option<f64>,
 }
 
 struct Site {
@@ -46,7 +39,7 @@ struct Site {
 }
 
 pub fn run() {
-    println!("Times are the median of {RUNS}, and rates of {ROUNDS} interleaved rounds.\n");
+    println!("Times are the median of {RUNS}.\n");
     println!(
         "| | Keys, 100,000 | Keys, 1,000,000 | Dense, 100,000 | Dense, 1,000,000 | Packed, 100,000 \
          | Packed, 1,000,000 | Target | |\n|---|--:|--:|--:|--:|--:|--:|---|---|"
@@ -61,12 +54,7 @@ pub fn run() {
         let mut values = columns.iter().map(|column| column[row].value);
         let cells: Vec<_> = values.clone().map(|value| format!("{value:.2}")).collect();
         let (target, met) = match first.target {
-            Some(Target::AtMost(most)) => {
-                (format!("at most {most}"), verdict(values.all(|value| value <= most)))
-            }
-            Some(Target::AtLeast(least)) => {
-                (format!("at least {least}"), verdict(values.all(|value| value >= least)))
-            }
+            Some(most) => (format!("at most {most}"), verdict(values.all(|value| value <= most))),
             None => (String::new(), ""),
         };
         println!("| {} | {} | {target} | {met} |", first.name, cells.join(" | "));
@@ -84,30 +72,24 @@ fn measure(placement: &str, records: u32) -> Vec<Figure> {
     let top =
         |path: &str| median_time(|| drop(site.app.get(path).status(200).has(complete.clone())));
     note("Top 100 of all time, ms", top("/t/r:top?field=views&limit=100"), None);
-    note("Top 100 of seven days, ms", top(&top_of_week), Some(Target::AtMost(50.)));
+    note("Top 100 of seven days, ms", top(&top_of_week), Some(50.));
     for (name, by) in
         [("50 records over 365 days by month, ms", "month"), ("The same by day, ms", "day")]
     {
-        note(name, median_time(|| site.read_year(by)), Some(Target::AtMost(100.)));
+        note(name, median_time(|| site.read_year(by)), Some(100.));
     }
     note(
         "A page of `:list`, limit 1,000, ms",
         median_time(|| site.ask("GET", "/t/r:list?limit=1000", "")),
         None,
     );
-    note(
-        "Slowest Redis command meanwhile, ms",
-        slow_log::slowest(&site.redis),
-        Some(Target::AtMost(5.)),
-    );
+    note("Slowest Redis command meanwhile, ms", slow_log::slowest(&site.redis), Some(5.));
 
     let start = Instant::now();
     site.project.run(&["migrate"]).ok();
     note("`migrate` ranks it all anew, s", milliseconds(start) / 1_000., None);
     slow_log::stop(&site.redis);
 
-    let ratios = (0..ROUNDS).map(|_| site.load(&RANKED).rate / site.load(&UNRANKED).rate);
-    note("Ranked to unranked increments", median(ratios), Some(Target::AtLeast(0.9)));
     let one_caller = |load| site.load(&Load { connections: 1, ..load }).p99_ms;
     note("p99 of one caller's increments, ms", one_caller(RANKED), None);
     let flooded = site.under_flood(&top_of_week, || [RANKED, HIT].map(one_caller));

@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use super::site::{INCREMENT, RECORD, Site, history, project};
-use crate::support::{Cluster, PLACEMENTS, WallClock};
+use crate::support::{Cluster, PLACEMENTS, WallClock, until};
 
 #[test]
 fn a_new_day_has_a_new_slice_and_the_total_goes_on() {
@@ -78,7 +78,9 @@ fn assert_day_ends(site: &Site) {
     late_increment().ok();
     late_mark().ok();
     site.assert_visits("2030-06-01", 2);
-    assert_eq!(keys_of_the_day().len(), 3, "a slice, and a bitmap in each actor's partition");
+    until("there are a slice, a ranking, and a bitmap in each actor's partition", || {
+        keys_of_the_day().len() == 4
+    });
 
     site.clock.set("2030-06-04T00:00:00Z");
     site.assert_not_kept("2030-06-01");

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::support::{Client, Project, Redis, Service, day, layout};
+use crate::support::{Client, Project, Redis, Service, day, layout, until};
 
 const DAILY: &str = "daily = { zone = \"UTC\", keep_days = 100 }";
 const RANKED: &str = "n i32 sat ranked = true";
@@ -29,17 +29,24 @@ fn project(url: &str, options: &str, fields: &[&str]) -> Project {
 fn start(options: &str, fields: &[&str]) -> (Service, Redis, Project) {
     let redis = Redis::start();
     let project = project(&redis.url(), options, fields);
-    (project.serve(), redis, project)
+    (serve(&project), redis, project)
+}
+
+/// The rankings' first rebuild is over by then, and mends nothing that a test breaks.
+fn serve(project: &Project) -> Service {
+    let app = project.serve();
+    until("the rankings are rebuilt", || app.get("/t/r:top?field=n").json["complete"] != false);
+    app
 }
 
 /// An update that adds to `n` on the UTC day `offset` days from today.
-fn adding(id: impl ToString, amount: i64, offset: i64) -> Value {
+pub fn adding(id: impl ToString, amount: i64, offset: i64) -> Value {
     let at = format!("{}T00:00:00Z", day(offset));
     json!({ "id": id.to_string(), "incr": { "n": amount }, "at": at })
 }
 
 #[track_caller]
-fn update(client: &Client, updates: impl IntoIterator<Item = Value>) {
+pub fn update(client: &Client, updates: impl IntoIterator<Item = Value>) {
     for batch in Vec::from_iter(updates).chunks(1_000) {
         let reply = client.send("POST", "/t/r:batchUpdate", json!({ "updates": batch })).ok();
         let results = reply["results"].as_array().unwrap();
@@ -54,7 +61,7 @@ fn days(from: i64, to: i64) -> String {
 
 /// The top list of `n` as text, such as `a=9 b=7`. It ends in `?` unless it is complete.
 #[track_caller]
-fn top(client: &Client, query: &str) -> String {
+pub fn top(client: &Client, query: &str) -> String {
     let reply = client.get(&format!("/t/r:top?field=n&{query}")).ok();
     let records = reply["records"].as_array().unwrap().iter();
     let mut words: Vec<_> = records

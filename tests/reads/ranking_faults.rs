@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use super::{RANKED, adding, days, members, project, start, stored_list, top, update};
-use crate::faults::rig::{Proxy, persist};
-use crate::support::{Client, Redis, until};
+use super::{RANKED, adding, days, members, project, serve, start, stored_list, top, update};
+use crate::faults::rig::Proxy;
+use crate::support::{PAGED, Redis, until};
 
 #[test]
 fn a_write_whose_reply_is_lost_is_ranked_all_the_same() {
@@ -20,26 +20,16 @@ fn a_write_whose_reply_is_lost_is_ranked_all_the_same() {
 }
 
 #[test]
-fn what_a_killed_instance_has_not_offered_is_healed_by_a_write_a_retry_or_migrate() {
+fn lists_that_redis_has_lost_with_their_state_are_rebuilt() {
     let (app, redis, project) = start("", &[RANKED]);
-    let keyed = |app: &Client| app.with("idempotency-key", "k");
-    update(&app, [adding("written", 9, 0), adding("idle", 7, 0)]);
-    keyed(&app).post("/t/retried/r/n:incr?by=8").ok();
-    app.call("PUT", "/t/liked/r/n/actors/ann").ok();
+    update(&app, [adding("a", 9, -1), adding("b", 7, 0)]);
     drop(app);
-    for list in redis.keys("tb:t/r:top:*") {
-        redis.run(&["DEL", &list]);
+    for key in [redis.keys("tb:t/r:top:*"), redis.keys("tb:t/r:journal:state")].concat() {
+        redis.run(&["DEL", &key]);
     }
-
-    let app = project.serve();
-    app.post("/t/written/r/n:decr").ok();
-    persist(&keyed(&app), "POST", "/t/retried/r/n:incr?by=8")
-        .status(200)
-        .has(json!({ "value": 8 }));
-    app.call("PUT", "/t/liked/r/n/actors/ann").status(200).has(json!({ "changed": false }));
-    until("they are ranked", || top(&app, &days(0, 0)) == "retried=8 written=8 liked=1");
-    project.run(&["migrate"]).ok();
-    assert_eq!(top(&app, ""), "retried=8 written=8 idle=7 liked=1");
+    let app = serve(&project);
+    assert_eq!(top(&app, ""), "a=9 b=7");
+    assert_eq!(top(&app, &days(-1, -1)), "a=9");
 }
 
 #[test]
@@ -48,8 +38,7 @@ fn candidates_wait_while_redis_refuses_them_and_reach_a_full_one() {
     redis.run(&["ACL", "SETUSER", "default", "-zadd"]);
     app.post("/t/a/r/n:incr").ok();
     until("a delivery is refused", || app.log().contains("a call to Redis failed"));
-    assert_eq!(top(&app, ""), "a=1");
-    assert_eq!(stored_list(&redis), []);
+    until("the list says that it is behind", || top(&app, "") == "?");
 
     redis.run(&["CONFIG", "SET", "maxmemory", "1"]);
     redis.run(&["ACL", "SETUSER", "default", "+zadd"]);
@@ -76,13 +65,14 @@ fn upper_bounds_that_were_left_aside_count_until_a_review_or_migrate_takes_them_
 fn a_damaged_candidate_is_left_out_and_makes_the_list_incomplete_if_it_could_be_on_it() {
     let (app, redis, _project) = start("", &[RANKED]);
     update(&app, [adding("a", 9, 0), adding("b", 8, 0), adding("c", 7, 0)]);
+    assert_eq!(top(&app, ""), "a=9 b=8 c=7");
     redis.run(&["SET", "tb:t/r:{b}", "junk"]);
     assert_eq!(top(&app, "limit=1"), "a=9");
     assert_eq!(top(&app, "limit=2"), "a=9 c=7 ?");
 }
 
 #[test]
-fn after_migrate_has_met_a_damaged_record_no_list_is_complete_until_it_has_read_it() {
+fn after_migrate_has_met_a_damaged_record_its_list_is_incomplete_until_it_is_repaired() {
     let (app, redis, project) = start("", &[RANKED]);
     update(&app, [adding("large", 900, 0), adding("small", 1, 0)]);
     drop(app);
@@ -91,11 +81,27 @@ fn after_migrate_has_met_a_damaged_record_no_list_is_complete_until_it_has_read_
     redis.run(&["SET", "tb:t/r:{large}", "junk"]);
     project.run(&["migrate"]).fails_with(&["cannot be read"]);
 
-    redis.run(&["RENAME", "backup", "tb:t/r:{large}"]);
     let app = project.serve();
     assert_eq!(top(&app, ""), "small=1 ?");
-    project.run(&["migrate"]).ok();
+    redis.run(&["RENAME", "backup", "tb:t/r:{large}"]);
     assert_eq!(top(&app, ""), "large=900 small=1");
+}
+
+#[test]
+fn after_migrate_has_met_a_damaged_page_no_list_is_complete_until_it_has_read_it() {
+    let (app, redis, project) = start(PAGED, &[RANKED]);
+    update(&app, [adding(1, 900, 0), adding(5_000, 1, 0)]);
+    drop(app);
+    redis.run(&["DEL", "tb:t/r:top:0.0"]);
+    redis.run(&["RENAME", "tb:t/r:{#0}", "backup"]);
+    redis.run(&["SET", "tb:t/r:{#0}", "junk"]);
+    project.run(&["migrate"]).fails_with(&["cannot be read"]);
+
+    redis.run(&["RENAME", "backup", "tb:t/r:{#0}"]);
+    let app = project.serve();
+    assert_eq!(top(&app, ""), "5000=1 ?");
+    project.run(&["migrate"]).ok();
+    assert_eq!(top(&app, ""), "1=900 5000=1");
 }
 
 #[test]

@@ -2,7 +2,9 @@
 
 use serde_json::json;
 
-use super::{DAILY, RANKED, adding, days, members, project, start, stored_list, top, update};
+use super::{
+    DAILY, RANKED, adding, days, members, project, serve, start, stored_list, top, update,
+};
 use crate::support::{PLACEMENTS, Project, Redis, day, in_parallel, layout, until};
 
 #[test]
@@ -53,20 +55,23 @@ fn values_are_true_after_they_fall_and_only_positive_ones_are_listed() {
 #[test]
 fn ties_go_by_id_even_among_more_records_than_the_list_holds() {
     let redis = Redis::start();
-    let app = project(&redis.url(), "", &[RANKED]).serve_with(&["--ranking-candidates", "4"]);
+    let project = project(&redis.url(), "", &[RANKED]).flags(&["--ranking-candidates", "4"]);
+    let app = serve(&project);
     update(&app, (10..99).rev().map(|id| adding(id, 1, 0)));
     until("the list is stored", || {
         stored_list(&redis) == members(&[("", 1), ("10", 1), ("11", 1), ("12", 1)])
     });
     assert_eq!(top(&app, "limit=3"), "10=1 11=1 12=1");
     assert_eq!(top(&app, "limit=5"), "10=1 11=1 12=1 ?");
+    project.run(&["migrate"]).ok();
+    assert_eq!(top(&app, "limit=3"), "10=1 11=1 12=1");
 }
 
 #[test]
 fn it_is_incomplete_once_the_leaders_fall_below_those_turned_away_until_migrate() {
     let redis = Redis::start();
     let project = project(&redis.url(), "", &[RANKED]).flags(&["--ranking-candidates", "3"]);
-    let app = project.serve();
+    let app = serve(&project);
     update(&app, (1..=9).map(|id| adding(id, id, 0)));
     until("the list is stored", || {
         stored_list(&redis) == members(&[("9", 9), ("8", 8), ("7", 7), ("", 6)])

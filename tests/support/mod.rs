@@ -2,6 +2,7 @@
 
 mod cluster;
 mod files;
+mod follower;
 pub mod grpc;
 mod process;
 mod redis;
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant};
 
 pub use self::cluster::Cluster;
 pub use self::files::{KEYED, PACKED, PAGED, PLACEMENTS, Project, layout, policy, token};
+pub use self::follower::Follower;
 pub use self::process::{Process, free_port};
 pub use self::redis::Redis;
 pub use self::reservations::Held;

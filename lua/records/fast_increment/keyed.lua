@@ -5,15 +5,15 @@
 -- src/records/store/protocol/fast_increment.rs writes the cells, and says which plans qualify.
 
 -- Adds to one cell of a key's string. Returns the offset of the cell's bytes and those bytes anew,
--- or nil if the string is not of this version or the sum is out of range. If the field is ranked,
--- it returns the sum too.
+-- or nil if the string is not of this version or the sum is out of range. If a ranked value
+-- rises, it returns the sum too.
 --
 -- The cell lies in the bytes that `format` reads at `offset`. Its lowest bit is worth `unit` there,
 -- and it can hold `span` different values, of which those from `first_negative` are below zero.
 local function add(
   image, times,
   amount, fingerprint, key_bytes, offset, position, format, unit, span, first_negative, min, max,
-  is_ranked
+  raises_rank
 )
   if not image or #image ~= key_bytes or struct.unpack(">I4", image) ~= fingerprint then
     return nil
@@ -27,32 +27,31 @@ local function add(
   local sum = value + amount * times
   if value >= min and value <= max and sum >= min and sum <= max then
     local bytes = struct.pack(format, around + (sum % span - cell_bits) * unit)
-    return offset, bytes, is_ranked and sum
+    return offset, bytes, raises_rank and sum
   end
 end
 
--- Applies one step, and returns its reply, or nil if it wrote nothing.
+-- Applies one step, and returns its reply, or nil if it wrote nothing. If a ranked value rises, its
+-- new value and the slice's follow.
 -- `prefetched` has the string of each key, if they have been read together.
 return function(cell, slice_cell, times, keys, first_key, _, prefetched)
   local key = keys[first_key]
   local image = prefetched and prefetched[first_key] or redis.pcall("GET", key)
-  local offset, bytes = add(image, times, cmsgpack.unpack(cell))
+  local offset, bytes, value = add(image, times, cmsgpack.unpack(cell))
   if not offset then
     return nil
   end
+  local slice_value
   if slice_cell then
     local slice_key = keys[first_key + 1]
     local slice_image = prefetched and prefetched[first_key + 1] or redis.pcall("GET", slice_key)
-    local slice_offset, slice_bytes, slice_value =
-      add(slice_image, times, cmsgpack.unpack(slice_cell))
+    local slice_offset, slice_bytes, sum = add(slice_image, times, cmsgpack.unpack(slice_cell))
     if not slice_offset then
       return nil
     end
     redis.call("SETRANGE", slice_key, slice_offset, slice_bytes)
-    if slice_value then
-      image = image .. struct.pack(">d", slice_value)
-    end
+    slice_value = sum
   end
   redis.call("SETRANGE", key, offset, bytes)
-  return image
+  return image, value, slice_value
 end

@@ -9,9 +9,9 @@ local HEADER = ""
 local HEADER_BYTES = 4
 
 -- Adds to one column of a record's entry. Returns the bucket's header and the entry anew, or nil if
--- the bucket is not of this version or the sum is out of range. If the field is ranked, it returns
+-- the bucket is not of this version or the sum is out of range. If a ranked value rises, it returns
 -- the sum too.
-local function add(key, id, times, amount, fingerprint, columns, column, min, max, is_ranked)
+local function add(key, id, times, amount, fingerprint, columns, column, min, max, raises_rank)
   local found = redis.pcall("HMGET", key, HEADER, id)
   local header, bytes = found[1], found[2]
   if not header or #header ~= HEADER_BYTES or struct.unpack(">I4", header) ~= fingerprint then
@@ -33,15 +33,16 @@ local function add(key, id, times, amount, fingerprint, columns, column, min, ma
   values[column] = sum
   -- An entry keeps its form unless a zero comes or goes.
   if value == 0 or sum == 0 then
-    return header, entry.encode(values), is_ranked and sum
+    return header, entry.encode(values), raises_rank and sum
   end
-  return header, cmsgpack.pack(values), is_ranked and sum
+  return header, cmsgpack.pack(values), raises_rank and sum
 end
 
--- Applies one step, and returns its reply, or nil if it wrote nothing.
+-- Applies one step, and returns its reply, or nil if it wrote nothing. If a ranked value rises, its
+-- new value and the slice's follow.
 return function(cell, slice_cell, times, keys, first_key, id)
   local key = keys[first_key]
-  local header, bytes = add(key, id, times, cmsgpack.unpack(cell))
+  local header, bytes, value = add(key, id, times, cmsgpack.unpack(cell))
   if not header then
     return nil
   end
@@ -56,8 +57,5 @@ return function(cell, slice_cell, times, keys, first_key, id)
     slice_value = sum
   end
   redis.call("HSET", key, id, bytes)
-  if slice_value then
-    return header .. bytes .. struct.pack(">d", slice_value)
-  end
-  return header .. bytes
+  return header .. bytes, value, slice_value
 end

@@ -76,11 +76,9 @@ function keyed.delete_unreadable(key)
   return true
 end
 
--- Deletes a record's slices, of whatever version, from a list of keys.
+-- Deletes a record's slices, of whatever version, from a list of keys. Returns how many there were.
 function keyed.delete_slices(keys)
-  if #keys > 0 then
-    redis.call("UNLINK", unpack(keys))
-  end
+  return #keys > 0 and redis.call("UNLINK", unpack(keys)) or 0
 end
 
 -- Whether a key's whole string holds a record at `index`. records/upgrade asks this.

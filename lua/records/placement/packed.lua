@@ -88,12 +88,14 @@ function packed.save(part)
   packed.save_body(part, entry.encode(part.values))
 end
 
--- The bucket goes with its last record. A key of another type stays as it is.
+-- The bucket goes with its last record. A key of another type stays as it is. Returns whether the
+-- record was there.
 local function remove(key, id)
   local removed = redis.pcall("HDEL", key, id)
   if removed == 1 and redis.call("HLEN", key) == 1 then
     redis.call("HDEL", key, HEADER)
   end
+  return removed == 1
 end
 
 function packed.delete(part)
@@ -109,9 +111,13 @@ function packed.delete_unreadable(key, id, is_damaged_alone)
 end
 
 function packed.delete_slices(keys, id)
+  local count = 0
   for _, key in ipairs(keys) do
-    remove(key, id)
+    if remove(key, id) then
+      count = count + 1
+    end
   end
+  return count
 end
 
 return packed

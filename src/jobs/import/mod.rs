@@ -118,6 +118,9 @@ impl<'a> ImportJob<'a> {
     async fn write_steps(&mut self, expected: ImportStart) -> anyhow::Result<ImportReport> {
         let CheckedSource { spool, identity, counts, sets } = &mut self.source;
         let (store, lineage) = (self.store, &self.target.lineage);
+        // A new layout's rankings are rebuilt at no cost now, and only by reading every row later. If
+        // this fails, an instance does it.
+        let _ = store.journal.heal(lineage, pace()).await;
         let round = match self.mode {
             ImportMode::Set | ImportMode::Replace => None,
             mode => {
@@ -168,8 +171,6 @@ impl<'a> ImportJob<'a> {
             };
             losses.warn(self.observer);
             if let Some(round) = &round {
-                // A later run skips what is committed, and so would not rank it.
-                store.rankings.flush(deadline).await?;
                 round.commit(unwritten, losses.count()).await?;
             }
             report.losses += losses.count();
@@ -182,8 +183,8 @@ impl<'a> ImportJob<'a> {
             report.losses = report.losses.max(losses_of_all_runs);
         }
         store.records.expiry.flush(deadline()).await;
-        store.rankings.flush(deadline()).await?;
-        store.rankings.review(pace()).await?;
+        store.records.capped.flush(deadline()).await;
+        store.journal.flush(deadline()).await;
         confirm_replicated(store).await?;
         Ok(report)
     }

@@ -172,6 +172,7 @@ mod tests {
             ttl_seconds: None,
             storage: Default::default(),
             expected_records: None,
+            changes: None,
             fields: vec![FieldDefinition::flag("n".into(), false)],
             dropped: Vec::new(),
         };

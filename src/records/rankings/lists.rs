@@ -72,18 +72,28 @@ impl<'a> List<'a> {
             .collect()
     }
 
-    /// Takes up to [`MEMBERS_PER_CALL`] members.
+    /// Takes up to [`MEMBERS_PER_CALL`] members, and returns the names of those that were still there.
     pub async fn set_aside(
         &self,
         members: &[&Member],
         review: ReviewId,
         deadline: Instant,
-    ) -> Result<()> {
+    ) -> Result<Vec<String>> {
+        let call = self.set_aside_call(members.iter().map(|member| (&*member.name, 0)), review);
+        Ok(self.context.redis.query(Access::RepeatableWrite, call, deadline).await?)
+    }
+
+    /// Sets aside those of the members whose upper bound is above their value. The reply names them.
+    pub fn set_aside_call<'m>(
+        &self,
+        members: impl Iterator<Item = (&'m str, i64)>,
+        review: ReviewId,
+    ) -> Call {
         let mut call = self.context.redis.script(&RANKING_SET_ASIDE, &[&self.key]);
-        for member in members {
-            call = call.arg(&member.name).arg(review.aside_name(member.subject()));
+        for (name, value) in members {
+            call = call.arg(name).arg(review.aside_name(subject_of(name))).arg(score_of(value));
         }
-        self.send(call.channel(Channel::BackgroundWrites), deadline).await
+        call.channel(Channel::BackgroundWrites)
     }
 
     /// Replaces the upper bounds that were set aside by `review`. Each value must have been read since.
@@ -94,18 +104,15 @@ impl<'a> List<'a> {
         deadline: Instant,
     ) -> Result<()> {
         let aside: Vec<_> = values.iter().map(|(subject, _)| review.aside_name(subject)).collect();
-        self.send(self.raise_call(values, &aside), deadline).await
+        let call = self.raise_call(values, &aside);
+        self.context.redis.call(Access::RepeatableWrite, call, deadline).await?;
+        Ok(())
     }
 
-    /// Has the list say that any record may be the highest, until a rebuild has read them all.
-    pub async fn mark_incomplete(&self, deadline: Instant) -> Result<()> {
-        self.send(self.raise_call(&[(OTHERS, i64::MAX)], &[]), deadline).await
-    }
-
-    /// Replaces a key of another type with a list that promises nothing.
-    pub async fn replace_if_damaged(&self, deadline: Instant) -> Result<()> {
-        if isolate_damage(self.members(deadline).await)?.is_ok() {
-            return Ok(());
+    /// As [`Self::members`], but a key of another type is replaced with a list that promises nothing.
+    pub async fn members_or_replace(&self, deadline: Instant) -> Result<Vec<Member>> {
+        if let Ok(members) = isolate_damage(self.members(deadline).await)? {
+            return Ok(members);
         }
         let redis = &self.context.redis;
         let unlink = redis.command("UNLINK", &self.key).channel(Channel::BackgroundWrites);
@@ -113,7 +120,7 @@ impl<'a> List<'a> {
         for reply in redis.run(Access::Write, calls, deadline).await {
             reply?;
         }
-        Ok(())
+        self.members(deadline).await
     }
 
     fn raise_call(&self, upper_bounds: &[(&str, i64)], removed: &[String]) -> Call {
@@ -125,11 +132,6 @@ impl<'a> List<'a> {
             call = call.arg(score_of(upper_bound)).arg(name);
         }
         call.channel(Channel::BackgroundWrites)
-    }
-
-    async fn send(&self, call: Call, deadline: Instant) -> Result<()> {
-        self.context.redis.call(Access::Write, call, deadline).await?;
-        Ok(())
     }
 }
 
@@ -163,19 +165,23 @@ impl ReviewId {
 }
 
 impl Member {
-    /// The id that the upper bound is for, or [`OTHERS`].
     pub fn subject(&self) -> &str {
-        self.name.split_once(ASIDE).map_or(&self.name, |(subject, _)| subject)
+        subject_of(&self.name)
     }
 
     pub fn is_aside(&self) -> bool {
         self.name.contains(ASIDE)
     }
+}
 
-    /// `None` for the others, and for a name that no record of `layout` can have.
-    pub fn record(&self, layout: &Layout) -> Option<RecordId> {
-        layout.record_id(Id::new(self.subject()).ok()?).ok()
-    }
+/// The id that a member's name stands for, or [`OTHERS`].
+pub fn subject_of(name: &str) -> &str {
+    name.split_once(ASIDE).map_or(name, |(subject, _)| subject)
+}
+
+/// `None` for the others, and for a name that no record of `layout` can have.
+pub fn record_of(layout: &Layout, subject: &str) -> Option<RecordId> {
+    layout.record_id(Id::new(subject).ok()?).ok()
 }
 
 /// A score is a double, so an upper bound above 2^53 is rounded up.

@@ -5,132 +5,82 @@
 //!
 //! | File | Job |
 //! |---|---|
-//! | `backlog`, `delivery` | Collect the candidates of this process's writes, and send them to Redis |
+//! | `candidates` | Turns the journal's entries into candidates, and sends them to Redis |
 //! | `lists` | A ranking's Sorted Set |
-//! | `top`, `shortlist` | Answer a query, and say whether the answer is complete |
-//! | `review` | Lowers the upper bounds of values that have fallen, and rebuilds rankings |
+//! | `top`, `shortlist` | Answer a query, and say whether the candidates settle the answer |
+//! | `review` | Lowers the upper bounds of values that have fallen |
+//! | `rebuild` | Ranks every record anew |
 
-pub mod backlog;
-pub mod delivery;
+pub mod candidates;
 pub mod lists;
+pub mod rebuild;
 pub mod review;
 pub mod shortlist;
 pub mod top;
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::mem;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
-use self::backlog::Backlog;
-use self::delivery::CandidateSender;
-use self::lists::ReviewId;
-use self::review::{Rebuild, Review};
-use self::shortlist::Top;
-use self::top::{NotKept, Search, TopQuery};
+use self::lists::{List, ReviewId};
+use self::review::Review;
+use super::store::Records;
 use crate::deadline::Pace;
-use crate::layouts::lineage::Lineage;
-use crate::layouts::registry::Registry;
-use crate::redis::{Context, Result, isolate_damage};
+use crate::layouts::layout::Layout;
+use crate::layouts::lineage::Ranking;
+use crate::redis::isolate_damage;
 
-/// A top query may lag a write by two seconds. That allows one look-up, one delivery that times out,
-/// and its retry.
-const DELIVERY_PAUSE: Duration = Duration::from_millis(250);
 const STEP_TIMEOUT: Duration = Duration::from_secs(1);
 /// Reviews can be rare: each reads every candidate, and a bound that is too high only wastes a place.
 const REVIEW_PAUSE: Duration = Duration::from_secs(2);
-const EXIT_WAIT: Duration = Duration::from_secs(2);
 
 pub struct Rankings {
-    delivery: CandidateSender,
+    pub records: Arc<Records>,
+    /// How many candidates a ranking keeps.
+    capacity: usize,
+    /// The rankings that may have a bound that is too high, with the names of their layouts.
+    to_review: Mutex<BTreeSet<(String, Ranking)>>,
 }
 
 impl Rankings {
-    /// Each ranking keeps `candidates` records.
-    pub fn start(context: &Context, registry: &Arc<Registry>, candidates: usize) -> Arc<Self> {
-        let backlog = Arc::new(Backlog::new(candidates));
-        let rankings =
-            Arc::new(Self { delivery: CandidateSender::new(context, registry, backlog) });
-        let pace = Pace::endless(STEP_TIMEOUT);
-        // The Redis client logs and counts each failure, and the work stays in the backlog.
-        let this = Arc::clone(&rankings);
-        tokio::spawn(async move {
-            loop {
-                sleep(DELIVERY_PAUSE).await;
-                let _ = this.delivery.send_candidates(pace).await;
-            }
-        });
-        let this = Arc::clone(&rankings);
-        tokio::spawn(async move {
-            loop {
-                sleep(DELIVERY_PAUSE).await;
-                let _ = this.delivery.look_up(pace).await;
-            }
-        });
-        let this = Arc::clone(&rankings);
-        tokio::spawn(async move {
-            loop {
-                sleep(REVIEW_PAUSE).await;
-                let _ = this.review(pace).await;
-            }
-        });
+    pub fn start(records: &Arc<Records>, capacity: usize) -> Arc<Self> {
+        let records = Arc::clone(records);
+        let rankings = Arc::new(Self { records, capacity, to_review: Mutex::default() });
+        tokio::spawn(Arc::clone(&rankings).keep_reviewing());
         rankings
     }
 
-    pub fn backlog(&self) -> &Arc<Backlog> {
-        &self.delivery.backlog
+    fn list(&self, layout: &Layout, ranking: Ranking) -> List<'_> {
+        List::new(&self.records.context, layout, ranking, self.capacity)
     }
 
-    pub async fn top(
-        &self,
-        lineage: &Arc<Lineage>,
-        query: &TopQuery,
-        pace: Pace,
-    ) -> Result<Result<Top, NotKept>> {
-        Search::new(&self.delivery, lineage, query, pace).run().await
+    fn request_review(&self, layout: &Layout, ranking: Ranking) {
+        self.to_review().insert((layout.name().to_owned(), ranking));
     }
 
-    /// Returns once Redis has an upper bound for every write so far. It tries until `deadline`.
-    pub async fn flush(&self, deadline: Instant) -> Result<()> {
-        self.delivery.flush(deadline).await
-    }
-
-    /// As [`Self::flush`], for a process that is about to end, and cannot wait long for Redis.
-    pub async fn flush_before_exit(&self) {
-        if let Err(error) = self.flush(Instant::now() + EXIT_WAIT).await {
-            tracing::error!(
-                cause = error.in_full(),
-                "the last writes are missing from the rankings: `tallybit migrate` adds them"
-            );
-        }
-    }
-
-    /// Reviews the rankings in which a value may have fallen. One that fails is tried again later.
-    pub async fn review(&self, pace: Pace) -> Result<()> {
-        let backlog = &self.delivery.backlog;
-        let tasks = backlog.take_reviews();
-        if tasks.is_empty() {
-            return Ok(());
-        }
-        // A candidate from before the fall would otherwise raise the upper bound again.
-        let mut result = self.delivery.send_candidates(pace).await;
-        for task in tasks {
-            let Some(lineage) = self.delivery.lineage_for(&task) else { continue };
-            let mut review =
-                Review::new(&self.delivery, &lineage, task.ranking, ReviewId::new(), pace);
-            if let Err(error) = isolate_damage(review.lower_candidates().await) {
-                backlog.request_review(lineage.latest(), task.ranking);
-                result = Err(error);
+    async fn keep_reviewing(self: Arc<Self>) {
+        let pace = Pace::endless(STEP_TIMEOUT);
+        loop {
+            sleep(REVIEW_PAUSE).await;
+            let Ok(catalog) = self.records.registry.catalog() else { continue };
+            let requests = mem::take(&mut *self.to_review());
+            for (layout, ranking) in requests {
+                let Some(lineage) = catalog.get(&layout) else { continue };
+                let mut review = Review::new(&self, lineage, ranking, ReviewId::new(), pace);
+                // The Redis client logs and counts a failure.
+                if lineage.latest().is_ranked(ranking.element)
+                    && isolate_damage(review.lower_candidates().await).is_err()
+                {
+                    self.request_review(lineage.latest(), ranking);
+                }
             }
         }
-        result
     }
 
-    pub async fn begin_rebuild<'a>(
-        &'a self,
-        lineage: &'a Arc<Lineage>,
-        pace: Pace,
-    ) -> Result<Rebuild<'a>> {
-        Rebuild::begin(&self.delivery, lineage, pace).await
+    fn to_review(&self) -> MutexGuard<'_, BTreeSet<(String, Ranking)>> {
+        self.to_review.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

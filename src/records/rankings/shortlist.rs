@@ -44,13 +44,6 @@ impl Shortlist {
         self.others = self.others.max(value);
     }
 
-    pub fn merge(&mut self, other: &Self) {
-        for (id, upper_bound) in other.candidates() {
-            self.raise(id, upper_bound);
-        }
-        self.skip(other.others);
-    }
-
     /// Skips all but the `capacity` highest candidates. Among equals, the lowest ids stay.
     pub fn trim(&mut self, capacity: usize) {
         if self.candidates.len() <= capacity {

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::delivery::CandidateSender;
-use super::lists::{List, OTHERS};
+use super::Rankings;
+use super::lists::{OTHERS, record_of};
 use super::shortlist::{Shortlist, Standing, Top, TopSelection};
 use crate::calendar::Day;
 use crate::deadline::Pace;
@@ -28,8 +28,21 @@ pub struct TopQuery {
 /// Nothing is known of this day any more.
 pub struct NotKept(pub Day);
 
-pub struct Search<'a> {
-    delivery: &'a CandidateSender,
+impl Rankings {
+    /// It is complete as far as the lists go. Whether those cover every write, the journal knows.
+    pub async fn top(
+        &self,
+        lineage: &Arc<Lineage>,
+        query: &TopQuery,
+        pace: Pace,
+    ) -> Result<Result<Top, NotKept>> {
+        let grid = self.records.primary_grid(lineage, pace);
+        Search { lists: self, lineage, query, grid, pace, shortlists: Vec::new() }.run().await
+    }
+}
+
+struct Search<'a> {
+    lists: &'a Rankings,
     lineage: &'a Arc<Lineage>,
     query: &'a TopQuery,
     grid: Grid<'a>,
@@ -39,17 +52,7 @@ pub struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    pub fn new(
-        delivery: &'a CandidateSender,
-        lineage: &'a Arc<Lineage>,
-        query: &'a TopQuery,
-        pace: Pace,
-    ) -> Self {
-        let grid = delivery.grid(lineage, pace);
-        Self { delivery, lineage, query, grid, pace, shortlists: Vec::new() }
-    }
-
-    pub async fn run(mut self) -> Result<Result<Top, NotKept>> {
+    async fn run(mut self) -> Result<Result<Top, NotKept>> {
         // Ask before reading the lists, or a `migrate` that ends in between would make a partial list
         // look complete.
         let has_ranked_all = self.has_ranked_all().await?;
@@ -90,19 +93,18 @@ impl<'a> Search<'a> {
         if holds_in(self.lineage) {
             return Ok(true);
         }
-        let renewed = self.delivery.registry.renew(self.lineage, self.pace.next_deadline()).await?;
+        let renewed =
+            self.lists.records.registry.renew(self.lineage, self.pace.next_deadline()).await?;
         Ok(holds_in(&renewed))
     }
 
     /// One list at a time, so that Redis serves others in between.
     async fn read_shortlists(&mut self) -> Result<()> {
-        let CandidateSender { context, backlog, .. } = self.delivery;
         let layout = self.lineage.latest();
         let mut slots = Vec::new();
         for ranking in self.rankings() {
-            let list = List::new(context, layout, ranking, backlog.capacity);
-            // The backlog comes first, since a candidate leaves it once the list has it.
-            let mut shortlist = backlog.undelivered(layout, ranking);
+            let list = self.lists.list(layout, ranking);
+            let mut shortlist = Shortlist::default();
             let members = isolate_damage(list.members(self.pace.next_deadline()).await)?;
             let members = members.inspect_err(|cause| {
                 report::unreadable_key(self.lineage, list.key(), cause);
@@ -110,7 +112,7 @@ impl<'a> Search<'a> {
             for member in members {
                 if member.subject() == OTHERS {
                     shortlist.skip(member.upper_bound);
-                } else if let Some(record) = member.record(layout) {
+                } else if let Some(record) = record_of(layout, member.subject()) {
                     shortlist.raise(&record.id, member.upper_bound);
                 }
             }
@@ -137,7 +139,7 @@ impl<'a> Search<'a> {
             let upper_bound = self.shortlists[cell.day].upper_bound_of(&records[cell.record].id);
             if value.is_some() && value < upper_bound {
                 let ranking = Ranking { element, day: days[cell.day] };
-                self.delivery.backlog.request_review(self.lineage.latest(), ranking);
+                self.lists.request_review(self.lineage.latest(), ranking);
             }
         });
         reading.await?;

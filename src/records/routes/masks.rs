@@ -59,7 +59,7 @@ struct MaskList {
 
 #[derive(Serialize, ToSchema)]
 #[serde(untagged)]
-enum MaskOrProblem {
+pub enum MaskOrProblem {
     Mask(MaskState),
     Problem(ProblemDocument),
 }

@@ -5,13 +5,14 @@
 //!
 //! | File | Job |
 //! |---|---|
-//! | `field`, `record`, `batch`, `batch_history`, `lists`, `masks` | The handlers |
+//! | `field`, `record`, `batch`, `batch_history`, `lists`, `changes`, `masks` | The handlers |
 //! | `extract`, `values` | What their requests and replies share |
 //! | `paths` | Finds a request's layout, and turns its path into an internal one |
 //! | `openapi` | Gives each layout its own copy of the routes in the OpenAPI document |
 
 mod batch;
 mod batch_history;
+mod changes;
 mod extract;
 mod field;
 mod lists;
@@ -52,6 +53,7 @@ pub fn record_routes() -> OpenApiRouter<Arc<RecordService>> {
         .routes(routes!(lists::list_actors).labelled("actor_list"))
         .routes(routes!(lists::top).labelled("record_top"))
         .routes(routes!(lists::list).labelled("record_list"))
+        .routes(routes!(changes::changes).labelled("record_changes"))
         .routes(routes!(batch_history::batch_history).labelled("record_batch_history"))
 }
 
@@ -67,4 +69,5 @@ pub fn mask_routes() -> OpenApiRouter<Arc<RecordService>> {
         .routes(routes!(masks::check).labelled("mask_check"))
         .routes(routes!(masks::batch_get).labelled("mask_batch_get"))
         .routes(routes!(masks::list).labelled("mask_list"))
+        .routes(routes!(changes::mask_changes).labelled("mask_changes"))
 }

@@ -44,13 +44,15 @@ pub fn add_layouts(
     }
 }
 
-/// Adds the 409, and the schemas that only hand-written schemas refer to.
+/// Adds the 409 and the 410, and the schemas that only hand-written schemas refer to.
 fn add_shared_parts(document: &mut Document) {
     document.add_schema_of::<ConflictMembers>();
     document.add_schema_of::<Int>();
     document.add_schema_of::<Number>();
     document.add_schema_of::<Sum>();
     document.add_schema_of::<FieldValue>();
+    let description = "The feed cannot say what has changed since this cursor; start again";
+    document.add_problem(Code::CursorExpired, description, None);
     let description = "Refused by a field's bounds or by `expect`; nothing was written";
     let example = json!({ "field": "tips", "value": 255, "min": 0, "max": 255 });
     document.add_problem(
@@ -109,6 +111,7 @@ fn is_of_use(operation: &Operation, layout: &Layout) -> bool {
         "history" | "batch_history" => layout.definition.daily.is_some(),
         "add_actor" | "remove_actor" | "list_actors" => layout.definition.total,
         "top" => layout.has_ranked_fields(),
+        "changes" => layout.definition.changes.is_some(),
         _ => true,
     }
 }
@@ -135,6 +138,9 @@ fn own_operation(mut operation: Operation, layout: &Layout, labels: &[String]) -
     // Every write to a layout takes an idempotency key, and no read does.
     if operation.takes_idempotency_key() {
         operation.add_problem(Code::Overflow);
+    }
+    if id == "changes" {
+        operation.add_problem(Code::CursorExpired);
     }
     operation
 }

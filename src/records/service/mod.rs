@@ -5,8 +5,10 @@
 //! |---|---|
 //! | `reads`, `updates`, `masks` | What a request may select, change and check |
 //! | `reports`, `history` | Reads across records |
+//! | `changes` | Follows a layout's feed |
 //! | `reply_size` | Estimates a reply's memory |
 
+pub mod changes;
 pub mod history;
 pub mod masks;
 pub mod reads;
@@ -19,9 +21,10 @@ use std::sync::Arc;
 
 use tokio::time::{Instant, sleep};
 
+use self::changes::Followers;
 use self::reads::{BatchRead, DayRange, DayValues, FieldReading, FieldSelection, History};
 use self::updates::Patch;
-use super::rankings::Rankings;
+use super::journal::Journal;
 use super::store::Records;
 use super::store::deleter::Deletion;
 use super::store::expiry::SCHEDULE_POLL;
@@ -40,8 +43,8 @@ use crate::layouts::permitted::PermittedLayout;
 use crate::tokens::Scope;
 
 pub struct RecordService {
-    store: Records,
-    rankings: Arc<Rankings>,
+    store: Arc<Records>,
+    pub journal: Arc<Journal>,
     timeouts: Timeouts,
     /// How long an idempotency key is remembered, unless its request says.
     idempotency_seconds: u32,
@@ -49,31 +52,33 @@ pub struct RecordService {
     write_replies: ReplyBudget,
     report_replies: ReplyBudget,
     reports: QueryQueue,
+    pub followers: Followers,
 }
 
 impl RecordService {
     pub fn new(
-        store: Records,
-        rankings: Arc<Rankings>,
+        store: Arc<Records>,
+        journal: Arc<Journal>,
         timeouts: Timeouts,
         idempotency_seconds: u32,
     ) -> Self {
         Self {
             store,
-            rankings,
+            journal,
             timeouts,
             idempotency_seconds,
             read_replies: ReplyBudget::new(),
             write_replies: ReplyBudget::new(),
             report_replies: ReplyBudget::new(),
             reports: QueryQueue::new(),
+            followers: Followers::new(),
         }
     }
 
     /// Sends what Redis has yet to be told, as the process ends.
     pub async fn flush(&self, deadline: Instant) {
         tokio::join!(
-            self.rankings.flush_before_exit(),
+            self.journal.flush_before_exit(),
             self.store.capped.flush(deadline),
             self.store.expiry.flush(deadline)
         );

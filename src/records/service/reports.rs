@@ -19,6 +19,7 @@ use crate::layouts::cells::{Element, Field, Part};
 use crate::layouts::codec::Values;
 use crate::layouts::layout::RecordId;
 use crate::layouts::permitted::{PermittedLayout, permitted_layouts};
+use crate::records::journal::Need;
 use crate::records::rankings::shortlist::Top;
 use crate::records::rankings::top::{NotKept, TopQuery};
 use crate::records::store::capped::CapEvent;
@@ -32,13 +33,20 @@ impl RecordService {
     pub async fn top(&self, layout: &PermittedLayout, request: TopRequest) -> Result<TopList> {
         let (field, query) = request.resolve(layout, self.store.context.clock.now())?;
         let pace = self.timeouts.query_pace();
-        match self.in_turn(self.rankings.top(layout.lineage(), &query, pace), pace).await? {
-            Ok(top) => Ok(TopList { field, top }),
-            Err(NotKept(day)) => {
-                let name = layout.latest().name();
-                Err(Code::OutsideRetention.because(format!("{name} does not keep {day}")))
+        let name = layout.latest().name();
+        // Without a state the values are still true, and the list says that it may lack a record.
+        let state = self.journal.catch_up(name, Need::Rankings, pace.next_deadline()).await;
+        let searching = self.journal.rankings.top(layout.lineage(), &query, pace);
+        let mut top = self.in_turn(searching, pace).await?.map_err(|NotKept(day)| {
+            Code::OutsideRetention.because(format!("{name} does not keep {day}"))
+        })?;
+        top.complete &= match state {
+            Ok(state) if state.is_rebuilt => {
+                self.journal.confirm(name, &state, pace.next_deadline()).await.unwrap_or(false)
             }
-        }
+            _ => false,
+        };
+        Ok(TopList { field, top })
     }
 
     pub async fn batch_history(

@@ -1,6 +1,7 @@
 //! The latest records to hit a cap: a short sorted set for each field, shared by all instances.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,17 +15,33 @@ use crate::layouts::cells::{Element, Field};
 use crate::layouts::field::Bound;
 use crate::layouts::layout::Layout;
 use crate::redis::{
-    Access, Channel, Context, LatestMembers, Notes, Outbox, Result, Workload, parse,
+    Access, Call, Channel, Context, LatestMembers, Notes, Outbox, Redis, Result, Workload, parse,
 };
 
 const KEEP: Duration = Duration::from_secs(30 * 86_400);
 
-pub struct Capped(Arc<Outbox<UnsentCaps>>);
+/// Another instance's note of a cap can arrive after the record's deletion. So the record is looked
+/// for again until this many milliseconds have passed.
+const LATE_NOTE_MS: i64 = 1_500;
+/// While Redis fails, a deletion is tried again for this many milliseconds.
+const DELETION_PATIENCE_MS: i64 = 60_000;
 
-/// A member is the bound, the index in the field and the id, with spaces between. Its score is in
-/// Unix milliseconds.
+pub struct Capped(Arc<Outbox<Unsent>>);
+
 #[derive(Default)]
-struct UnsentCaps(LatestMembers<CAPPED_PER_FIELD_MAX>);
+struct Unsent {
+    /// A member is the bound, the index in the field and the id, with spaces between. Its score is in
+    /// Unix milliseconds.
+    caps: LatestMembers<CAPPED_PER_FIELD_MAX>,
+    /// By the name of their layout.
+    deletions: HashMap<String, Deletions>,
+}
+
+struct Deletions {
+    layout: Arc<Layout>,
+    /// When each id was deleted, in Unix milliseconds.
+    times: HashMap<String, i64>,
+}
 
 /// One record's latest meeting with a bound.
 pub struct CapEvent {
@@ -48,7 +65,15 @@ impl Capped {
         let Context { namespace, clock, .. } = &self.0.context;
         let key = LayoutKeys::new(namespace, layout).capped(element.field);
         let member = format!("{} {} {id}", bound.as_str(), element.index);
-        self.0.note(|UnsentCaps(unsent)| unsent.add(key, member, clock.now().as_millisecond()));
+        self.0.note(|unsent| unsent.caps.add(key, member, clock.now().as_millisecond()));
+    }
+
+    /// Takes the record off the lists of all of its fields.
+    pub fn note_deletion(&self, layout: &Arc<Layout>, id: &Id) {
+        if !layout.definition.mask {
+            let now = self.0.context.clock.now().as_millisecond();
+            self.0.note(|unsent| unsent.add_deletion(layout, id.to_string(), now));
+        }
     }
 
     pub async fn flush(&self, deadline: Instant) {
@@ -65,13 +90,7 @@ impl Capped {
         let _admission = redis.admit(Workload::BulkReads, fields.len())?;
         self.flush(deadline).await;
         let calls = fields.iter().map(|(layout, field)| {
-            let key = LayoutKeys::new(namespace, layout.name()).capped(field.number);
-            redis
-                .command("ZRANGE", &key)
-                .arg(0)
-                .arg(-1)
-                .arg("WITHSCORES")
-                .channel(Channel::BulkReads)
+            read_list(redis, &LayoutKeys::new(namespace, layout.name()).capped(field.number))
         });
         let replies = redis.run(Access::Read, calls.collect(), deadline).await;
         let mut events = Vec::new();
@@ -87,8 +106,7 @@ impl Capped {
 
 impl CapEvent {
     fn parse(layout: &Layout, field: &Field, member: &str, milliseconds: i64) -> Option<Self> {
-        let (bound, rest) = member.split_once(' ')?;
-        let (index, id) = rest.split_once(' ')?;
+        let [bound, index, id] = split_member(member)?;
         Some(Self {
             layout: layout.name().to_owned(),
             field: field.name.clone(),
@@ -101,10 +119,66 @@ impl CapEvent {
     }
 }
 
-impl Notes for UnsentCaps {
+impl Unsent {
+    fn add_deletion(&mut self, layout: &Arc<Layout>, id: String, at: i64) {
+        let none_yet = || Deletions { layout: Arc::clone(layout), times: HashMap::new() };
+        let deletions = self.deletions.entry(layout.name().to_owned()).or_insert_with(none_yet);
+        let latest = deletions.times.entry(id).or_default();
+        *latest = at.max(*latest);
+    }
+}
+
+impl Notes for Unsent {
     const PAUSE: Duration = Duration::from_millis(50);
 
     async fn send(self, outbox: &Outbox<Self>, deadline: Instant) {
-        self.0.send(&outbox.context.redis, KEEP, None, deadline).await;
+        let context = &outbox.context;
+        self.caps.send(&context.redis, KEEP, None, deadline).await;
+        for deletions in self.deletions.into_values() {
+            let now = context.clock.now().as_millisecond();
+            let removed = deletions.remove_from_lists(context, deadline).await;
+            let age_max = if removed.is_ok() { LATE_NOTE_MS } else { DELETION_PATIENCE_MS };
+            let is_recent = |&(_, at): &(String, i64)| (now - at).abs() < age_max;
+            for (id, at) in deletions.times.into_iter().filter(is_recent) {
+                outbox.note(|unsent| unsent.add_deletion(&deletions.layout, id, at));
+            }
+        }
     }
+}
+
+impl Deletions {
+    /// A cap that a record has hit since its deletion stays.
+    async fn remove_from_lists(&self, context: &Context, deadline: Instant) -> Result<()> {
+        let Context { redis, namespace, .. } = context;
+        let layout_keys = LayoutKeys::new(namespace, self.layout.name());
+        let fields = self.layout.fields.iter();
+        let keys: Vec<_> = fields.map(|field| layout_keys.capped(field.number)).collect();
+        let reads = keys.iter().map(|key| read_list(redis, key)).collect();
+
+        let mut removals = Vec::new();
+        for (key, reply) in keys.iter().zip(redis.run(Access::Read, reads, deadline).await) {
+            for (member, capped_at) in parse::<Vec<(String, f64)>>(reply?)? {
+                let deleted_at = split_member(&member).and_then(|[.., id]| self.times.get(id));
+                if deleted_at.is_some_and(|&deleted_at| capped_at as i64 <= deleted_at) {
+                    let removal = redis.command("ZREM", key).arg(member);
+                    removals.push(removal.channel(Channel::BulkReads));
+                }
+            }
+        }
+        for reply in redis.run(Access::RepeatableWrite, removals, deadline).await {
+            reply?;
+        }
+        Ok(())
+    }
+}
+
+fn read_list(redis: &Redis, key: &str) -> Call {
+    redis.command("ZRANGE", key).arg(0).arg(-1).arg("WITHSCORES").channel(Channel::BulkReads)
+}
+
+/// The bound, the index and the id.
+fn split_member(member: &str) -> Option<[&str; 3]> {
+    let (bound, rest) = member.split_once(' ')?;
+    let (index, id) = rest.split_once(' ')?;
+    Some([bound, index, id])
 }

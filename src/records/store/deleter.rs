@@ -6,15 +6,18 @@ use std::sync::{Arc, LazyLock};
 use serde::Serialize;
 use tokio::time::Instant;
 
+use super::capped::Capped;
+use super::keys::LayoutKeys;
 use super::placement::interface::{Place, Shape};
-use super::{candidates, placement, report};
+use super::{placement, report};
 use crate::calendar::Day;
 use crate::digest::Digest;
 use crate::idempotency::{IdempotencyKey, KeyedRequest};
 use crate::layouts::layout::RecordId;
 use crate::layouts::lineage::Lineage;
 use crate::layouts::registry::Registry;
-use crate::records::rankings::backlog::Backlog;
+use crate::records::journal::agenda::Agendas;
+use crate::records::journal::entry::DeletionEntries;
 use crate::redis::{
     Access, Cause, Context, Result, Script, StoreError, Unreadable, Workload, parse, script,
 };
@@ -51,24 +54,28 @@ struct DeleteArguments<'a> {
     idempotency: Option<KeyedRequest>,
     force: bool,
     spare_total: bool,
+    journal: Option<DeletionEntries>,
 }
 
 pub struct Deleter {
     context: Context,
     registry: Arc<Registry>,
-    rankings: Arc<Backlog>,
+    capped: Arc<Capped>,
+    agendas: Arc<Agendas>,
 }
 
 impl Deleter {
     pub(super) fn new(
         context: &Context,
         registry: &Arc<Registry>,
-        rankings: &Arc<Backlog>,
+        capped: &Arc<Capped>,
+        agendas: &Arc<Agendas>,
     ) -> Self {
         Self {
             context: context.clone(),
             registry: Arc::clone(registry),
-            rankings: Arc::clone(rankings),
+            capped: Arc::clone(capped),
+            agendas: Arc::clone(agendas),
         }
     }
 
@@ -129,26 +136,39 @@ impl Deleter {
         deadline: Instant,
     ) -> Result<Option<Deletion>> {
         let Context { redis, namespace, clock } = &self.context;
-        let keys = placement::record_keys(namespace, lineage.latest(), record);
+        let layout = lineage.latest();
+        let keys = placement::record_keys(namespace, layout, record);
         let mut names = vec![keys.total().to_owned()];
         names.extend(idempotency_key.map(|idempotency_key| keys.marker(idempotency_key.key)));
         names.push(keys.actors());
-        let days = lineage.possible_days(clock.now()).into_iter();
-        names.extend(days.filter(|day| !spared.days.contains(day)).map(|day| keys.slice(day)));
+        let mut days = lineage.possible_days(clock.now());
+        days.retain(|day| !spared.days.contains(day));
+        names.extend(days.iter().map(|&day| keys.slice(day)));
+        let tag = redis.tag(redis.slot(keys.total()));
+        let journal = layout.has_journal().then(|| {
+            names.push(LayoutKeys::new(namespace, layout.name()).journal(tag));
+            DeletionEntries::new(&record.id, &days)
+        });
 
-        let placement = placement::of(lineage.latest());
+        let placement = placement::of(layout);
         let call = redis.script(&RECORD_DELETE, &names).packed(&DeleteArguments {
             shapes: lineage.layouts().rev().map(|layout| placement.shape(layout, None)).collect(),
             place: placement.place(record),
             idempotency: idempotency_key.map(|key| KeyedRequest::new(key, Digest::of("delete"))),
             force: if_unknown == IfUnknown::Delete,
             spare_total: spared.total,
+            journal,
         });
-        let reply = redis.call(Access::Write, call, deadline).await?;
-        candidates::after_delete(&self.rankings, lineage, clock.now());
-        let words: Vec<String> = parse(reply).map_err(StoreError::outcome_unknown)?;
+        let reply = redis.call(Access::Write, call, deadline).await;
+        self.agendas.note(layout, tag);
+        let words: Vec<String> = parse(reply?).map_err(StoreError::outcome_unknown)?;
         match words.first().map(String::as_str) {
-            Some("deleted") => Ok(Some(Deletion::Done { replayed: false })),
+            Some("deleted") => {
+                if !spared.total && spared.days.is_empty() {
+                    self.capped.note_deletion(layout, &record.id);
+                }
+                Ok(Some(Deletion::Done { replayed: false }))
+            }
             Some("replayed") => Ok(Some(Deletion::Done { replayed: true })),
             Some("mismatch") => Ok(Some(Deletion::Mismatch)),
             Some("stale") => Ok(None),

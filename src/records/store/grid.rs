@@ -1,6 +1,7 @@
 //! Reads the totals, or the same days, of many records. It goes in short steps, so that neither Redis
 //! nor the serving thread is kept from other work, and it holds only one step's values at a time.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::placement::interface::Address;
@@ -67,6 +68,17 @@ impl<'a> Grid<'a> {
         &mut self,
         records: &[RecordId],
         days: &[Option<Day>],
+        take: impl FnMut(Cell),
+    ) -> Result<()> {
+        self.read_some(records, days, |_| 0..days.len(), take).await
+    }
+
+    /// As [`Self::read`], but only the positions in `days` that `wanted` gives for a record's position.
+    pub async fn read_some(
+        &mut self,
+        records: &[RecordId],
+        days: &[Option<Day>],
+        wanted: impl Fn(usize) -> Range<usize>,
         mut take: impl FnMut(Cell),
     ) -> Result<()> {
         let layout = Arc::clone(self.lineage.latest());
@@ -75,8 +87,8 @@ impl<'a> Grid<'a> {
         let mut step = Vec::with_capacity(step_keys);
         for (record_number, record) in records.iter().enumerate() {
             let keys = placement::record_keys(&self.context.namespace, &layout, record);
-            for (day_number, &day) in days.iter().enumerate() {
-                let address = container.address(keys.values(day), record);
+            for day_number in wanted(record_number) {
+                let address = container.address(keys.values(days[day_number]), record);
                 step.push((record_number, day_number, address));
                 if step.len() == step_keys {
                     self.read_step(&step, records, days, &mut take).await?;
@@ -124,6 +136,11 @@ impl<'a> Grid<'a> {
             Some(today) => self.lineage.retention(day, today),
             None => Retention::Gone,
         }
+    }
+
+    /// The values of a record that has none stored.
+    pub fn zeros(&self) -> Values {
+        Values::zeros(self.lineage.latest())
     }
 
     /// `None` for a layout without days.

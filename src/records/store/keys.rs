@@ -61,6 +61,30 @@ impl<'a> LayoutKeys<'a> {
         Some(Element { field: field.parse().ok()?, index: index.parse().ok()? })
     }
 
+    /// The journal that shares a slot with `tag`. A server without shards has one, without a tag.
+    pub fn journal(self, tag: Option<u32>) -> String {
+        let mut key = [self.namespace, ":", self.layout, ":journal"].concat();
+        if let Some(tag) = tag {
+            key.extend([":{", itoa::Buffer::new().format(tag), "}"]);
+        }
+        key
+    }
+
+    pub fn drain_state(self) -> String {
+        format!("{}journal:state", self.prefix())
+    }
+
+    /// The feed's records, their days, and when they expire.
+    pub fn feed(self) -> [String; 3] {
+        ["records", "days", "expiries"]
+            .map(|part| format!("{}feed:{{{}}}:{part}", self.prefix(), self.layout))
+    }
+
+    /// The word after the layout's name in one of its keys, such as `journal` or `feed`.
+    pub fn subject(self, key: &str) -> Option<&str> {
+        key.strip_prefix(&self.prefix())?.split(':').next()
+    }
+
     pub fn import_checkpoint(self, source: Digest) -> String {
         format!("{}import:{}", self.prefix(), source.hex())
     }

@@ -8,12 +8,14 @@ use redis::Value;
 use serde::Serialize;
 use tokio::time::Instant;
 
+use super::keys::LayoutKeys;
+use super::placement;
 use super::placement::interface::{Place, Shape};
 use super::prepared::PreparedWrite;
-use super::{candidates, placement};
 use crate::layouts::cells::Element;
 use crate::layouts::lineage::Lineage;
-use crate::records::rankings::backlog::Backlog;
+use crate::records::journal::agenda::Agendas;
+use crate::records::journal::entry;
 use crate::records::update::{Action, Change, Write};
 use crate::redis::{
     Access, CALL_WEIGHT_MAX, Call, Context, DaySpan, Result, Script, Slot, StoreError, parse,
@@ -29,6 +31,7 @@ struct LoadArguments<'a> {
     shape_numbers: Vec<usize>,
     places: Vec<Place<'a>>,
     may_replace: Vec<bool>,
+    entry_names: Option<Vec<String>>,
     today: Option<DaySpan>,
 }
 
@@ -42,12 +45,12 @@ struct Load {
 
 pub struct Loader {
     context: Context,
-    rankings: Arc<Backlog>,
+    agendas: Arc<Agendas>,
 }
 
 impl Loader {
-    pub(super) fn new(context: &Context, rankings: &Arc<Backlog>) -> Self {
-        Self { context: context.clone(), rankings: Arc::clone(rankings) }
+    pub(super) fn new(context: &Context, agendas: &Arc<Agendas>) -> Self {
+        Self { context: context.clone(), agendas: Arc::clone(agendas) }
     }
 
     /// Applies those of `writes` that need nothing of what is stored, and says for each whether it
@@ -58,6 +61,7 @@ impl Loader {
         writes: &[Write],
         deadline: Instant,
     ) -> Result<Vec<bool>> {
+        self.agendas.let_drain_catch_up(lineage.latest(), deadline).await;
         let now = self.context.clock.now();
         let mut by_slot = BTreeMap::<Slot, Vec<Load>>::new();
         for (position, write) in writes.iter().enumerate() {
@@ -71,16 +75,16 @@ impl Loader {
         let loads_per_call = CALL_WEIGHT_MAX.div_ceil(weight);
         let groups: Vec<_> =
             by_slot.values().flat_map(|loads| loads.chunks(loads_per_call)).collect();
-        let calls = groups.iter().map(|loads| call(lineage, loads)).collect();
+        let calls = groups.iter().map(|loads| call(&self.context, lineage, loads)).collect();
         let replies = self.context.redis.run(Access::Write, calls, deadline).await;
+        for &slot in by_slot.keys() {
+            self.agendas.note(lineage.latest(), self.context.redis.tag(slot));
+        }
 
         let mut is_applied = vec![false; writes.len()];
         for (loads, reply) in groups.into_iter().zip(replies) {
             for (load, is_stored) in loads.iter().zip(read_reply(reply?)?) {
                 is_applied[load.position] = is_stored;
-                if is_stored {
-                    candidates::after_load(&self.rankings, &load.prepared, &load.values);
-                }
             }
         }
         Ok(is_applied)
@@ -108,7 +112,7 @@ fn values_to_set(prepared: &PreparedWrite) -> Option<Vec<(Element, i64)>> {
     update.changes.iter().map(value_to_set).collect()
 }
 
-fn call(lineage: &Lineage, loads: &[Load]) -> Call {
+fn call(context: &Context, lineage: &Lineage, loads: &[Load]) -> Call {
     let layout = lineage.latest();
     let placement = placement::of(layout);
     let first = &loads[0].prepared;
@@ -117,6 +121,7 @@ fn call(lineage: &Lineage, loads: &[Load]) -> Call {
         shape_numbers: Vec::new(),
         places: Vec::new(),
         may_replace: Vec::new(),
+        entry_names: None,
         today: lineage.zone().zip(first.today).map(|(zone, today)| DaySpan::new(zone, today)),
     };
     let mut shape_numbers = BTreeMap::new();
@@ -134,6 +139,14 @@ fn call(lineage: &Lineage, loads: &[Load]) -> Call {
         arguments.may_replace.push(has_every_value || prepared.write.update.replace);
         keys.push(prepared.keys.values(day));
         bodies.push(placement.encode_body(layout, prepared.part, values));
+    }
+    if layout.has_journal() {
+        let journal_keys = LayoutKeys::new(&context.namespace, layout.name());
+        keys.push(journal_keys.journal(context.redis.tag(first.slot)));
+        let name = |Load { prepared, .. }: &Load| {
+            entry::name_for_part(prepared.main_day(), &prepared.write.record.id)
+        };
+        arguments.entry_names = Some(loads.iter().map(name).collect());
     }
     Call::script(first.slot, &RECORD_LOAD, &keys).packed(&arguments).arg(bodies)
 }

@@ -72,9 +72,11 @@ impl Maintenance {
     pub fn identify(&self, layout: &Layout, key: &[u8]) -> FoundKey {
         let keys = LayoutKeys::new(&self.context.namespace, layout.name());
         let kind = match str::from_utf8(key) {
-            Ok(key) => match keys.ranked_element(key) {
-                Some(element) => Some(KeyKind::Ranking(element)),
-                None => placement::of(layout).identify(layout, keys, key),
+            Ok(key) => match keys.subject(key) {
+                Some("top") => keys.ranked_element(key).map(KeyKind::Ranking),
+                Some("journal") => Some(KeyKind::Journal),
+                Some("feed") => Some(KeyKind::Feed),
+                _ => placement::of(layout).identify(layout, keys, key),
             },
             Err(_) => None,
         };

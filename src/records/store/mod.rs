@@ -12,12 +12,10 @@
 //! | `maintenance`, `buckets`, `inspector` | Work on the keys themselves, for commands |
 //! | `placement`, `keys` | Know which keys hold a record. Nothing else asks which form a layout has |
 //! | `expiry` | Removes expired records that have many actors |
-//! | `candidates` | Tells the rankings of new values |
 //! | `report`, `capped` | Make caps and damage visible |
 
 pub mod actors;
 pub mod buckets;
-pub mod candidates;
 pub mod capped;
 pub mod deleter;
 pub mod expiry;
@@ -51,7 +49,7 @@ use self::maintenance::Maintenance;
 use self::reader::Reader;
 use self::upgrader::Upgrader;
 use self::writer::Writer;
-use super::rankings::backlog::Backlog;
+use super::journal::agenda::Agendas;
 use crate::calendar::Day;
 use crate::deadline::Pace;
 use crate::layouts::lineage::Lineage;
@@ -69,26 +67,29 @@ pub struct Records {
     pub buckets: BucketWalker,
     pub inspector: Inspector,
     pub capped: Arc<Capped>,
+    /// Where writes note which journals they have added to.
+    pub agendas: Arc<Agendas>,
     pub expiry: Expiry,
     pub context: Context,
     pub registry: Arc<Registry>,
 }
 
 impl Records {
-    /// Writes note their ranked values in `rankings`.
-    pub fn new(context: &Context, registry: &Arc<Registry>, rankings: &Arc<Backlog>) -> Self {
+    pub fn new(context: &Context, registry: &Arc<Registry>) -> Self {
+        let agendas = Arc::new(Agendas::default());
         let capped = Arc::new(Capped::start(context));
         Self {
             reader: Reader::new(context, registry),
-            writer: Writer::new(context, registry, &capped, rankings),
-            loader: Loader::new(context, rankings),
-            deleter: Deleter::new(context, registry, rankings),
+            writer: Writer::new(context, registry, &capped, &agendas),
+            loader: Loader::new(context, &agendas),
+            deleter: Deleter::new(context, registry, &capped, &agendas),
             actors: RecordActors::new(context),
             upgrader: Upgrader::new(context),
             maintenance: Maintenance::new(context, registry),
             buckets: BucketWalker::new(context, registry),
             inspector: Inspector::new(context),
             capped,
+            agendas,
             expiry: Expiry::start(context),
             context: context.clone(),
             registry: Arc::clone(registry),
@@ -98,6 +99,11 @@ impl Records {
     /// A replica may answer its reads.
     pub fn grid(&self, lineage: &Arc<Lineage>, pace: Pace) -> Grid<'_> {
         Grid::new(&self.context, &self.registry, lineage, Access::ReplicaRead, pace)
+    }
+
+    /// The primaries answer its reads, so they cover the latest write.
+    pub fn primary_grid(&self, lineage: &Arc<Lineage>, pace: Pace) -> Grid<'_> {
+        Grid::new(&self.context, &self.registry, lineage, Access::Read, pace)
     }
 
     pub fn key_reader(&self, lineage: &Arc<Lineage>) -> KeyReader<'_> {

@@ -88,14 +88,6 @@ impl PreparedWrite {
         days.is_some_and(|(day, today)| self.lineage.retention(day, today) == Retention::Untracked)
     }
 
-    /// Whether `change` moves a ranked value of the slice that follows the total.
-    pub fn ranks_slice(&self, change: &Change) -> bool {
-        let layout = self.lineage.latest();
-        self.following_day().is_some()
-            && layout.is_ranked(change.element)
-            && moves_slice(layout, change)
-    }
-
     /// The key that the changes apply to, and then the slice that follows it, if any.
     pub fn values_keys(&self) -> Vec<ValuesKey> {
         let key = |day| ValuesKey { name: self.keys.values(day), day };

@@ -20,7 +20,7 @@ use super::report;
 use super::upgrader::{Upgrade, Upgrader, ValuesKey};
 use crate::layouts::lineage::Lineage;
 use crate::layouts::registry::Registry;
-use crate::records::rankings::backlog::Backlog;
+use crate::records::journal::agenda::Agendas;
 use crate::records::update::{Receipt, Write, WriteResult};
 use crate::redis::{
     Batcher, CallError, Cause, Context, Result, Slot, StoreError, Unreadable, Workload, call_length,
@@ -33,6 +33,7 @@ const STALE_TRIES_MAX: u8 = 3;
 pub struct Writer {
     context: Context,
     registry: Arc<Registry>,
+    agendas: Arc<Agendas>,
     upgrader: Upgrader,
     batcher: Batcher<UpdateScript>,
 }
@@ -59,12 +60,17 @@ impl Writer {
         context: &Context,
         registry: &Arc<Registry>,
         capped: &Arc<Capped>,
-        rankings: &Arc<Backlog>,
+        agendas: &Arc<Agendas>,
     ) -> Self {
-        let script = UpdateScript { capped: Arc::clone(capped), rankings: Arc::clone(rankings) };
+        let script = UpdateScript {
+            context: context.clone(),
+            capped: Arc::clone(capped),
+            agendas: Arc::clone(agendas),
+        };
         Self {
             context: context.clone(),
             registry: Arc::clone(registry),
+            agendas: Arc::clone(agendas),
             upgrader: Upgrader::new(context),
             batcher: Batcher::new(Arc::clone(&context.redis), script),
         }
@@ -79,6 +85,7 @@ impl Writer {
         deadline: Instant,
     ) -> Result<Receipt> {
         let _admission = self.context.redis.admit(Workload::Writes, write.update.weight())?;
+        self.agendas.let_drain_catch_up(lineage.latest(), deadline).await;
         let now = self.context.clock.now();
         let Some(prepared) = PreparedWrite::new(&self.context, lineage, write, now) else {
             return Ok(WriteResult::FieldDropped.into());
@@ -101,6 +108,7 @@ impl Writer {
     ) -> Result<Vec<Result<Receipt>>> {
         let weight = writes.iter().map(|write| write.update.weight()).sum();
         let _admission = self.context.redis.admit(Workload::Writes, weight)?;
+        self.agendas.let_drain_catch_up(lineage.latest(), deadline).await;
         Ok(self.run_rounds(lineage, writes, deadline).await)
     }
 

@@ -6,7 +6,7 @@ use super::loads::{HOT_HIT, Load};
 use crate::info;
 use crate::support::{Process, Redis, run};
 
-const SECONDS: &str = "3";
+pub const SECONDS: f64 = 3.;
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/bench/load.lua");
 
 #[derive(Clone, Copy)]
@@ -56,7 +56,15 @@ fn delete_limiters(redis: &Redis) {
 
 fn command(load: &Load, address: &str) -> Command {
     let mut wrk = Command::new("wrk");
-    wrk.args(["-t1", "-c", &load.connections.to_string(), "-d", SECONDS, "-s", SCRIPT]);
+    wrk.args([
+        "-t1",
+        "-c",
+        &load.connections.to_string(),
+        "-d",
+        &SECONDS.to_string(),
+        "-s",
+        SCRIPT,
+    ]);
     wrk.arg(format!("http://{address}"));
     wrk.args(["--", load.method, load.path, &load.ids.to_string()]);
     wrk.args(load.batch.map(|size| size.to_string()));
@@ -69,6 +77,6 @@ pub fn cpu_seconds(process: &Process) -> f64 {
     stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap() / 100.).sum()
 }
 
-fn redis_cpu_seconds(servers: &[Redis]) -> f64 {
+pub fn redis_cpu_seconds(servers: &[Redis]) -> f64 {
     servers.iter().map(|redis| info(redis, "used_cpu_sys") + info(redis, "used_cpu_user")).sum()
 }

@@ -96,3 +96,23 @@ tests:
               runbook_url: http://localhost:8080/_/console/#/runbooks/tallybitunreadablerecords
               console_url: http://localhost:8080/_/console/#/layouts/posts/stats
       - { eval_time: 36m, alertname: TallybitUnreadableRecords, exp_alerts: [] }
+
+  - name: a journal that stays behind fires, and a short lag does not
+    interval: 1m
+    input_series:
+      - series: tallybit_journal_oldest_entry_seconds{job="j", instance="a", layout="posts/stats"}
+        values: 0 30 0 0.4 20 80 140 0
+      - series: tallybit_journal_oldest_entry_seconds{job="j", instance="b", layout="posts/stats"}
+        values: 0x7
+    alert_rule_test:
+      - { eval_time: 5m, alertname: TallybitJournalBehind, exp_alerts: [] }
+      - eval_time: 6m
+        alertname: TallybitJournalBehind
+        exp_alerts:
+          - exp_labels: { severity: warning, job: j, layout: posts/stats }
+            exp_annotations:
+              summary: The top lists and the feed of posts/stats are behind its writes
+              runbook: docs/runbooks.md#tallybitjournalbehind
+              runbook_url: http://localhost:8080/_/console/#/runbooks/tallybitjournalbehind
+              console_url: http://localhost:8080/_/console/#/layouts/posts/stats
+      - { eval_time: 7m, alertname: TallybitJournalBehind, exp_alerts: [] }

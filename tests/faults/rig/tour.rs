@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::support::{Client, PACKED, Project, Service, day, layout, policy, until};
 
 const IDS: [&str; 6] = ["1", "2", "3", "200", "4000", "50000"];
-const DAILY: &str = "daily = { zone = \"UTC\", keep_days = 3 }";
+const DAILY: &str = "daily = { zone = \"UTC\", keep_days = 3 }\nchanges = { keep = 6 }";
 const MASK: &str = "layout = \"users/rights\"\nversion = 1\nflags = [\"read\", \"write\"]";
 const METERED: &str =
     "[policies.metered]\nwindows = [{ limit = 50, period = \"month\" }]\nconcurrent = 1";
@@ -22,6 +22,7 @@ pub fn tour(project: Project) -> Service {
         format!("{}\n{PACKED}", MASK.replace("users", "staff")),
     ]);
     let service = project.serve();
+    let start = service.get("/posts/stats:changes").ok();
     for id in IDS {
         record(&service, &format!("/posts/{id}/stats"));
         record(&service, &format!("/pages/{id}/stats"));
@@ -34,6 +35,8 @@ pub fn tour(project: Project) -> Service {
         batches(&service, &format!("/{kind}/stats"));
         across_records(&service, kind);
     }
+    let changes = format!("/posts/stats:changes?cursor={}", start["cursor"].as_str().unwrap());
+    assert_eq!(column(&service.get(&changes).ok()["changes"], "/values/views"), [255; IDS.len()]);
     across_ids(&service);
     metering(&service);
     audiences(&service);

@@ -13,9 +13,11 @@ const SHARDS: usize = 3;
 /// Redis gives up a failover that it was asked for after five seconds.
 const FAILOVER_RETRY: Duration = Duration::from_secs(6);
 
-const OPTIONS: [[&str; 2]; 6] = [
+const OPTIONS: [[&str; 2]; 7] = [
     // Roles change only when the test says so, however busy the machine is.
     ["--cluster-replica-no-failover", "yes"],
+    // A step of the clock by a day must not make a replica seem too old to be elected.
+    ["--cluster-replica-validity-factor", "0"],
     ["--cluster-allow-replica-migration", "no"],
     // Nodes exchange their views, and may repeat an election, at multiples of this.
     ["--cluster-node-timeout", "3000"],
@@ -47,6 +49,7 @@ impl Deployment for ReplicatedCluster {
         Event::SlotMove,
         Event::FailoverAfterKill,
         Event::SlotMove,
+        Event::AutomaticFailover,
         Event::Fault(Fault::Full),
         Event::Fault(Fault::Crash),
         Event::Fault(Fault::CutConnections),
@@ -98,8 +101,21 @@ impl Deployment for ReplicatedCluster {
                 promote(&self.cluster.nodes[shard.replica], &["CLUSTER", "FAILOVER", "FORCE"]);
                 self.cluster.nodes[shard.primary].restart();
             }
+            Event::AutomaticFailover => {
+                let shard = self.next_shard();
+                let forbid = |node: &Redis, answer| {
+                    node.run(&["CONFIG", "SET", "cluster-replica-no-failover", answer]);
+                };
+                forbid(&self.cluster.nodes[shard.replica], "no");
+                self.cluster.nodes[shard.primary].process.kill();
+                until("the replica is elected", || is_primary(&self.cluster.nodes[shard.replica]));
+                forbid(&self.cluster.nodes[shard.replica], "yes");
+                self.cluster.nodes[shard.primary].restart();
+            }
             Event::SlotMove => SlotMove::begin(&self.cluster, busy_tag).finish(),
-            Event::Midnight => panic!("midnight comes from the calendar"),
+            Event::Midnight | Event::LateWrite | Event::InstanceKill => {
+                panic!("the run makes {event:?}")
+            }
         }
         self.wait_until_settled();
     }

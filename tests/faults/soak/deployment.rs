@@ -9,11 +9,14 @@ pub enum Event {
     Fault(Fault),
     PlannedFailover,
     FailoverAfterKill,
+    AutomaticFailover,
     SlotMove,
+    LateWrite,
+    InstanceKill,
 }
 
 pub trait Deployment {
-    /// What happens on every day after its midnight, in order.
+    /// What happens to Redis on every day after its midnight, in order.
     const EVENTS: &[Event];
 
     fn start(calendar: &Calendar) -> Self;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::clips::Clips;
 use super::deployment::Event;
 use super::history;
 use super::quotas::Quotas;
@@ -45,6 +46,18 @@ impl Report {
             violations.len(),
         );
         self.keep(violations);
+    }
+
+    pub fn check_clips(&mut self, clips: &Clips) {
+        let notes = clips.notes.lock().unwrap();
+        println!(
+            "top lists: {} complete, {} not; followers started again {:?} times; {} violations",
+            notes.complete_lists,
+            notes.incomplete_lists,
+            notes.followers.each_ref().map(|follower| follower.restarts),
+            notes.violations.len(),
+        );
+        self.keep(notes.violations.clone());
     }
 
     pub fn print_events(&self, lost_replies: u64) {

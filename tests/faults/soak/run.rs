@@ -8,6 +8,7 @@ use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
 use sha2::{Digest, Sha256};
 
+use super::clips::Clips;
 use super::deployment::{Deployment, Event};
 use super::instances::Instances;
 use super::quotas::{BUSIEST_ID, Quotas};
@@ -50,6 +51,7 @@ struct Soak {
     unkeyed: Traffic,
     keyed: Traffic,
     quotas: Quotas,
+    clips: Clips,
 }
 
 pub fn run<D: Deployment>(plan: Plan) -> Report {
@@ -61,7 +63,10 @@ pub fn run<D: Deployment>(plan: Plan) -> Report {
 
     soak.quotas.under_load(&clients, || {
         soak.keyed.under_load(&clients, || {
-            soak.unkeyed.under_load(&clients, || soak.run_days(&mut deployment, &mut report));
+            soak.unkeyed.under_load(&clients, || {
+                soak.clips
+                    .under_load(&soak.instances, || soak.run_days(&mut deployment, &mut report));
+            });
         });
     });
 
@@ -69,6 +74,8 @@ pub fn run<D: Deployment>(plan: Plan) -> Report {
     report.check_counters(&soak.unkeyed, &soak.calendar, clients[0]);
     report.check_counters(&soak.keyed, &soak.calendar, clients[1]);
     report.check_quotas(&soak.quotas, &soak.calendar);
+    soak.clips.check_at_rest(&soak.instances);
+    report.check_clips(&soak.clips);
     report
 }
 
@@ -86,6 +93,7 @@ impl Soak {
             unkeyed: traffic(Retry::Never),
             keyed: traffic(Retry::WithKey),
             quotas: Quotas::new(calendar.clone()),
+            clips: Clips::new(),
             calendar,
             plan,
         }
@@ -93,7 +101,9 @@ impl Soak {
 
     fn run_days<D: Deployment>(&self, deployment: &mut D, report: &mut Report) {
         let mut random = Rng::with_seed(1);
-        let share = self.plan.increments.div_ceil((self.plan.days * D::EVENTS.len()) as u64);
+        // These come after the failovers, whose rebuilds would make up for a lost entry.
+        let events = [D::EVENTS, &[Event::LateWrite, Event::InstanceKill]].concat();
+        let share = self.plan.increments.div_ceil((self.plan.days * events.len()) as u64);
         let mut goal = 0;
 
         println!("\nday  seconds  acknowledged  MiB resident");
@@ -101,9 +111,20 @@ impl Soak {
         for day in 1..=self.plan.days {
             self.cross_midnight(day, deployment);
             *report.events.entry(Event::Midnight).or_default() += 1;
-            for &event in D::EVENTS {
+            for &event in &events {
                 let outage = Duration::from_millis(random.u64(self.plan.outage_ms.clone()));
-                deployment.undergo(event, &self.busy_tag(&mut random), || sleep(outage));
+                match event {
+                    Event::LateWrite => {
+                        self.clips.write_late(self.instances.clients()[0], |write| {
+                            Fault::Stall.during(deployment.next_primary(), write);
+                        })
+                    }
+                    Event::InstanceKill => {
+                        self.clips.write(&self.instances.victim(), 1);
+                        self.instances.kill_victim(|| sleep(outage));
+                    }
+                    _ => deployment.undergo(event, &self.busy_tag(&mut random), || sleep(outage)),
+                }
                 *report.events.entry(event).or_default() += 1;
                 goal += share;
                 self.wait_until_acknowledged(goal);

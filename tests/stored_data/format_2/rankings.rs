@@ -41,23 +41,19 @@ fn rankings_of_totals_and_days_open() {
 }
 
 #[test]
-fn unfinished_rankings_are_incomplete_until_migrate_has_run() {
+fn unfinished_rankings_are_rebuilt_and_a_newly_ranked_field_waits_for_migrate() {
     let fixture = open();
     // Its upper bound for the records that were skipped is 20, and is set aside.
-    let votes = |limit| top(&fixture, "posts/votes", &format!("up&limit={limit}"));
-    let leaders = json!([["4", 40], ["5", 35], ["3", 30]]);
-    assert_eq!(votes(3), (leaders.clone(), true));
-    assert_eq!(votes(4), (leaders, false));
+    let votes = json!([["4", 40], ["5", 35], ["3", 30], ["2", 20]]);
+    assert_eq!(top(&fixture, "posts/votes", "up&limit=4"), (votes, true));
     // It allows for any value in a page that was damaged.
-    let plays = || top(&fixture, "songs/plays", "count&limit=2");
-    assert_eq!(plays(), (json!([["5", 500], ["4", 400]]), false));
+    let plays = json!([["5", 500], ["4", 400]]);
+    assert_eq!(top(&fixture, "songs/plays", "count&limit=2"), (plays, true));
     // The version that ranks it has not been swept.
     let credit = || top(&fixture, "links/stats", "credit");
-    assert_eq!(credit(), (json!([]), false));
+    assert_eq!(credit(), (json!([["147", 7]]), false));
 
     fixture.project.run(&["migrate"]).ok();
-    assert_eq!(votes(4), (json!([["4", 40], ["5", 35], ["3", 30], ["2", 20]]), true));
-    assert_eq!(plays(), (json!([["5", 500], ["4", 400]]), true));
     until("the instance knows of the sweep", || credit() == (json!([["147", 7]]), true));
 }
 

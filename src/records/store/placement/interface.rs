@@ -109,6 +109,9 @@ pub enum KeyKind {
     Actors(RecordId),
     /// The list of a ranking of this element.
     Ranking(Element),
+    /// A journal, or the state of their draining.
+    Journal,
+    Feed,
     /// An idempotency marker, or another note that is not part of a record.
     Bookkeeping,
 }

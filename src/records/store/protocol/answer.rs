@@ -81,15 +81,13 @@ fn read_fast_increment(
     let layout = Arc::clone(prepared.lineage.latest());
     let placement = placement::of(&layout);
     let body = placement.take_body(&layout, prepared.part, &mut image)?;
-    let slice_value = image.try_get_f64().ok().map(|value| value as i64);
     let writes_in_image = match placement.container() {
         Container::String => 0,
         Container::Bucket => step.len() as i128,
     };
     let found = Snapshot { layout, part: prepared.part, exists: true, body };
     for (earlier_writes, found) in (0..).zip(std::iter::repeat_n(found, step.len())) {
-        let share = share_of_sum(&found, change, earlier_writes - writes_in_image)?;
-        let effects = vec![Effect { slice_value, ..share }];
+        let effects = vec![share_of_sum(&found, change, earlier_writes - writes_in_image)?];
         answers.push(WriteAnswer::Done(WriteResult::Applied(Applied { found, effects }).into()));
     }
     Some(())
@@ -103,8 +101,7 @@ fn take_share_of_sum(
 ) -> Option<()> {
     if let WriteAnswer::Done(Receipt { result: WriteResult::Applied(applied), .. }) = answer {
         for (effect, &change) in applied.effects.iter_mut().zip(&prepared.write.update.changes) {
-            let share = share_of_sum(&applied.found, change, earlier_writes)?;
-            *effect = Effect { slice_value: effect.slice_value, ..share };
+            *effect = share_of_sum(&applied.found, change, earlier_writes)?;
         }
     }
     Some(())
@@ -120,7 +117,6 @@ fn share_of_sum(found: &Snapshot, change: Change, writes_later: i128) -> Option<
         value: (previous + amount).try_into().ok()?,
         outcome: Outcome::Applied,
         slice_saturated: false,
-        slice_value: None,
     })
 }
 
@@ -145,28 +141,8 @@ fn read_answer(prepared: &PreparedWrite, reply: &[Value]) -> Option<WriteAnswer>
             not_done => Some(not_done),
         },
         [word, details] => read_details(prepared, word, details),
-        [word, details, slice_values] => {
-            let mut answer = read_details(prepared, word, details)?;
-            add_slice_values(&mut answer, prepared, slice_values)?;
-            Some(answer)
-        }
         _ => None,
     }
-}
-
-fn add_slice_values(
-    answer: &mut WriteAnswer,
-    prepared: &PreparedWrite,
-    mut slice_values: &[u8],
-) -> Option<()> {
-    let WriteAnswer::Done(Receipt { result: WriteResult::Applied(applied), .. }) = answer else {
-        return None;
-    };
-    for (effect, change) in applied.effects.iter_mut().zip(&prepared.write.update.changes) {
-        let value = slice_values.try_get_i64().ok()?;
-        effect.slice_value = prepared.ranks_slice(change).then_some(value);
-    }
-    Some(())
 }
 
 fn read_details(prepared: &PreparedWrite, word: &[u8], details: &[u8]) -> Option<WriteAnswer> {
@@ -221,5 +197,5 @@ fn read_effect(found: &Snapshot, change: &Change, details: &mut Bytes) -> Option
     let slice_saturated = matches!(code, b'A' | b'S' | b'F' | b'W' | b'U');
     let element = change.element;
     let previous = found.get(element)?;
-    Some(Effect { element, previous, value, outcome, slice_saturated, slice_value: None })
+    Some(Effect { element, previous, value, outcome, slice_saturated })
 }

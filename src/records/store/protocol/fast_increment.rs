@@ -42,7 +42,7 @@ pub struct BitsCell {
     key_bytes: usize,
     first_bit: usize,
     cells: Cells,
-    is_ranked: bool,
+    raises_rank: bool,
 }
 
 /// One value in an entry of a bucket.
@@ -52,7 +52,7 @@ pub struct ColumnCell {
     columns: usize,
     column: usize,
     cells: Cells,
-    is_ranked: bool,
+    raises_rank: bool,
 }
 
 impl FastIncrement {
@@ -83,7 +83,7 @@ impl FastCell {
         let cells = layout.cells(element, Part::of(day))?;
         let placement = placement::of(layout);
         let fingerprint = layout.fingerprint;
-        let is_ranked = layout.is_ranked(element);
+        let raises_rank = amount > 0 && layout.is_ranked(element);
         match placement.shape(layout, day) {
             Shape::String(shape) if shape.is_one_image() && cells.kind.bits() <= BITS_MAX => {
                 let first_bit = 8 * shape.header_bytes + cells.offset_of(element.index.into());
@@ -94,7 +94,7 @@ impl FastCell {
                     key_bytes,
                     first_bit,
                     cells,
-                    is_ranked,
+                    raises_rank,
                 }))
             }
             Shape::String(_) => None,
@@ -107,7 +107,7 @@ impl FastCell {
                     columns,
                     column,
                     cells,
-                    is_ranked,
+                    raises_rank,
                 }))
             }
         }
@@ -119,8 +119,8 @@ impl Serialize for ColumnCell {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let min = self.cells.min.max(-VALUE_MAX);
         let max = self.cells.max.min(VALUE_MAX);
-        let Self { amount, fingerprint, columns, column, is_ranked, .. } = self;
-        (amount, fingerprint, columns, column, min, max, is_ranked).serialize(serializer)
+        let Self { amount, fingerprint, columns, column, raises_rank, .. } = self;
+        (amount, fingerprint, columns, column, min, max, raises_rank).serialize(serializer)
     }
 }
 
@@ -138,7 +138,7 @@ impl Serialize for BitsCell {
         let span = 1_u64 << kind.bits();
         let first_negative = if kind.signed() { span / 2 } else { span };
         let position = first_byte + 1;
-        let Self { amount, fingerprint, key_bytes, is_ranked, .. } = self;
+        let Self { amount, fingerprint, key_bytes, raises_rank, .. } = self;
         (
             amount,
             fingerprint,
@@ -151,7 +151,7 @@ impl Serialize for BitsCell {
             first_negative,
             min,
             max,
-            is_ranked,
+            raises_rank,
         )
             .serialize(serializer)
     }

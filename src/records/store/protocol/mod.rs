@@ -15,17 +15,30 @@ use self::answer::WriteAnswer;
 use self::fast_increment::FastIncrement;
 use self::plan::WritePlans;
 use super::capped::Capped;
+use super::keys::LayoutKeys;
 use super::placement::interface::{Container, Place};
 use super::prepared::PreparedWrite;
-use super::{candidates, placement, report};
-use crate::records::rankings::backlog::Backlog;
-use crate::redis::{BatchScript, Call, DaySpan, Script, Slot, read_wrong_day, script};
+use super::{placement, report};
+use crate::records::journal::agenda::Agendas;
+use crate::records::journal::entry;
+use crate::redis::{BatchScript, Call, Context, DaySpan, Script, Slot, read_wrong_day, script};
 
 static RECORD_UPDATE: LazyLock<Script> = script!("records/update");
 
 pub struct UpdateScript {
+    pub context: Context,
     pub capped: Arc<Capped>,
-    pub rankings: Arc<Backlog>,
+    pub agendas: Arc<Agendas>,
+}
+
+impl UpdateScript {
+    /// For a call that may have been applied.
+    fn note_journal(&self, writes: &[PreparedWrite]) {
+        if writes.iter().any(entry::is_needed) {
+            let PreparedWrite { lineage, slot, .. } = &writes[0];
+            self.agendas.note(lineage.latest(), self.context.redis.tag(*slot));
+        }
+    }
 }
 
 impl BatchScript for UpdateScript {
@@ -62,11 +75,17 @@ impl BatchScript for UpdateScript {
         }
         let PreparedWrite { slot, lineage, today, .. } = &writes[0];
         let today = lineage.zone().zip(*today).map(|(zone, today)| DaySpan::new(zone, today));
+        let entry_names = writes.iter().any(entry::is_needed).then(|| {
+            let keys = LayoutKeys::new(&self.context.namespace, lineage.latest().name());
+            arguments.keys.push(keys.journal(self.context.redis.tag(*slot)).into());
+            steps(writes).map(|step| entry::name_for_write(&step[0])).collect::<Vec<_>>()
+        });
         let mut call = Call::script(*slot, &RECORD_UPDATE, &arguments.keys)
             .unrolled(&arguments.steps)
             .packed(&arguments.plans)
             .arg(fast_fetch(writes, &arguments))
-            .unrolled(&today.map(DaySpan::bounds));
+            .unrolled(&today.map(DaySpan::bounds))
+            .unrolled(&entry_names);
         for fast in &arguments.fast_plans {
             call = call
                 .unrolled(&fast.as_ref().map(|fast| &fast.cell))
@@ -79,24 +98,23 @@ impl BatchScript for UpdateScript {
         if let Some(now) = read_wrong_day(&reply) {
             return Some(writes.iter().map(|_| WriteAnswer::WrongDay { now }).collect());
         }
+        self.note_journal(writes);
         let mut answers = Vec::with_capacity(writes.len());
         for (step, reply) in steps(writes).zip(reply.into_sequence().ok()?) {
             answer::read_step(step, reply, &mut answers)?;
         }
         for (prepared, answer) in writes.iter().zip(&answers) {
-            let WriteAnswer::Done(receipt) = answer else { continue };
-            if !receipt.replayed {
+            if let WriteAnswer::Done(receipt) = answer
+                && !receipt.replayed
+            {
                 report::write_result(&self.capped, &prepared.write.record.id, &receipt.result);
             }
-            candidates::after_write(&self.rankings, prepared, receipt);
         }
         Some(answers)
     }
 
     fn note_unknown_outcome(&self, writes: &[PreparedWrite]) {
-        for prepared in writes {
-            candidates::after_unseen_write(&self.rankings, prepared);
-        }
+        self.note_journal(writes);
     }
 }
 

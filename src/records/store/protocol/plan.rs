@@ -62,9 +62,6 @@ struct WritePlan<'a> {
     /// Whether the slice's day came before `daily` did. The slice then moves only if it exists.
     #[serde(skip_serializing_if = "Not::not")]
     is_day_unknown: bool,
-    /// Whether the reply has to give the slice's new values.
-    #[serde(skip_serializing_if = "Not::not")]
-    ranks_slice: bool,
 }
 
 /// One flat list of these costs Lua far less than a table for each change.
@@ -115,7 +112,6 @@ impl<'a> WritePlans<'a> {
             replace: update.replace,
             outside_retention: prepared.outside_retention.is_some(),
             is_day_unknown: prepared.is_day_unknown(),
-            ranks_slice: update.changes.iter().any(|change| prepared.ranks_slice(change)),
         });
     }
 

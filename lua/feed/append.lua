@@ -1,0 +1,96 @@
+#!lua flags=allow-oom
+-- Moves records to the end of a layout's feed, and drops the oldest beyond its length. It is safe
+-- to repeat. It runs on a full Redis, since the writes that it stands for have been accepted.
+--
+-- KEYS   the feed's records, their days, and when they expire. docs/storage.md describes them
+-- ARGV   how many records the feed keeps
+--        the number of the oldest day that is kept
+--        with `ttl_seconds`: after how many milliseconds a record has expired; or else nothing
+--        then for each change, an id, and a day's number or nothing
+-- Reply  the feed's last position
+
+local decimal = require("lib/decimal")
+
+local NONE = ""
+local FIRST_CHANGE = 4
+-- The field of the days that holds the position of the last record to be dropped. No id is empty.
+local DROPPED = ""
+-- After `keep` has been lowered, the surplus goes over several calls.
+local DROPS_MAX = 1000
+local EXPIRIES_MAX = 250
+
+local records_key, days_key, expiries_key = unpack(KEYS)
+local keep = tonumber(ARGV[1])
+local oldest_day = tonumber(ARGV[2])
+local lifetime = tonumber(ARGV[3])
+
+local last = redis.pcall("ZRANGE", records_key, -1, -1, "WITHSCORES")
+if last.err then
+  return last
+end
+local position = tonumber(last[2] or 0)
+-- A reader compares this only with the ends of calls, so one position serves for all of the days.
+local days_position = decimal(position + 1)
+
+-- The latest change comes last, so days that are no longer kept gather at the front.
+local function with_day(days, day)
+  local label = "," .. day .. ":"
+  local start = days:find(label, 1, true)
+  if start then
+    local following = days:find(",", start + 1, true)
+    days = days:sub(1, start - 1) .. (following and days:sub(following) or NONE)
+  else
+    local _, first_end, first_day = days:find("^,(%d+):%d+")
+    while first_end and tonumber(first_day) < oldest_day do
+      days = days:sub(first_end + 1)
+      _, first_end, first_day = days:find("^,(%d+):%d+")
+    end
+  end
+  return days .. label .. days_position
+end
+
+local scored, day_fields, place_of = {}, {}, {}
+for index = FIRST_CHANGE, #ARGV, 2 do
+  local id, day = ARGV[index], ARGV[index + 1]
+  position = position + 1
+  scored[index - 3], scored[index - 2] = position, id
+  if day ~= NONE then
+    local place = place_of[id]
+    if not place then
+      place = #day_fields + 2
+      place_of[id] = place
+      day_fields[place - 1], day_fields[place] = id, redis.call("HGET", days_key, id) or NONE
+    end
+    day_fields[place] = with_day(day_fields[place], day)
+  end
+end
+if lifetime then
+  -- Redis expires a record unseen, so each is listed again once its time is over.
+  local now = require("lib/clock").now_ms()
+  for index = 2, #scored, 2 do
+    redis.call("ZADD", expiries_key, decimal(now + lifetime), scored[index])
+  end
+  local due =
+    redis.call("ZRANGE", expiries_key, 0, decimal(now), "BYSCORE", "LIMIT", 0, EXPIRIES_MAX)
+  for _, id in ipairs(due) do
+    redis.call("ZREM", expiries_key, id)
+    position = position + 1
+    scored[#scored + 1] = position
+    scored[#scored + 1] = id
+  end
+end
+if #scored == 0 then
+  return position
+elseif #day_fields > 0 then
+  redis.call("HSET", days_key, unpack(day_fields))
+end
+redis.call("ZADD", records_key, unpack(scored))
+
+local surplus = math.min(redis.call("ZCARD", records_key) - keep, DROPS_MAX)
+if surplus > 0 then
+  local dropped = redis.call("ZRANGE", records_key, 0, surplus - 1)
+  redis.call("HSET", days_key, DROPPED, redis.call("ZSCORE", records_key, dropped[surplus]))
+  redis.call("ZREMRANGEBYRANK", records_key, 0, surplus - 1)
+  redis.call("HDEL", days_key, unpack(dropped))
+end
+return position

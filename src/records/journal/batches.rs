@@ -1,0 +1,144 @@
+//! Finds the journals that have entries, and takes those out in sealed batches.
+
+use std::sync::LazyLock;
+
+use redis::Value;
+
+use super::agenda::Tags;
+use super::entry::Entry;
+use super::random_name;
+use crate::deadline::Pace;
+use crate::layouts::lineage::Lineage;
+use crate::records::store::keys::LayoutKeys;
+use crate::records::store::report;
+use crate::redis::{
+    Access, Call, Cause, Channel, Context, Redis, Result, Script, Unreadable, isolate_damage,
+    parse, script,
+};
+
+static JOURNAL_TAKE: LazyLock<Script> = script!("journal/take");
+
+/// Sealing this many takes Redis about a millisecond.
+const ENTRIES_PER_BATCH: usize = 1_000;
+/// A journal of one slot seldom has more than a few entries.
+const JOURNALS_PER_STEP: usize = 128;
+/// Asking for this many keys takes Redis, and then the service, about a millisecond.
+const KEYS_PER_SWEEP_STEP: usize = 1_024;
+
+/// Looks for each journal that the layout can have, and returns the tags of those that exist.
+pub async fn sweep(context: &Context, layout: &str, pace: Pace) -> Result<Tags> {
+    let Context { redis, namespace, .. } = context;
+    let keys = LayoutKeys::new(namespace, layout);
+    let mut found = Tags::new();
+    for tags in Vec::from_iter(redis.tags()).chunks(KEYS_PER_SWEEP_STEP) {
+        let ask = |&tag| redis.command("EXISTS", &keys.journal(tag));
+        let calls = tags.iter().map(|tag| ask(tag).channel(Channel::BackgroundWrites)).collect();
+        let replies = redis.run(Access::Read, calls, pace.next_deadline()).await;
+        for (&tag, reply) in tags.iter().zip(replies) {
+            if parse(reply?)? {
+                found.insert(tag);
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// Gives out every entry that some journals have when it starts, and perhaps later ones.
+pub struct Batches<'a> {
+    redis: &'a Redis,
+    lineage: &'a Lineage,
+    passes: Vec<Pass>,
+    pace: Pace,
+}
+
+#[derive(Default)]
+pub struct Step {
+    pub entries: Vec<Entry>,
+    /// Whether a drain that was cut short has worked on some of them.
+    pub is_repeat: bool,
+}
+
+/// The way through one journal.
+struct Pass {
+    key: String,
+    /// The name of the batch that was given out last, or nothing.
+    batch: String,
+    /// The cursor, and the server that gave it. `None` at the end.
+    next: Option<(u64, String)>,
+}
+
+impl<'a> Batches<'a> {
+    pub fn new(context: &'a Context, lineage: &'a Lineage, tags: &Tags, pace: Pace) -> Self {
+        let keys = LayoutKeys::new(&context.namespace, lineage.latest().name());
+        let start = Some((0, String::new()));
+        let pass =
+            |&tag| Pass { key: keys.journal(tag), batch: String::new(), next: start.clone() };
+        Self { redis: &context.redis, lineage, passes: tags.iter().map(pass).collect(), pace }
+    }
+
+    /// The next entries, which may be none, or `None` at the end. It removes those of the step
+    /// before, so their effects must be stored by now.
+    pub async fn next(&mut self) -> Result<Option<Step>> {
+        if self.passes.is_empty() {
+            return Ok(None);
+        }
+        let passes = self.passes.split_off(self.passes.len().saturating_sub(JOURNALS_PER_STEP));
+        let name = random_name();
+        let calls = passes.iter().map(|pass| pass.call(self.redis, &name)).collect();
+        let replies =
+            self.redis.run(Access::RepeatableWrite, calls, self.pace.next_deadline()).await;
+
+        let mut step = Step::default();
+        for (mut pass, reply) in passes.into_iter().zip(replies) {
+            let reply = isolate_damage(reply)?.inspect_err(|cause| self.report(&pass, cause))?;
+            if reply != Value::Nil {
+                self.read_batch(&mut pass, reply, &mut step)?;
+                self.passes.push(pass);
+            }
+        }
+        Ok(Some(step))
+    }
+
+    fn read_batch(&self, pass: &mut Pass, reply: Value, step: &mut Step) -> Result<()> {
+        let packed: Vec<u8>;
+        if reply.as_sequence().is_some_and(|items| items.len() == 2) {
+            (pass.batch, packed) = parse(reply)?;
+            step.is_repeat = true;
+        } else {
+            let (cursor, server);
+            (pass.batch, packed, cursor, server) = parse(reply)?;
+            pass.next = (cursor != 0).then_some((cursor, server));
+        }
+        for pair in unpack_strings(&packed).ok_or(Cause::UnexpectedReply)?.chunks_exact(2) {
+            match Entry::parse(pair[0], pair[1]) {
+                Some(entry) => step.entries.push(entry),
+                None => self.report(pass, &Unreadable::Malformed),
+            }
+        }
+        Ok(())
+    }
+
+    fn report(&self, pass: &Pass, cause: &Unreadable) {
+        report::unreadable_key(self.lineage, &pass.key, cause);
+    }
+}
+
+impl Pass {
+    fn call(&self, redis: &Redis, next_batch: &str) -> Call {
+        let mut call = redis.script(&JOURNAL_TAKE, &[&self.key]).arg(&self.batch);
+        if let Some((cursor, server)) = &self.next {
+            call = call.arg(next_batch).arg(cursor).arg(server).arg(ENTRIES_PER_BATCH);
+        }
+        call.channel(Channel::BackgroundWrites)
+    }
+}
+
+/// Reads a MessagePack list of Lua's strings, which may hold any bytes.
+fn unpack_strings(mut packed: &[u8]) -> Option<Vec<&[u8]>> {
+    let count = rmp::decode::read_array_len(&mut packed).ok()?;
+    let next = |_| {
+        let length = rmp::decode::read_str_len(&mut packed).ok()?;
+        packed.split_off(..length as usize)
+    };
+    (0..count).map(next).collect()
+}

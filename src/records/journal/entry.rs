@@ -1,0 +1,159 @@
+//! The entries of a journal: how a write names its own, and how a drain reads them.
+//!
+//! An entry says that some parts of one record have changed. It is a field of a Hash, so the same
+//! change to a hot record makes the same entry. `docs/storage.md` describes its bytes.
+
+use bytes::Buf;
+use serde::Serialize;
+
+use crate::calendar::Day;
+use crate::id::Id;
+use crate::layouts::cells::{Element, Part};
+use crate::records::store::prepared::PreparedWrite;
+
+/// Most names have this much or less before their id, and so are built without growing.
+const PREFIX_BYTES: usize = 16;
+
+#[derive(Debug, PartialEq)]
+pub struct Entry {
+    pub id: Id,
+    /// The parts that have changed, in order: `None` for the total, and a day for its slice.
+    parts: [Option<Day>; 2],
+    pub ranked: Ranked,
+    /// For each part, the ranked value after the last write, if that was a plain increment.
+    pub risen_to: Option<[i64; 2]>,
+}
+
+/// Which of the record's ranked values may have changed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ranked {
+    None,
+    One(Element),
+    Any,
+}
+
+impl Entry {
+    /// `None` if tallybit would not have written it.
+    pub fn parse(name: &[u8], mut value: &[u8]) -> Option<Self> {
+        let (parts, rest) = str::from_utf8(name).ok()?.split_once(':')?;
+        let (ranked, id) = rest.split_once(':')?;
+        let day = |number: &str| number.parse().ok().map(Day::from_number);
+        let parts = match parts.split_at_checked(1)? {
+            ("t", "") => [None, None],
+            ("t", number) => [None, Some(day(number)?)],
+            ("s", number) => [Some(day(number)?); 2],
+            _ => return None,
+        };
+        let ranked = match ranked {
+            "" => Ranked::None,
+            "*" => Ranked::Any,
+            element => {
+                let (field, index) = element.split_once('.')?;
+                Ranked::One(Element { field: field.parse().ok()?, index: index.parse().ok()? })
+            }
+        };
+        let mut next_value = || value.try_get_f64().ok().map(|number| number as i64);
+        let risen_to = next_value().zip(next_value()).map(Into::into);
+        Some(Self { id: Id::new(id).ok()?, parts, ranked, risen_to })
+    }
+
+    pub fn parts(&self) -> &[Option<Day>] {
+        if self.parts[0] == self.parts[1] { &self.parts[..1] } else { &self.parts }
+    }
+
+    /// The day whose slice has changed, if any.
+    pub fn day(&self) -> Option<Day> {
+        self.parts[1]
+    }
+}
+
+/// Whether the write has to leave an entry, if it is applied.
+pub fn is_needed(prepared: &PreparedWrite) -> bool {
+    let layout = prepared.lineage.latest();
+    layout.has_journal()
+        && (layout.definition.changes.is_some() || ranked(prepared) != Ranked::None)
+}
+
+/// `None` if the write needs no entry.
+pub fn name_for_write(prepared: &PreparedWrite) -> Option<String> {
+    let id = &prepared.write.record.id;
+    is_needed(prepared).then(|| name(prepared.part, prepared.day, ranked(prepared), id))
+}
+
+/// For the slice of `day`, or else the total, when all of it is replaced.
+pub fn name_for_part(day: Option<Day>, id: &Id) -> String {
+    name(Part::of(day), day, Ranked::Any, id)
+}
+
+/// The names for `lua/records/delete.lua`, which makes an entry for each part that it finds. They
+/// are those of [`name_for_part`], with the id given once for up to a thousand days.
+#[derive(Serialize)]
+pub struct DeletionEntries {
+    total: String,
+    days: Vec<String>,
+    suffix: String,
+}
+
+impl DeletionEntries {
+    pub fn new(id: &Id, days: &[Day]) -> Self {
+        Self {
+            total: name_for_part(None, id),
+            days: days.iter().map(|day| format!("s{}", day.number())).collect(),
+            suffix: format!(":*:{id}"),
+        }
+    }
+}
+
+fn ranked(prepared: &PreparedWrite) -> Ranked {
+    let layout = prepared.lineage.latest();
+    let update = &prepared.write.update;
+    let elements = update.changes.iter().map(|change| change.element);
+    let mut ranked = elements.filter(|&element| layout.is_ranked(element));
+    match (ranked.next(), ranked.next()) {
+        _ if update.replace => Ranked::Any,
+        (None, _) => Ranked::None,
+        (Some(element), None) => Ranked::One(element),
+        (Some(_), Some(_)) => Ranked::Any,
+    }
+}
+
+/// With a total, `day` is that of the slice that moves along with it.
+fn name(part: Part, day: Option<Day>, ranked: Ranked, id: &Id) -> String {
+    let mut name = String::with_capacity(PREFIX_BYTES + id.as_str().len());
+    name.push(if part == Part::Total { 't' } else { 's' });
+    let mut number = itoa::Buffer::new();
+    name.extend([day.map_or("", |day| number.format(day.number())), ":"]);
+    match ranked {
+        Ranked::None => {}
+        Ranked::Any => name.push('*'),
+        Ranked::One(Element { field, index }) => {
+            name.extend([number.format(field), "."]);
+            name.push_str(number.format(index));
+        }
+    }
+    name.extend([":", id.as_str()]);
+    name
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_reads_back_as_it_was_written_whatever_its_id_holds() {
+        let id = Id::new("t1:*:é, {x}").unwrap();
+        let day = Some(Day::from_number(20_812));
+        let element = Element { field: 3, index: 17 };
+        for (part, day, parts) in [
+            (Part::Total, None, vec![None]),
+            (Part::Total, day, vec![None, day]),
+            (Part::Slice, day, vec![day]),
+        ] {
+            for ranked in [Ranked::None, Ranked::One(element), Ranked::Any] {
+                let entry = Entry::parse(name(part, day, ranked, &id).as_bytes(), b"").unwrap();
+                assert_eq!((&entry.id, entry.parts(), entry.day()), (&id, &parts[..], day));
+                assert_eq!((entry.ranked, entry.risen_to), (ranked, None));
+            }
+        }
+    }
+}
