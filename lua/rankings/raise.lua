@@ -10,7 +10,7 @@
 --        when the list expires, in Unix seconds, or nothing
 --        the members to remove, as MessagePack values
 --        then for each candidate, a score and a member
--- Reply  the score of the last member if the list is full, or else 0
+-- Reply  the last member and its score if the list is full, or else an empty list
 
 local NONE = ""
 local FIRST_CANDIDATE = 5
@@ -21,8 +21,8 @@ local others = ARGV[2]
 local expires_at = ARGV[3]
 local removed = { cmsgpack.unpack(ARGV[4]) }
 
-local function score_at(rank)
-  return redis.call("ZRANGE", key, rank, rank, "WITHSCORES")[2]
+local function member_and_score_at(rank)
+  return redis.call("ZRANGE", key, rank, rank, "WITHSCORES")
 end
 
 if ARGV[FIRST_CANDIDATE] then
@@ -35,7 +35,7 @@ if #removed > 0 then
   redis.call("ZREM", key, unpack(removed))
 end
 
-local first_dropped = score_at(capacity)
+local first_dropped = member_and_score_at(capacity)[2]
 if first_dropped then
   redis.call("ZREMRANGEBYRANK", key, capacity, -1)
   redis.call("ZADD", key, "LT", first_dropped, others)
@@ -45,4 +45,4 @@ end
 if expires_at ~= NONE and redis.call("EXPIREAT", key, expires_at, "NX") == 0 then
   redis.call("EXPIREAT", key, expires_at, "GT")
 end
-return score_at(capacity - 1) or 0
+return member_and_score_at(capacity - 1)

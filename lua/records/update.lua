@@ -5,7 +5,7 @@
 --
 -- KEYS   for each step: its record, then those of its slice, actors and marker that its plan has.
 --        Actors that are named only to renew their expiry may be KEYS[1] again, if there are none.
---        Last, the journal, if there are `entries`
+--        Last, if there are `entries`, any lists for the floors and the journal
 -- ARGV   written by src/records/store/protocol. All but `fast fetch` are MessagePack values, and
 --        one that does not apply is empty:
 --        steps        plan, times, first key, and place in a shared key, for each
@@ -15,6 +15,7 @@
 --        today        its first moment and that of the next day, for lib/clock
 --        entries      for each step, the name of its entry in the journal, or nil
 --        then for each plan, its cell and its slice's cell, for records/fast_increment/
+--        last, if there are `entries`, the lists for records/floors
 -- Reply  {"wrong_day", Unix milliseconds} if nothing was tried; or for each step, one of
 --        an image, if the fast path applied the step: a string's before it, or an entry's after it
 --        {"applied" | "unchanged" | "overflow" | "unexpected", details}, from records/answer
@@ -62,6 +63,10 @@ local apply_general
 -- The fast path's entries share one command: names and values in turn, and how many of those.
 local entries, entries_length = entry_names and {}, 0
 
+local packed_lists = entry_names and arguments[#arguments] or NONE
+local is_below_floors =
+  packed_lists ~= NONE and require("records/floors")({ unpack_items(packed_lists) })
+
 local replies, is_stale = {}, {}
 local step = 0
 for start = 1, #steps, ITEMS_PER_STEP do
@@ -83,6 +88,9 @@ for start = 1, #steps, ITEMS_PER_STEP do
     slice_cell = slice_cell ~= NONE and slice_cell
     reply, value, slice_value =
       increment(cell, slice_cell, times, keys, first_key, place, prefetched)
+    if value and is_below_floors and is_below_floors(plan_number, value, slice_value) then
+      entry_name = nil
+    end
     if reply and entry_name then
       entries[entries_length + 1] = entry_name
       entries[entries_length + 2] = value and struct.pack(">dd", value, slice_value or 0) or NONE

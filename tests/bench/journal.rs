@@ -36,11 +36,19 @@ pub fn run() {
          |---|--:|--:|---|--:|---|--:|--:|"
     );
     let single = || vec![Redis::start()];
-    Site::start(single(), KEYED).print_row("Keys, 10,000 ids", 10_000);
-    Site::start(single(), KEYED).print_row("Keys, 100,000 ids", 100_000);
-    Site::start(single(), PACKED).print_row("Packed, 10,000 ids", 10_000);
-    Site::start(Cluster::start().nodes, KEYED).print_row("Keys, 10,000 ids, Cluster", 10_000);
+    let even = |_| 1;
+    Site::start(single(), KEYED).print_row("Keys, 10,000 ids", 10_000, long_tailed);
+    Site::start(single(), KEYED).print_row("The same, all about equal", 10_000, even);
+    Site::start(single(), KEYED).print_row("Keys, 100,000 ids", 100_000, long_tailed);
+    Site::start(single(), PACKED).print_row("Packed, 10,000 ids", 10_000, long_tailed);
+    let cluster = Site::start(Cluster::start().nodes, KEYED);
+    cluster.print_row("Keys, 10,000 ids, Cluster", 10_000, long_tailed);
     print_bytes();
+}
+
+/// The record of rank n has 1/n of the first one's likes.
+fn long_tailed(rank: u32) -> u32 {
+    10_000_000 / (rank + 1)
 }
 
 impl Site {
@@ -56,9 +64,9 @@ impl Site {
         Self { app: project.serve_with(&[]), servers }
     }
 
-    fn print_row(&self, name: &str, ids: u32) {
+    fn print_row(&self, name: &str, ids: u32, value_of: fn(u32) -> u32) {
         for (kind, _) in KINDS {
-            self.fill(kind, ids);
+            self.fill(kind, ids, value_of);
         }
         self.wait_until_drained();
         let loads = LOADS.map(|load| Load { ids, ..load });
@@ -74,10 +82,8 @@ impl Site {
         println!("| {:.0} | {longest:.0} |", median(lags));
     }
 
-    /// Gives the records long-tailed values, which a ranking mostly turns away, as a real one does.
-    fn fill(&self, kind: &str, ids: u32) {
-        let update =
-            |rank| json!({ "id": FIRST_ID + rank, "incr": { "likes": 100 * ids / (rank + 1) } });
+    fn fill(&self, kind: &str, ids: u32, value_of: fn(u32) -> u32) {
+        let update = |rank| json!({ "id": FIRST_ID + rank, "incr": { "likes": value_of(rank) } });
         for first in (0..ids).step_by(1_000) {
             let updates = Value::from_iter((first..first + 1_000).map(update));
             self.app
@@ -142,8 +148,8 @@ fn print_bytes() {
     let site = Site::start(vec![Redis::start()], KEYED);
     let redis = &site.servers[0];
     let each = |pattern: &str| freed(redis, &[pattern]) / f64::from(MEASURED_RECORDS);
-    site.fill("ranked", MEASURED_RECORDS);
-    site.fill("followed", MEASURED_RECORDS);
+    site.fill("ranked", MEASURED_RECORDS, |_| 1);
+    site.fill("followed", MEASURED_RECORDS, |_| 1);
     site.wait_until_drained();
     println!("\n| Bytes for each of {MEASURED_RECORDS} records | |\n|---|--:|");
     println!("| In the feed, with one day | {:.0} |", each("tb:followed/r:feed:*"));
@@ -151,7 +157,7 @@ fn print_bytes() {
     // Without this command nothing is drained.
     redis.run(&["ACL", "SETUSER", "default", "-hscan"]);
     for (kind, _) in &KINDS[1..] {
-        site.fill(kind, MEASURED_RECORDS);
+        site.fill(kind, MEASURED_RECORDS, |_| 1);
         let bytes = each(&format!("tb:{kind}/r:journal"));
         println!("| An undrained entry, {kind} | {bytes:.0} |");
     }

@@ -1,9 +1,11 @@
 //! The journal itself: its stored form, its bounds, and what shows when it cannot be drained.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Cursor, DAILY, JOURNAL, adding, project, start, top, update};
-use crate::support::{PLACEMENTS, Project, Redis, Service, in_parallel, layout, until};
+use crate::support::{
+    KEYED, PACKED, PLACEMENTS, Project, Redis, Service, in_parallel, layout, until,
+};
 
 const AGE: &str = "tallybit_journal_oldest_entry_seconds";
 
@@ -102,6 +104,37 @@ fn a_layout_or_a_field_that_needs_no_journal_writes_none() {
 }
 
 #[test]
+fn an_increment_that_stays_below_both_of_its_lists_needs_no_entry() {
+    for placement in [KEYED, PACKED] {
+        let redis = Redis::start();
+        let project = Project::new(&redis.url()).layouts(&[super::version(1, 0, placement)]);
+        let project = project.flags(&["--ranking-candidates", "3"]);
+        let app = project.serve();
+        update(&app, (1..=9).map(|id| adding(id, 10 * id, 0)));
+        update(&app, [adding(2, 1, -1)]);
+        until("the list is complete", || top(&app, "limit=2") == "9=90 8=80");
+        stop_draining(&redis);
+        let entries_after = |change: Value| {
+            update(&app, [change]);
+            redis.get::<u32>(&["HLEN", JOURNAL])
+        };
+        assert_eq!(entries_after(adding(1, 49, 0)), 0);
+        assert_eq!(entries_after(adding(1, 1, 0)), 1, "it ties with the highest that was skipped");
+        assert_eq!(entries_after(adding(2, 1, -1)), 2, "its day's list has room");
+        assert_eq!(entries_after(adding(3, -1, 0)), 3, "it falls");
+        assert_eq!(entries_after(adding(4, 15, 0)), 3);
+
+        redis.run(&["ACL", "SETUSER", "default", "+hscan"]);
+        for id in [1, 6, 7, 8, 9] {
+            app.call("DELETE", &format!("/t/{id}/r")).ok();
+        }
+        assert!(top(&app, "limit=1").ends_with('?'));
+        project.run(&["migrate"]).ok();
+        assert_eq!(top(&app, "limit=1"), "4=55");
+    }
+}
+
+#[test]
 fn an_instance_that_has_yet_to_learn_of_a_new_ranked_field_drops_none_of_its_entries() {
     let redis = Redis::start();
     let project = project(&redis.url(), "");
@@ -117,6 +150,17 @@ fn an_instance_that_has_yet_to_learn_of_a_new_ranked_field_drops_none_of_its_ent
     top(&older, "");
     until("it is drained", || redis.keys(JOURNAL).is_empty());
     assert_eq!(redis.get::<Vec<String>>(&["ZRANGE", "tb:t/r:top:2.0", "0", "-1"]), ["a"]);
+}
+
+#[test]
+fn a_deleted_record_has_left_the_list_of_capped_records_when_the_reply_comes() {
+    let redis = Redis::start();
+    let mut app = Project::new(&redis.url()).serve();
+    app.post("/posts/gone/stats/likes:incr?by=5000000000").ok();
+    assert_eq!(app.get("/capped").ok()["capped"][0]["id"], "gone");
+    app.call("DELETE", "/posts/gone/stats").ok();
+    app.process.kill();
+    assert_eq!(redis.keys("*capped*"), [""; 0]);
 }
 
 #[test]

@@ -183,7 +183,6 @@ impl<'a> ImportJob<'a> {
             report.losses = report.losses.max(losses_of_all_runs);
         }
         store.records.expiry.flush(deadline()).await;
-        store.records.capped.flush(deadline()).await;
         store.journal.flush(deadline()).await;
         confirm_replicated(store).await?;
         Ok(report)

@@ -11,8 +11,8 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::layouts::layout::Layout;
 
-/// Writes are slowed down once an entry has waited this long, which is half of the lag allowed.
-const LAG_BEFORE_SLOWING: Duration = Duration::from_secs(1);
+/// Writes are slowed down once an entry has waited this long, which is most of the lag allowed.
+const LAG_BEFORE_SLOWING: Duration = Duration::from_millis(1_500);
 /// That is time for the drain to clear several thousand entries.
 const WRITE_DELAY: Duration = Duration::from_millis(100);
 

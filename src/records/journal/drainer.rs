@@ -24,11 +24,12 @@ use crate::telemetry::Throttle;
 
 const STEP_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// From the start of one round to that of the next is this many times the round's duration, within
-/// the bounds below. Under load, more writes to a record then share an entry.
-const ROUND_SPACING: u32 = 5;
+/// From the start of one round to that of the next is this many times the round's duration. Under
+/// load, more writes to a record then share an entry.
+const ROUND_SPACING: u32 = 10;
 const ROUND_INTERVAL_MIN: Duration = Duration::from_millis(100);
-const ROUND_INTERVAL_MAX: Duration = Duration::from_millis(500);
+/// A round starts sooner if that is needed for it to end this long after the start of the one before.
+const LAG_AIM: Duration = Duration::from_millis(1_200);
 /// For a round that finds the lease taken.
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
 
@@ -107,8 +108,9 @@ impl Drainer {
                 sleep(RETRY_PAUSE).await;
                 continue;
             }
-            let interval = began_at.elapsed() * ROUND_SPACING;
-            let next_round = began_at + interval.clamp(ROUND_INTERVAL_MIN, ROUND_INTERVAL_MAX);
+            let took = began_at.elapsed();
+            let interval = (took * ROUND_SPACING).min(LAG_AIM.saturating_sub(took));
+            let next_round = began_at + interval.max(ROUND_INTERVAL_MIN);
             let _ = timeout_at(next_round, self.round_requested.notified()).await;
         }
     }

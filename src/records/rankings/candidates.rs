@@ -4,12 +4,13 @@
 //! entries therefore does not matter, and a deleted record does not come back. The value in an entry
 //! only spares that read for the many records that are too low for the list.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
 
 use super::Rankings;
-use super::lists::{List, MEMBERS_PER_CALL, ReviewId, read_minimum};
+use super::lists::{List, MEMBERS_PER_CALL, Member, ReviewId, read_last};
 use super::review::Review;
 use super::shortlist::Shortlist;
 use crate::calendar::Day;
@@ -37,9 +38,9 @@ pub struct Candidates<'a> {
 #[derive(Default)]
 struct Pending {
     unsent: Shortlist,
-    /// A lower value would not get onto the list, so it is skipped. A stale minimum is safe, because
-    /// we also report the highest value that we skipped.
-    minimum: i64,
+    /// Of a full list. A record that comes after it would not get onto the list, so it is skipped. A
+    /// stale one is safe, because we also report the highest value that we skipped.
+    last: Option<Member>,
     /// The records whose bound on the list may now be too high, with their values.
     may_have_fallen: Vec<(Id, i64)>,
 }
@@ -95,13 +96,12 @@ impl<'a> Candidates<'a> {
     pub fn add(&mut self, ranking: Ranking, id: &Id, value: i64) {
         let capacity = self.rankings.capacity;
         let pending = self.by_ranking.entry(ranking).or_default();
-        if pending.skips(value) {
+        if pending.skips(id, value) {
             return;
         }
         pending.unsent.raise(id, value);
         if pending.unsent.candidates().len() > 2 * capacity {
             pending.unsent.trim(capacity);
-            pending.minimum = pending.minimum.max(pending.unsent.others());
         }
     }
 
@@ -127,8 +127,8 @@ impl<'a> Candidates<'a> {
         }
         let mut replies = run(self.rankings, calls, self.pace).await.into_iter();
         for (pending, list, call_count) in sent {
-            match isolate_damage(read_minimum(replies.by_ref().take(call_count).collect()))? {
-                Ok(minimum) => pending.minimum = minimum,
+            match isolate_damage(read_last(replies.by_ref().take(call_count).collect()))? {
+                Ok(last) => pending.last = last,
                 // Its queries fail until a rebuild replaces it, and it holds up no other list.
                 Err(cause) => report::unreadable_key(lineage, list.key(), &cause),
             }
@@ -141,7 +141,11 @@ impl<'a> Candidates<'a> {
         let mut elements = ranked_elements(layout, entry.ranked, day);
         let Some(element) = elements.next() else { return false };
         let Some(risen_to) = entry.risen_to else { return true };
-        !self.by_ranking.entry(Ranking { element, day }).or_default().skips(risen_to[part])
+        !self
+            .by_ranking
+            .entry(Ranking { element, day })
+            .or_default()
+            .skips(&entry.id, risen_to[part])
     }
 
     async fn look_up(&mut self, lineage: &Arc<Lineage>, lookups: &[Lookup<'_>]) -> Result<()> {
@@ -195,8 +199,10 @@ impl<'a> Candidates<'a> {
 
 impl Pending {
     /// Whether the value is too low for the list. It then counts in the bound of the others.
-    fn skips(&mut self, value: i64) -> bool {
-        let is_too_low = value < self.minimum;
+    fn skips(&mut self, id: &Id, value: i64) -> bool {
+        let is_too_low = self.last.as_ref().is_some_and(|last| {
+            (Reverse(value), id.as_str()) > (Reverse(last.upper_bound), last.name.as_str())
+        });
         if is_too_low {
             self.unsent.skip(value);
         }

@@ -58,11 +58,10 @@ impl<'a> List<'a> {
         let call = redis.command("ZRANGE", &self.key).arg(0).arg(-1).arg("WITHSCORES");
         let call = call.channel(Channel::Pool);
         let scored: Vec<(String, f64)> = redis.query(Access::Read, call, deadline).await?;
-        let member = |(name, score)| Member { name, upper_bound: upper_bound_of(score) };
-        Ok(scored.into_iter().map(member).collect())
+        Ok(scored.into_iter().map(Member::from).collect())
     }
 
-    /// The calls that raise the list's upper bounds to those of `shortlist`. [`read_minimum`] takes the replies.
+    /// The calls that raise the list's upper bounds to those of `shortlist`. [`read_last`] takes the replies.
     pub fn raise_calls(&self, shortlist: &Shortlist) -> Vec<Call> {
         let candidates = shortlist.candidates().map(|(id, upper_bound)| (id.as_str(), upper_bound));
         let upper_bounds: Vec<_> = candidates.chain([(OTHERS, shortlist.others())]).collect();
@@ -135,13 +134,13 @@ impl<'a> List<'a> {
     }
 }
 
-/// The lowest upper bound on a full list, or 0, from the replies to [`List::raise_calls`].
-pub fn read_minimum(replies: Vec<Result<Value, CallError>>) -> Result<i64> {
-    let mut minimum = 0;
+/// The last member if the list is full, from the replies to [`List::raise_calls`].
+pub fn read_last(replies: Vec<Result<Value, CallError>>) -> Result<Option<Member>> {
+    let mut last = None;
     for reply in replies {
-        minimum = upper_bound_of(parse(reply?)?);
+        last = parse::<Vec<(String, f64)>>(reply?)?.pop().map(Member::from);
     }
-    Ok(minimum)
+    Ok(last)
 }
 
 pub struct Member {
@@ -161,6 +160,12 @@ impl ReviewId {
     /// The name under which `subject`, an id or [`OTHERS`], is set aside.
     pub fn aside_name(self, subject: &str) -> String {
         format!("{subject}{ASIDE}{:016x}", self.0)
+    }
+}
+
+impl From<(String, f64)> for Member {
+    fn from((name, score): (String, f64)) -> Self {
+        Self { name, upper_bound: upper_bound_of(score) }
     }
 }
 

@@ -2,11 +2,12 @@
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use super::keys::LayoutKeys;
 use crate::bounds::CAPPED_PER_FIELD_MAX;
@@ -20,22 +21,27 @@ use crate::redis::{
 
 const KEEP: Duration = Duration::from_secs(30 * 86_400);
 
-/// Another instance's note of a cap can arrive after the record's deletion. So the record is looked
-/// for again until this many milliseconds have passed.
-const LATE_NOTE_MS: i64 = 1_500;
-/// While Redis fails, a deletion is tried again for this many milliseconds.
-const DELETION_PATIENCE_MS: i64 = 60_000;
+/// Another instance's note of a cap can arrive after the record's deletion, so the record is looked
+/// for once more after this time.
+const SECOND_LOOK_DELAY: Duration = Duration::from_secs(1);
+/// A delete does not wait longer than this for a list on another shard.
+const LOOK_TIMEOUT: Duration = Duration::from_millis(250);
+/// While Redis fails, the second look is repeated for this many milliseconds.
+const LOOK_PATIENCE_MS: i64 = 60_000;
 
-pub struct Capped(Arc<Outbox<Unsent>>);
-
-#[derive(Default)]
-struct Unsent {
-    /// A member is the bound, the index in the field and the id, with spaces between. Its score is in
-    /// Unix milliseconds.
-    caps: LatestMembers<CAPPED_PER_FIELD_MAX>,
-    /// By the name of their layout.
-    deletions: HashMap<String, Deletions>,
+pub struct Capped {
+    caps: Arc<Outbox<UnsentCaps>>,
+    second_looks: Arc<Outbox<SecondLooks>>,
 }
+
+/// A member is the bound, the index in the field and the id, with spaces between. Its score is in
+/// Unix milliseconds.
+#[derive(Default)]
+struct UnsentCaps(LatestMembers<CAPPED_PER_FIELD_MAX>);
+
+/// By the name of their layout.
+#[derive(Default)]
+struct SecondLooks(HashMap<String, Deletions>);
 
 struct Deletions {
     layout: Arc<Layout>,
@@ -58,26 +64,33 @@ pub struct CapEvent {
 
 impl Capped {
     pub(super) fn start(context: &Context) -> Self {
-        Self(Outbox::start(context))
+        Self { caps: Outbox::start(context), second_looks: Outbox::start(context) }
     }
 
     pub fn note(&self, layout: &str, element: Element, bound: Bound, id: &Id) {
-        let Context { namespace, clock, .. } = &self.0.context;
+        let Context { namespace, clock, .. } = &self.caps.context;
         let key = LayoutKeys::new(namespace, layout).capped(element.field);
         let member = format!("{} {} {id}", bound.as_str(), element.index);
-        self.0.note(|unsent| unsent.caps.add(key, member, clock.now().as_millisecond()));
+        self.caps.note(|UnsentCaps(unsent)| unsent.add(key, member, clock.now().as_millisecond()));
     }
 
-    /// Takes the record off the lists of all of its fields.
-    pub fn note_deletion(&self, layout: &Arc<Layout>, id: &Id) {
-        if !layout.definition.mask {
-            let now = self.0.context.clock.now().as_millisecond();
-            self.0.note(|unsent| unsent.add_deletion(layout, id.to_string(), now));
+    /// Takes a record that has just been deleted off the lists of all of its fields.
+    pub async fn remove(&self, layout: &Arc<Layout>, id: &Id, deadline: Instant) {
+        if layout.definition.mask {
+            return;
         }
+        let context = &self.caps.context;
+        let times = HashMap::from([(id.to_string(), context.clock.now().as_millisecond())]);
+        let deletions = Deletions { layout: Arc::clone(layout), times };
+        let deadline = deadline.min(Instant::now() + LOOK_TIMEOUT);
+        self.flush(deadline).await;
+        // The second look makes up for a failure.
+        let _ = deletions.remove_from_lists(context, deadline).await;
+        self.second_looks.note(|looks| looks.add(deletions));
     }
 
     pub async fn flush(&self, deadline: Instant) {
-        self.0.flush(deadline).await;
+        self.caps.flush(deadline).await;
     }
 
     /// The newest comes first.
@@ -86,7 +99,7 @@ impl Capped {
         fields: &[(&Layout, &Field)],
         deadline: Instant,
     ) -> Result<Vec<CapEvent>> {
-        let Context { redis, namespace, .. } = &self.0.context;
+        let Context { redis, namespace, .. } = &self.caps.context;
         let _admission = redis.admit(Workload::BulkReads, fields.len())?;
         self.flush(deadline).await;
         let calls = fields.iter().map(|(layout, field)| {
@@ -119,28 +132,36 @@ impl CapEvent {
     }
 }
 
-impl Unsent {
-    fn add_deletion(&mut self, layout: &Arc<Layout>, id: String, at: i64) {
-        let none_yet = || Deletions { layout: Arc::clone(layout), times: HashMap::new() };
-        let deletions = self.deletions.entry(layout.name().to_owned()).or_insert_with(none_yet);
-        let latest = deletions.times.entry(id).or_default();
-        *latest = at.max(*latest);
-    }
-}
-
-impl Notes for Unsent {
+impl Notes for UnsentCaps {
     const PAUSE: Duration = Duration::from_millis(50);
 
     async fn send(self, outbox: &Outbox<Self>, deadline: Instant) {
+        self.0.send(&outbox.context.redis, KEEP, None, deadline).await;
+    }
+}
+
+impl SecondLooks {
+    fn add(&mut self, deletions: Deletions) {
+        match self.0.entry(deletions.layout.name().to_owned()) {
+            Entry::Occupied(known) => known.into_mut().times.extend(deletions.times),
+            Entry::Vacant(place) => _ = place.insert(deletions),
+        }
+    }
+}
+
+impl Notes for SecondLooks {
+    const PAUSE: Duration = Duration::ZERO;
+
+    async fn send(self, outbox: &Outbox<Self>, deadline: Instant) {
         let context = &outbox.context;
-        self.caps.send(&context.redis, KEEP, None, deadline).await;
-        for deletions in self.deletions.into_values() {
-            let now = context.clock.now().as_millisecond();
-            let removed = deletions.remove_from_lists(context, deadline).await;
-            let age_max = if removed.is_ok() { LATE_NOTE_MS } else { DELETION_PATIENCE_MS };
-            let is_recent = |&(_, at): &(String, i64)| (now - at).abs() < age_max;
-            for (id, at) in deletions.times.into_iter().filter(is_recent) {
-                outbox.note(|unsent| unsent.add_deletion(&deletions.layout, id, at));
+        sleep(SECOND_LOOK_DELAY).await;
+        for mut deletions in self.0.into_values() {
+            if deletions.remove_from_lists(context, deadline + SECOND_LOOK_DELAY).await.is_err() {
+                let now = context.clock.now().as_millisecond();
+                deletions.times.retain(|_, deleted_at| now - *deleted_at < LOOK_PATIENCE_MS);
+                if !deletions.times.is_empty() {
+                    outbox.note(|looks| looks.add(deletions));
+                }
             }
         }
     }

@@ -88,7 +88,12 @@ impl Deleter {
         idempotency_key: Option<IdempotencyKey>,
         deadline: Instant,
     ) -> Result<Deletion> {
-        self.remove(lineage, record, idempotency_key, &Spared::default(), deadline).await
+        let deletion =
+            self.remove(lineage, record, idempotency_key, &Spared::default(), deadline).await?;
+        if let Deletion::Done { .. } = deletion {
+            self.capped.remove(lineage.latest(), &record.id, deadline).await;
+        }
+        Ok(deletion)
     }
 
     /// Deletes all of the record but what is `spared`.
@@ -163,12 +168,7 @@ impl Deleter {
         self.agendas.note(layout, tag);
         let words: Vec<String> = parse(reply?).map_err(StoreError::outcome_unknown)?;
         match words.first().map(String::as_str) {
-            Some("deleted") => {
-                if !spared.total && spared.days.is_empty() {
-                    self.capped.note_deletion(layout, &record.id);
-                }
-                Ok(Some(Deletion::Done { replayed: false }))
-            }
+            Some("deleted") => Ok(Some(Deletion::Done { replayed: false })),
             Some("replayed") => Ok(Some(Deletion::Done { replayed: true })),
             Some("mismatch") => Ok(Some(Deletion::Mismatch)),
             Some("stale") => Ok(None),

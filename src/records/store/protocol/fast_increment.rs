@@ -8,6 +8,7 @@ use super::plan;
 use crate::calendar::Day;
 use crate::layouts::cells::{Cells, Element, Part};
 use crate::layouts::layout::Layout;
+use crate::layouts::lineage::Ranking;
 use crate::records::store::placement;
 use crate::records::store::placement::interface::{BucketShape, Shape};
 use crate::records::store::prepared::PreparedWrite;
@@ -26,6 +27,8 @@ const FORMATS: [&str; 6] = [">I1", ">I2", ">I3", ">I4", ">I5", ">I6"];
 pub struct FastIncrement {
     pub cell: FastCell,
     pub slice_cell: Option<FastCell>,
+    /// Those of the two cells, if a ranked value rises.
+    pub raised_rankings: [Option<Ranking>; 2],
 }
 
 #[derive(Serialize)]
@@ -74,7 +77,11 @@ impl FastIncrement {
             Some(day) => Some(FastCell::new(layout, element, Some(day), amount)?),
             None => None,
         };
-        Some(Self { cell, slice_cell })
+        let days = [Some(prepared.main_day()), prepared.following_day().map(Some)];
+        let raises_rank = amount > 0 && layout.is_ranked(element);
+        let raised_rankings =
+            days.map(|day| Some(Ranking { element, day: day.filter(|_| raises_rank)? }));
+        Some(Self { cell, slice_cell, raised_rankings })
     }
 }
 

@@ -32,6 +32,33 @@ pub struct UpdateScript {
 }
 
 impl UpdateScript {
+    /// Adds the keys that a journal's entries need. Returns the entries' names, and the lists for
+    /// `lua/records/floors.lua` if it has any.
+    fn add_journal(
+        &self,
+        writes: &[PreparedWrite],
+        arguments: &mut Arguments,
+    ) -> (Vec<Option<String>>, Option<Vec<Option<usize>>>) {
+        let PreparedWrite { lineage, slot, .. } = &writes[0];
+        let layout = lineage.latest();
+        let keys = LayoutKeys::new(&self.context.namespace, layout.name());
+        let tag = self.context.redis.tag(*slot);
+        let mut lists = Vec::new();
+        if tag.is_none() && layout.definition.changes.is_none() {
+            for fast in &arguments.fast_plans {
+                for ranking in fast.as_ref().map_or([None; 2], |fast| fast.raised_rankings) {
+                    lists.push(ranking.map(|ranking| {
+                        arguments.keys.push(keys.ranking(ranking).into());
+                        arguments.keys.len()
+                    }));
+                }
+            }
+        }
+        arguments.keys.push(keys.journal(tag).into());
+        let names = steps(writes).map(|step| entry::name_for_write(&step[0])).collect();
+        (names, lists.iter().any(Option::is_some).then_some(lists))
+    }
+
     /// For a call that may have been applied.
     fn note_journal(&self, writes: &[PreparedWrite]) {
         if writes.iter().any(entry::is_needed) {
@@ -75,11 +102,9 @@ impl BatchScript for UpdateScript {
         }
         let PreparedWrite { slot, lineage, today, .. } = &writes[0];
         let today = lineage.zone().zip(*today).map(|(zone, today)| DaySpan::new(zone, today));
-        let entry_names = writes.iter().any(entry::is_needed).then(|| {
-            let keys = LayoutKeys::new(&self.context.namespace, lineage.latest().name());
-            arguments.keys.push(keys.journal(self.context.redis.tag(*slot)).into());
-            steps(writes).map(|step| entry::name_for_write(&step[0])).collect::<Vec<_>>()
-        });
+        let has_entries = writes.iter().any(entry::is_needed);
+        let (entry_names, lists) =
+            has_entries.then(|| self.add_journal(writes, &mut arguments)).unzip();
         let mut call = Call::script(*slot, &RECORD_UPDATE, &arguments.keys)
             .unrolled(&arguments.steps)
             .packed(&arguments.plans)
@@ -90,6 +115,9 @@ impl BatchScript for UpdateScript {
             call = call
                 .unrolled(&fast.as_ref().map(|fast| &fast.cell))
                 .unrolled(&fast.as_ref().and_then(|fast| fast.slice_cell.as_ref()));
+        }
+        if let Some(lists) = lists {
+            call = call.unrolled(&lists);
         }
         call.optional_keys(arguments.optional_keys)
     }
