@@ -2,17 +2,18 @@
 -- Moves records to the end of a layout's feed, and drops the oldest beyond its length. It is safe
 -- to repeat. It runs on a full Redis, since the writes that it stands for have been accepted.
 --
--- KEYS   the feed's records, their days, and when they expire. docs/storage.md describes them
+-- KEYS   the feed's records, their days, and with `ttl_seconds` when they expire.
+--        docs/storage.md describes them
 -- ARGV   how many records the feed keeps
 --        the number of the oldest day that is kept
---        with `ttl_seconds`: after how many milliseconds a record has expired; or else nothing
---        then for each change, an id, and a day's number or nothing
+--        then for each change: an id; a day's number, or nothing; and with the third key, the
+--        milliseconds that the record has left, which are negative if it is gone or stays
 -- Reply  the feed's last position
 
 local decimal = require("lib/decimal")
 
 local NONE = ""
-local FIRST_CHANGE = 4
+local FIRST_CHANGE = 3
 -- The field of the days that holds the position of the last record to be dropped. No id is empty.
 local DROPPED = ""
 -- After `keep` has been lowered, the surplus goes over several calls.
@@ -22,7 +23,7 @@ local EXPIRIES_MAX = 250
 local records_key, days_key, expiries_key = unpack(KEYS)
 local keep = tonumber(ARGV[1])
 local oldest_day = tonumber(ARGV[2])
-local lifetime = tonumber(ARGV[3])
+local items_per_change = expiries_key and 3 or 2
 
 local last = redis.pcall("ZRANGE", records_key, -1, -1, "WITHSCORES")
 if last.err then
@@ -49,11 +50,17 @@ local function with_day(days, day)
   return days .. label .. days_position
 end
 
-local scored, day_fields, place_of = {}, {}, {}
-for index = FIRST_CHANGE, #ARGV, 2 do
-  local id, day = ARGV[index], ARGV[index + 1]
+local scored = {}
+local function move_to_end(id)
   position = position + 1
-  scored[index - 3], scored[index - 2] = position, id
+  local length = #scored
+  scored[length + 1], scored[length + 2] = position, id
+end
+
+local day_fields, place_of = {}, {}
+for index = FIRST_CHANGE, #ARGV, items_per_change do
+  local id, day = ARGV[index], ARGV[index + 1]
+  move_to_end(id)
   if day ~= NONE then
     local place = place_of[id]
     if not place then
@@ -64,19 +71,20 @@ for index = FIRST_CHANGE, #ARGV, 2 do
     day_fields[place] = with_day(day_fields[place], day)
   end
 end
-if lifetime then
+if expiries_key then
   -- Redis expires a record unseen, so each is listed again once its time is over.
   local now = require("lib/clock").now_ms()
-  for index = 2, #scored, 2 do
-    redis.call("ZADD", expiries_key, decimal(now + lifetime), scored[index])
+  for index = FIRST_CHANGE, #ARGV, items_per_change do
+    local time_left = tonumber(ARGV[index + 2])
+    if time_left >= 0 then
+      redis.call("ZADD", expiries_key, decimal(now + time_left + 1), ARGV[index])
+    end
   end
   local due =
     redis.call("ZRANGE", expiries_key, 0, decimal(now), "BYSCORE", "LIMIT", 0, EXPIRIES_MAX)
   for _, id in ipairs(due) do
     redis.call("ZREM", expiries_key, id)
-    position = position + 1
-    scored[#scored + 1] = position
-    scored[#scored + 1] = id
+    move_to_end(id)
   end
 end
 if #scored == 0 then

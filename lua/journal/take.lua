@@ -39,9 +39,6 @@ elseif batch then
 end
 
 local page = scan(key, unpack(ARGV, 3))
-if page.err then
-  return page
-end
 local entries = cmsgpack.pack(page.fields)
 local names = {}
 for position = 1, #page.fields / 2 do

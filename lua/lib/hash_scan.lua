@@ -12,17 +12,13 @@ local function this_server()
 end
 
 -- Takes a cursor, which starts at 0, the server that gave it, and about how many fields to read.
--- Returns {cursor, server, fields}, or Redis's error. The cursor is 0 at the end, and `fields` is
--- a list of names and values in turn.
+-- Returns {cursor, server, fields}. The cursor is 0 at the end, and `fields` is a list of names and
+-- values in turn.
 return function(key, cursor, cursor_server, count)
   if cursor ~= START and cursor_server ~= this_server() then
     cursor = START
   end
-  local page = redis.pcall("HSCAN", key, cursor, "COUNT", count)
-  if page.err then
-    return page
-  end
-  local next_cursor, fields = unpack(page)
+  local next_cursor, fields = unpack(redis.call("HSCAN", key, cursor, "COUNT", count))
   local server = next_cursor == START and UNKNOWN_SERVER or this_server()
   return { cursor = next_cursor, server = server, fields = fields }
 end

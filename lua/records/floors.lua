@@ -6,26 +6,26 @@
 
 local OTHERS = ""
 
--- The lowest member counts too, so that a list whose leaders have gone can fill again.
+-- The lowest member counts too, so that a list whose leaders have gone can fill again. An error
+-- gives no floor, since it must not end a script that has written.
 local function floor_of(key)
   local others = redis.pcall("ZSCORE", key, OTHERS)
-  if type(others) ~= "string" then
-    return 0
-  end
-  local lowest = redis.call("ZRANGE", key, "-1", "-1", "WITHSCORES")[2]
-  return -math.max(tonumber(others), tonumber(lowest))
+  local lowest = type(others) == "string"
+    and redis.pcall("ZRANGE", key, "-1", "-1", "WITHSCORES")[2]
+  return lowest and -math.max(tonumber(others), tonumber(lowest)) or -math.huge
 end
 
 -- `lists` has two items for each plan: the positions in KEYS of its value's list and its slice's,
 -- or nil. Returns the function that says whether a plan's new values are below their floors.
 return function(lists)
-  -- They are read before any write, since an error here would leave that write without its entry.
   local floors = {}
-  for item, position in pairs(lists) do
-    floors[item] = floor_of(KEYS[position])
+  local function is_below(item, value)
+    floors[item] = floors[item] or floor_of(KEYS[lists[item]])
+    return value < floors[item]
   end
   return function(plan_number, value, slice_value)
-    local floor, slice_floor = floors[2 * plan_number - 1], floors[2 * plan_number]
-    return floor and value < floor and (not slice_value or slice_value < slice_floor)
+    local slice_item = 2 * plan_number
+    return is_below(slice_item - 1, value)
+      and (not slice_value or is_below(slice_item, slice_value))
   end
 end

@@ -12,8 +12,9 @@ local HEADER = ""
 
 local key = KEYS[1]
 
-local page = scan(key, unpack(ARGV))
-if page.err then
-  return page
+local header = redis.pcall("HGET", key, HEADER)
+if type(header) == "table" then
+  return header
 end
-return { redis.call("HGET", key, HEADER), page.cursor, page.server, page.fields }
+local page = scan(key, unpack(ARGV))
+return { header, page.cursor, page.server, page.fields }

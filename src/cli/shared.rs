@@ -174,7 +174,9 @@ impl Shared {
             let journal = Arc::clone(&store.journal);
             let cleanup = async move {
                 // A job that fails or is interrupted still has its last writes to drain.
-                journal.flush_before_exit().await;
+                if let Err(cause) = journal.flush_before_exit().await {
+                    eprintln!("warning: the last writes wait in the journal until an instance drains it: {cause}");
+                }
                 private_redis::leave(private_redis).await
             };
             run_with_cleanup(prepared_job, cleanup).await

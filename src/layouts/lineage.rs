@@ -28,7 +28,7 @@ pub struct Lineage {
 pub struct FeedStart {
     /// Of the version that added the feed.
     pub fingerprint: u32,
-    /// From then on, no instance writes by a version without it.
+    /// From then on, only a stalled process writes by a version without it.
     pub at: Timestamp,
 }
 
@@ -137,6 +137,20 @@ impl Lineage {
         let others_served = self.versions[0].registered_at != first.registered_at;
         let lag = if others_served { REGISTRY_LAG_MAX } else { Duration::ZERO };
         Some(FeedStart { fingerprint: first.layout.fingerprint, at: first.registered_at + lag })
+    }
+
+    /// Whether a write by `version` at `time` lacks a journal entry that the latest version relies on.
+    pub fn has_missed_write(&self, version: u32, time: Timestamp) -> bool {
+        let Some([written, successor, ..]) = self.versions.get(version as usize - 1..) else {
+            return false;
+        };
+        let (written, latest) = (&written.layout, self.latest());
+        let lacks_feed =
+            written.definition.changes.is_none() && latest.definition.changes.is_some();
+        let lacks_ranking = latest.fields.iter().any(|field| {
+            field.ranked && written.numbered(field.number).is_some_and(|before| !before.ranked)
+        });
+        (lacks_feed || lacks_ranking) && time > successor.registered_at + REGISTRY_LAG_MAX
     }
 
     /// Whether a ranking has been told of every value that is stored. It has not, from the time

@@ -3,7 +3,6 @@
 //! A record has one position, which grows with each change. `docs/storage.md` describes the keys.
 
 use std::sync::LazyLock;
-use std::time::Duration;
 
 use tokio::time::Instant;
 
@@ -12,6 +11,7 @@ use super::store::keys::LayoutKeys;
 use crate::calendar::Day;
 use crate::deadline::Pace;
 use crate::id::Id;
+use crate::layouts::definition::Changes;
 use crate::layouts::layout::RecordId;
 use crate::layouts::lineage::Lineage;
 use crate::redis::{Access, Call, Channel, Context, Result, Script, Unreadable, parse, script};
@@ -21,8 +21,6 @@ static FEED_READ: LazyLock<Script> = script!("feed/read");
 
 /// A call with this many takes Redis about a millisecond. The script lists as many expired records.
 const CHANGES_PER_CALL: usize = 250;
-/// `lua/records/memberships.lua` gives a record with many actors a second more.
-const EXPIRY_GRACE: Duration = Duration::from_millis(1_001);
 
 pub struct Feed<'a> {
     context: &'a Context,
@@ -53,12 +51,20 @@ impl<'a> Feed<'a> {
 
     /// Returns the feed's last position, or 0 if the layout has no feed.
     pub async fn append(&self, entries: &[Entry], deadline: Instant) -> Result<u64> {
-        let calls =
-            entries.chunks(CHANGES_PER_CALL).filter_map(|entries| self.append_call(entries));
+        let Some(changes) = self.lineage.latest().definition.changes else { return Ok(0) };
+        let mut times_left = self.times_left(entries, deadline).await?.into_iter();
+        let mut number = itoa::Buffer::new();
+        let mut calls = Vec::new();
+        for entries in entries.chunks(CHANGES_PER_CALL) {
+            let mut call = self.append_call(changes);
+            for entry in entries {
+                let day = entry.day().map_or("", |day| number.format(day.number()));
+                call = call.arg(entry.id.as_str()).arg(day).arg(times_left.next());
+            }
+            calls.push(call);
+        }
         let mut end = 0;
-        for reply in
-            self.context.redis.run(Access::RepeatableWrite, calls.collect(), deadline).await
-        {
+        for reply in self.context.redis.run(Access::RepeatableWrite, calls, deadline).await {
             end = end.max(parse(reply?)?);
         }
         Ok(end)
@@ -66,18 +72,18 @@ impl<'a> Feed<'a> {
 
     /// Lists the records whose `ttl_seconds` are over, and returns what [`Self::append`] does.
     pub async fn append_expired(&self, pace: Pace) -> Result<u64> {
+        let Some(changes) = self.lineage.latest().definition.changes else { return Ok(0) };
+        let redis = &self.context.redis;
         let mut end = 0;
-        while let Some(call) = self.append_call(&[]) {
-            let redis = &self.context.redis;
+        loop {
+            let call = self.append_call(changes);
             let new_end = redis.query(Access::RepeatableWrite, call, pace.next_deadline()).await?;
             // A call that lists fewer than it may has left none.
-            let has_more = self.lifetime().is_some() && new_end >= end + CHANGES_PER_CALL as u64;
-            end = new_end;
-            if !has_more {
-                break;
+            if !self.has_expiries() || new_end < end + CHANGES_PER_CALL as u64 {
+                return Ok(new_end);
             }
+            end = new_end;
         }
-        Ok(end)
     }
 
     /// Up to `limit` records that come after `position`.
@@ -94,28 +100,35 @@ impl<'a> Feed<'a> {
         Ok(FeedPage { dropped_until, end, items: items.ok_or(Unreadable::Malformed)? })
     }
 
-    /// `None` if the layout has no feed.
-    fn append_call(&self, entries: &[Entry]) -> Option<Call> {
+    /// The call without its changes.
+    fn append_call(&self, Changes { keep }: Changes) -> Call {
         let Context { redis, clock, .. } = self.context;
-        let keep = self.lineage.latest().definition.changes?.keep;
         let oldest_day =
             self.lineage.possible_days(clock.now()).first().map_or(0, |day| day.number());
-        let lifetime = self.lifetime().map(|time| time.as_millis().to_string());
-        let keys = if lifetime.is_some() { &self.keys[..] } else { &self.keys[..2] };
-        let call = redis.script(&FEED_APPEND, keys).arg(keep).arg(oldest_day);
-        let mut call = call.arg(lifetime.unwrap_or_default());
-        let mut number = itoa::Buffer::new();
-        for entry in entries {
-            let day = entry.day().map_or("", |day| number.format(day.number()));
-            call = call.arg(entry.id.as_str()).arg(day);
-        }
-        Some(call.channel(Channel::BackgroundWrites))
+        let keys = if self.has_expiries() { &self.keys[..] } else { &self.keys[..2] };
+        redis
+            .script(&FEED_APPEND, keys)
+            .arg(keep)
+            .arg(oldest_day)
+            .channel(Channel::BackgroundWrites)
     }
 
-    /// How long a record can outlive its last write, if the layout has `ttl_seconds`.
-    fn lifetime(&self) -> Option<Duration> {
-        let seconds = self.lineage.latest().definition.ttl_seconds?;
-        Some(Duration::from_secs(seconds.into()) + EXPIRY_GRACE)
+    /// With `ttl_seconds`, the `PTTL` of each entry's total, and otherwise nothing.
+    async fn times_left(&self, entries: &[Entry], deadline: Instant) -> Result<Vec<i64>> {
+        if !self.has_expiries() {
+            return Ok(Vec::new());
+        }
+        let Context { redis, namespace, .. } = self.context;
+        // Only records with a key of their own can have `ttl_seconds`.
+        let keys = LayoutKeys::new(namespace, self.lineage.latest().name());
+        let ask = |entry: &Entry| redis.command("PTTL", keys.own(&entry.id).total());
+        let calls = entries.iter().map(|entry| ask(entry).channel(Channel::BackgroundWrites));
+        let replies = redis.run(Access::Read, calls.collect(), deadline).await;
+        replies.into_iter().map(|reply| Ok(parse(reply?)?)).collect()
+    }
+
+    fn has_expiries(&self) -> bool {
+        self.lineage.latest().definition.ttl_seconds.is_some()
     }
 }
 

@@ -33,7 +33,7 @@ pub struct Call {
     pub(super) command: Cmd,
     /// Without one, the call travels with ordinary reads or writes.
     pub(super) channel: Option<Channel>,
-    script: Option<&'static Script>,
+    pub(super) script: Option<&'static Script>,
     /// Positions among the script's keys, from 0.
     pub(super) optional_keys: Vec<usize>,
     /// Whether it joins the operations of several callers, which could also go one by one. A moving

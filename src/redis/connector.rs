@@ -16,7 +16,7 @@ use super::error::Cause;
 
 /// Independent of any request's deadline, so that a short one cannot keep a slow link from opening.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
-/// Each of the three query queues runs four at once, and the rankings' tasks borrow two more.
+/// Each of the three query queues runs four at once, and so do the feeds. Drains wait for a turn.
 pub const POOL_SIZE: usize = 16;
 
 pub struct Connector {

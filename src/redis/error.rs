@@ -68,7 +68,7 @@ pub enum Cause {
     #[error("Redis cannot write to its disk, which may be full, and so refuses writes (MISCONF)")]
     CannotSave(#[source] Detail),
     /// Holds the first word of Redis's error, such as `NOPERM`.
-    #[error("Redis answered {0}")]
+    #[error("Redis answered {}{}", .0, .1.denial())]
     Refused(String, #[source] Detail),
     #[error("Redis refuses WAIT, which --wait-replicas needs")]
     WaitRefused(#[source] Detail),
@@ -91,6 +91,14 @@ pub enum Cause {
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Detail(pub String);
+
+impl Detail {
+    /// Names the command, if the error is that an ACL has refused one, and is otherwise empty.
+    fn denial(&self) -> String {
+        let command = self.0.split_once("to run the '").and_then(|(_, rest)| rest.split_once('\''));
+        command.map(|(name, _)| format!(": its user may not run `{name}`")).unwrap_or_default()
+    }
+}
 
 impl Cause {
     /// Every value of the `cause` label in the metrics.

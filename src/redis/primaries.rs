@@ -72,6 +72,11 @@ async fn process(node: &Node, deadline: Instant) -> Result<Option<String>, Cause
     if replication.get::<String>("role").is_some_and(|role| role == "slave") {
         return Err(Cause::Demoted);
     }
-    let former_primary: String = replication.get("master_replid2").unwrap_or_default();
-    Ok(server.get("run_id").map(|run_id: String| run_id + &former_primary))
+    // This is the history that it left at its last promotion, or else zeros.
+    let promotion =
+        replication.get::<String>("master_replid2").filter(|id| id.contains(|c| c != '0'));
+    Ok(server.get("run_id").map(|run_id: String| match promotion {
+        Some(promotion) => format!("{run_id}/{promotion}"),
+        None => run_id,
+    }))
 }

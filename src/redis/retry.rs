@@ -8,7 +8,7 @@ use redis::{Cmd, ServerError, Value};
 use tokio::time::Instant;
 
 use super::call::Call;
-use super::error::{CallError, Cause, Result};
+use super::error::{CallError, Cause, Detail, Result};
 use super::node::Node;
 use super::sharding::Sharding;
 use super::topology::Topology;
@@ -183,11 +183,20 @@ impl PendingCall {
         Next::Again(cause)
     }
 
+    /// Redis 7.0 does not say which of a script's commands the user may not run, as later ones do.
+    fn denial_in_script(&self, details: &str) -> Option<Cause> {
+        let script = self.call.script.filter(|_| details.contains("can't run this command"))?;
+        let command = script.failed_command(details)?.to_lowercase();
+        let detail = Detail(format!("the user has no permissions to run the '{command}' command"));
+        Some(Cause::Refused("NOPERM".to_owned(), detail))
+    }
+
     fn after_error(&mut self, error: &ServerError, node: &Node, topology: &Topology) -> Next {
         let cause = Cause::from(error);
         let details = error.details().unwrap_or_default();
         // Scripts do not roll back.
         if is_from_inside_a_script(error) {
+            let cause = self.denial_in_script(details).unwrap_or(cause);
             return Next::Done(Err(CallError::OutcomeUnknown(cause)));
         }
         if matches!(cause, Cause::MixedSlots) {

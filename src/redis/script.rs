@@ -26,6 +26,15 @@ impl Script {
         let hash = redis::Script::new(&source).get_hash().to_owned();
         Self { name, source, hash }
     }
+
+    /// The command on the line that an error from inside the script names.
+    pub(super) fn failed_command(&self, error: &str) -> Option<&str> {
+        let line: usize =
+            error.rsplit_once("@user_script:")?.1.trim_end_matches('.').parse().ok()?;
+        let (_, rest) =
+            self.source.lines().nth(line.checked_sub(1)?)?.split_once("redis.call(\"")?;
+        Some(rest.split_once('"')?.0)
+    }
 }
 
 /// The script at this path below `lua/`, as the value of a `static`.

@@ -123,6 +123,34 @@ fn a_primary_that_comes_back_after_being_a_replica_ends_the_cursors() {
 }
 
 #[test]
+fn a_promotion_that_redis_has_forgotten_ends_no_cursor() {
+    let former = Redis::start();
+    let promoted = replica_of(&former);
+    promoted.run(&["REPLICAOF", "NO", "ONE"]);
+    let app = project(&promoted.url(), "").serve();
+    let mut cursor = Cursor::now(&app);
+    promoted.run(&["CONFIG", "SET", "repl-backlog-ttl", "1"]);
+    until("it has forgotten", || {
+        promoted.get::<String>(&["INFO", "replication"]).contains("master_replid2:00000000")
+    });
+    update(&app, [adding("a", 1, 0)]);
+    assert_eq!(cursor.ids(&app), ["a"]);
+}
+
+#[test]
+fn a_primary_that_an_instance_has_yet_to_hear_of_ends_no_cursor_unless_it_stays_missing() {
+    let (app, redis, _project) = start("");
+    let mut cursor = Cursor::now(&app);
+    let state = "tb:t/r:journal:state";
+    let known: String = redis.get(&["HGET", state, "processes"]);
+    let now = jiff::Timestamp::now().as_millisecond().to_string();
+    redis.run(&["HSET", state, "processes", &format!("{known} added"), "changed_at", &now]);
+    update(&app, [adding("a", 1, 0)]);
+    assert_eq!(cursor.ids(&app), ["a"]);
+    cursor.ask(&app, "wait=30").problem(410, "cursor_expired");
+}
+
+#[test]
 fn a_restart_of_redis_ends_a_wait_with_a_410_and_a_new_cursor_works() {
     let mut redis = durable_redis();
     let app = project(&redis.url(), "").serve();

@@ -114,6 +114,19 @@ fn a_record_whose_time_is_over_is_listed_as_gone() {
 }
 
 #[test]
+fn a_record_is_listed_when_it_expires_however_late_its_write_was_drained() {
+    let (app, redis, _project) = start("ttl_seconds = 1000");
+    let mut cursor = Cursor::now(&app);
+    redis.run(&["ACL", "SETUSER", "default", "-hscan"]);
+    app.post("/t/a/r/n:incr").ok();
+    redis.run(&["EXPIRE", "tb:t/r:{a}", "2"]);
+    redis.run(&["ACL", "SETUSER", "default", "+hscan"]);
+    until("it is gone", || {
+        cursor.page(&app, "wait=30").iter().any(|change| change["exists"] == false)
+    });
+}
+
+#[test]
 fn commands_drain_what_they_write_while_no_instance_runs() {
     for placement in PLACEMENTS {
         let (app, redis, project) = start(placement);
@@ -188,24 +201,6 @@ fn a_foreign_or_altered_cursor_and_a_bad_parameter_are_refused() {
         Cursor(own.clone()).ask(&app, query).problem(400, "invalid_request").naming(name);
     }
     app.get("/t/plain:changes").problem(400, "invalid_request").naming("changes = { keep");
-}
-
-#[test]
-fn a_feed_that_a_version_adds_misses_no_write_of_an_older_instance() {
-    let redis = Redis::start();
-    let project = Project::new(&redis.url()).layouts(&[version(1, 0, "")]);
-    let older = project.serve();
-    project.write("migrations/2.toml", version(2, 9, ""));
-    let newer = project.serve();
-    let mut cursor = Cursor::now(&newer);
-    older.post("/t/a/r/m:incr").ok();
-    assert_eq!(cursor.page(&newer, "wait=30")[0]["id"], "a");
-
-    project.write("migrations/3.toml", version(3, 0, ""));
-    project.run(&["migrate"]).ok();
-    assert_eq!(redis.keys("*:feed:*"), [""; 0]);
-    project.write("migrations/4.toml", version(4, 9, ""));
-    cursor.ask(&project.serve(), "").problem(410, "cursor_expired").naming("without its feed");
 }
 
 #[test]

@@ -33,7 +33,7 @@ fn hot_records_have_one_entry_each_while_nothing_drains_and_the_metric_shows_the
 
         until("the entries are too old", || age(&app) > 2.);
         assert!(top(&app, "").ends_with('?'));
-        cursor.ask(&app, "").problem(503, "store_unavailable");
+        cursor.ask(&app, "").problem(503, "store_unavailable").naming("may not run `hscan`");
         assert!(app.log().contains("the journal cannot be drained"));
 
         redis.run(&["ACL", "SETUSER", "default", "+hscan"]);
@@ -41,6 +41,28 @@ fn hot_records_have_one_entry_each_while_nothing_drains_and_the_metric_shows_the
         assert_eq!(cursor.ids(&app), ["0", "1", "2"]);
         assert_eq!((age(&app), redis.keys(JOURNAL).len()), (0., 0));
     }
+}
+
+#[test]
+fn a_command_that_cannot_drain_says_so() {
+    let (app, redis, project) = start("");
+    drop(app);
+    stop_draining(&redis);
+    project.write("totals.csv", "id,n\n1,10\n");
+    let output = project.run(&["import", "t/r", "totals.csv"]);
+    assert!(output.stderr.contains("drains it: Redis answered"), "{}", output.stderr);
+    assert!(output.stderr.contains("`hscan`") && output.status.success(), "{}", output.stderr);
+}
+
+#[test]
+fn a_replayed_delete_leaves_a_record_that_is_back_among_the_capped() {
+    let redis = Redis::start();
+    let app = Project::new(&redis.url()).serve();
+    let delete = || app.with("idempotency-key", "k").call("DELETE", "/posts/a/stats").ok();
+    delete();
+    app.post("/posts/a/stats/likes:incr?by=5000000000").ok();
+    delete();
+    assert_eq!(app.get("/capped").ok()["capped"][0]["id"], "a");
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod feed;
 mod journal;
 mod manual;
 mod model;
+mod versions;
 mod waiting;
 
 use std::collections::BTreeMap;

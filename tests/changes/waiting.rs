@@ -17,8 +17,11 @@ const READERS_MAX: usize = 1_000;
 fn begin_waiting(client: &Client, Cursor(cursor): &Cursor) -> TcpStream {
     let mut stream = TcpStream::connect(&client.address).unwrap();
     let headers = "Host: localhost\r\nConnection: close";
-    write!(stream, "GET /t/r:changes?wait=30&cursor={cursor} HTTP/1.1\r\n{headers}\r\n\r\n")
-        .unwrap();
+    write!(
+        stream,
+        "GET /t/r:changes?wait=30&limit=1000&cursor={cursor} HTTP/1.1\r\n{headers}\r\n\r\n"
+    )
+    .unwrap();
     stream
 }
 

@@ -152,6 +152,8 @@ impl<'a> ImportJob<'a> {
             && let Some(mut step) = next_step(&mut rows)?
         {
             let row_count = step.len() as u64;
+            // A version may have added a feed or a ranking, which new records would otherwise pass by.
+            let lineage = &store.registry.renew(lineage, deadline()).await?;
             if let Some(replacer) = &mut replacer {
                 let losses = replacer.prepare(store, lineage, &mut step).await?;
                 losses.warn(self.observer);
@@ -163,7 +165,7 @@ impl<'a> ImportJob<'a> {
                 None => &step,
             };
             let losses = match &sets {
-                Some(sets) => sets.write(unwritten).await?,
+                Some(sets) => SetWriter { lineage, ..*sets }.write(unwritten).await?,
                 None => {
                     let round = round.as_ref();
                     write_rows(store, lineage, unwritten, round, &mut new_actors, deadline).await?
@@ -183,7 +185,8 @@ impl<'a> ImportJob<'a> {
             report.losses = report.losses.max(losses_of_all_runs);
         }
         store.records.expiry.flush(deadline()).await;
-        store.journal.flush(deadline()).await;
+        // The rows are stored whether or not this works, and the command warns of it as it ends.
+        let _ = store.journal.flush(deadline()).await;
         confirm_replicated(store).await?;
         Ok(report)
     }

@@ -1,24 +1,27 @@
-//! Which journals this process has added to, and since when they wait.
+//! What this process has written: to which journals, since when those wait, and by which versions.
 //!
-//! This only makes the drain prompt. Whatever is lost with the process, a sweep finds.
+//! Knowing the journals only makes the drain prompt. If the process is lost, a sweep finds them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use tokio::time::{Instant, sleep_until};
 
 use crate::layouts::layout::Layout;
+use crate::redis::{Context, Slot};
 
 /// Writes are slowed down once an entry has waited this long, which is most of the lag allowed.
 const LAG_BEFORE_SLOWING: Duration = Duration::from_millis(1_500);
 /// That is time for the drain to clear several thousand entries.
 const WRITE_DELAY: Duration = Duration::from_millis(100);
 
-/// One for each layout, by its name.
-#[derive(Default)]
-pub struct Agendas(Mutex<BTreeMap<String, Agenda>>);
+pub struct Agendas {
+    context: Context,
+    by_layout: Mutex<BTreeMap<String, Agenda>>,
+}
 
 #[derive(Default)]
 struct Agenda {
@@ -27,19 +30,29 @@ struct Agenda {
     /// No undrained entry that this process knows of is older. It covers a round in progress too.
     since: Option<Instant>,
     is_failing: bool,
+    last_writes: LastWrites,
 }
+
+/// When this process last wrote by each version of a layout.
+pub type LastWrites = BTreeMap<u32, Timestamp>;
 
 pub type Tags = BTreeSet<Option<u32>>;
 
 impl Agendas {
-    /// Comes after a call that may have added entries.
-    pub fn note(&self, layout: &Layout, tag: Option<u32>) {
-        if layout.has_journal() {
-            self.edit(layout.name(), |agenda| {
-                agenda.tags.insert(tag);
+    pub fn new(context: &Context) -> Self {
+        Self { context: context.clone(), by_layout: Mutex::default() }
+    }
+
+    /// Comes after each call that may have written to the layout.
+    pub fn note(&self, layout: &Layout, slot: Slot, may_have_entries: bool) {
+        let Context { redis, clock, .. } = &self.context;
+        self.edit(layout.name(), |agenda| {
+            agenda.last_writes.insert(layout.definition.version, clock.now());
+            if may_have_entries {
+                agenda.tags.insert(redis.tag(slot));
                 agenda.since.get_or_insert_with(Instant::now);
-            });
-        }
+            }
+        });
     }
 
     /// Comes before a write. A flood of writes could keep the drain from ever catching up, so each
@@ -66,6 +79,25 @@ impl Agendas {
         let agendas = self.lock();
         let waiting = agendas.iter().filter(|(_, agenda)| agenda.since.is_some());
         waiting.map(|(layout, _)| layout.clone()).collect()
+    }
+
+    pub(super) fn has_written(&self) -> bool {
+        self.lock().values().any(|agenda| !agenda.last_writes.is_empty())
+    }
+
+    /// The last writes by the versions before `latest`, if there are any.
+    pub(super) fn writes_before(&self, latest: &Layout) -> Option<LastWrites> {
+        let agendas = self.lock();
+        let writes = agendas.get(latest.name())?.last_writes.range(..latest.definition.version);
+        let writes: LastWrites = writes.map(|(&version, &time)| (version, time)).collect();
+        (!writes.is_empty()).then_some(writes)
+    }
+
+    /// A later write by one of their versions stays.
+    pub(super) fn forget_writes(&self, layout: &Layout, writes: &LastWrites) {
+        self.edit(layout.name(), |agenda| {
+            agenda.last_writes.retain(|version, time| writes.get(version) != Some(time));
+        });
     }
 
     /// The journals to drain. [`Self::end_round`] must follow.
@@ -99,6 +131,6 @@ impl Agendas {
     }
 
     fn lock(&self) -> MutexGuard<'_, BTreeMap<String, Agenda>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.by_layout.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

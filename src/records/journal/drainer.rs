@@ -60,6 +60,13 @@ pub struct Progress {
     pub failure: Option<(Instant, StoreError)>,
 }
 
+impl Progress {
+    pub fn cause_of_lag(&self) -> StoreError {
+        const BEHIND: &str = "the latest changes have not been drained from the journal yet";
+        self.failure.clone().map_or(StoreError::Unavailable(BEHIND), |(_, error)| error)
+    }
+}
+
 impl Drainer {
     pub fn new(layout: &str, records: &Arc<Records>, rankings: &Arc<Rankings>) -> Self {
         Self {

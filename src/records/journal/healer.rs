@@ -19,7 +19,7 @@ const STEP_TIMEOUT: Duration = Duration::from_secs(5);
 /// After a rebuild, or a try that failed or found another process at it.
 const PAUSE: Duration = Duration::from_millis(250);
 
-/// Rebuilds the rankings if this epoch has yet to see that, unless another process is at it.
+/// Rebuilds the rankings unless that has been done in this epoch, or another process is at it.
 pub async fn heal(rankings: &Rankings, lineage: &Arc<Lineage>, pace: Pace) -> Result<()> {
     let context = &rankings.records.context;
     let layout = lineage.latest();

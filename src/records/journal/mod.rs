@@ -36,10 +36,8 @@ use super::store::Records;
 use crate::bounds::JOURNAL_LAG_MAX;
 use crate::deadline::Pace;
 use crate::layouts::lineage::Lineage;
-use crate::redis::{Result, StoreError};
-
-const NOT_DRAINED: StoreError =
-    StoreError::Unavailable("the latest changes have not been drained from the journal yet");
+use crate::layouts::registry::LAYOUT_GONE;
+use crate::redis::Result;
 
 const CATALOG_POLL: Duration = Duration::from_millis(100);
 const EXIT_WAIT: Duration = Duration::from_secs(2);
@@ -99,6 +97,7 @@ impl Journal {
         drainer.note_reader();
         let is_done = |progress: &Progress| progress.state.as_ref().is_some_and(is_enough);
         hurry(&drainer, is_done, deadline).await;
+        drainer.lineage().ok_or(LAYOUT_GONE)?;
 
         let mut progress = drainer.progress.subscribe();
         if need == Need::Rankings {
@@ -107,8 +106,8 @@ impl Journal {
             };
             let _ = timeout_at(deadline, progress.wait_for(is_done)).await;
         }
-        let Progress { state, failure, .. } = progress.borrow().clone();
-        state.filter(is_current).ok_or_else(|| failure.map_or(NOT_DRAINED, |(_, error)| error))
+        let progress = progress.borrow();
+        progress.state.clone().filter(is_current).ok_or_else(|| progress.cause_of_lag())
     }
 
     /// Whether no primary has been replaced since the check-in that gave `state`.
@@ -129,42 +128,48 @@ impl Journal {
         let drainer = self.drainer(layout);
         drainer.note_reader();
         let known = drainer.progress.borrow().state.clone();
-        match known.filter(|known| known.epoch == epoch && known.is_recent()) {
-            Some(known) => self.confirm(layout, &known, pace.next_deadline()).await,
-            None => Ok(State::check_in(&self.records.context, layout, pace).await?.epoch == epoch),
+        if let Some(known) = known.filter(|known| known.epoch == epoch && known.is_recent())
+            && self.confirm(layout, &known, pace.next_deadline()).await?
+        {
+            return Ok(true);
         }
+        Ok(State::check_in(&self.records.context, layout, pace).await?.epoch == epoch)
     }
 
-    /// Returns once the feed has grown past `position`, or the epoch of `state` is over.
+    /// Returns once the feed has grown past `position`, or it or the epoch of `state` has ended.
     pub async fn feed_grows(&self, layout: &str, state: &State, position: u64) {
         let drainer = self.drainer(layout);
         let has_news = |progress: &Progress| {
             drainer.note_reader();
             let is_same_epoch = |known: &State| known.epoch == state.epoch;
-            progress.feed_end > position || !progress.state.as_ref().is_some_and(is_same_epoch)
+            progress.feed_end > position
+                || !progress.state.as_ref().is_some_and(is_same_epoch)
+                || drainer.lineage().is_none()
         };
         let _ = drainer.progress.subscribe().wait_for(has_news).await;
     }
 
-    /// Drains what this process has written. What it cannot drain by `deadline` stays for another.
-    pub async fn flush(&self, deadline: Instant) {
+    /// Drains what this process has written. What it cannot drain by `deadline` stays for another, and
+    /// the error says why.
+    pub async fn flush(&self, deadline: Instant) -> Result<()> {
         let asked_at = Instant::now();
+        if self.process == Process::Command && self.records.agendas.has_written() {
+            // A command does not follow the registry. If Redis fails, so does the drain below.
+            let _ = self.records.registry.refresh(deadline).await;
+        }
+        self.end_outdated_epochs(deadline).await?;
         let flushes = self.records.agendas.waiting_layouts().into_iter().map(async |layout| {
+            let drainer = self.drainer(&layout);
             let is_done = || self.has_drained_own(&layout, asked_at);
-            hurry(&self.drainer(&layout), |_| is_done(), deadline).await;
-            if !is_done() {
-                tracing::warn!(
-                    layout,
-                    "the last writes stay in the journal, for an instance to drain"
-                );
-            }
+            hurry(&drainer, |_| is_done(), deadline).await;
+            if is_done() { Ok(()) } else { Err(drainer.progress.borrow().cause_of_lag()) }
         });
-        join_all(flushes).await;
+        join_all(flushes).await.into_iter().collect()
     }
 
     /// As [`Self::flush`], for a process that is about to end, and cannot wait long for Redis.
-    pub async fn flush_before_exit(&self) {
-        self.flush(Instant::now() + EXIT_WAIT).await;
+    pub async fn flush_before_exit(&self) -> Result<()> {
+        self.flush(Instant::now() + EXIT_WAIT).await
     }
 
     /// Rebuilds the rankings from every record, whether or not they need it.
@@ -180,7 +185,7 @@ impl Journal {
         state.note_rebuild(context, pace).await
     }
 
-    /// Rebuilds the rankings if the epoch has yet to see that, unless another process is at it.
+    /// Rebuilds the rankings unless that has been done in this epoch, or another process is at it.
     pub async fn heal(&self, lineage: &Arc<Lineage>, pace: Pace) -> Result<()> {
         healer::heal(&self.rankings, lineage, pace).await
     }
@@ -199,6 +204,26 @@ impl Journal {
             )
             .set(oldest.map_or(Duration::ZERO, |oldest| oldest.elapsed()));
         }
+    }
+
+    /// A process that was stalled can write by a version without a feed or a ranking, long after others
+    /// rely on that. Such writes have no entries, so the epoch must end.
+    async fn end_outdated_epochs(&self, deadline: Instant) -> Result<()> {
+        let Records { context, registry, agendas, .. } = &*self.records;
+        let Ok(catalog) = registry.catalog() else { return Ok(()) };
+        for lineage in catalog.lineages() {
+            let layout = lineage.latest();
+            let Some(writes) = agendas.writes_before(layout) else { continue };
+            if writes.iter().any(|(&version, &time)| lineage.has_missed_write(version, time)) {
+                State::end_epoch(context, layout.name(), deadline).await?;
+                tracing::warn!(
+                    layout = layout.name(),
+                    "a write by an old version has ended the epoch"
+                );
+            }
+            agendas.forget_writes(layout, &writes);
+        }
+        Ok(())
     }
 
     fn journaled_layouts(&self) -> Vec<String> {
@@ -242,16 +267,18 @@ impl Journal {
             for layout in layouts {
                 self.drainer(&layout);
             }
+            // The Redis client logs and counts a failure, and the next turn tries again.
+            let _ = self.end_outdated_epochs(Instant::now() + EXIT_WAIT).await;
         }
     }
 }
 
-/// Has round follow round until `is_done`, a failure or `deadline`.
+/// Asks for one round after another, until `is_done`, a failure or `deadline`.
 async fn hurry(drainer: &Drainer, is_done: impl Fn(&Progress) -> bool, deadline: Instant) {
     let asked_at = Instant::now();
     let is_over = |progress: &Progress| {
         let has_failed = progress.failure.as_ref().is_some_and(|(at, _)| *at >= asked_at);
-        let is_over = has_failed || is_done(progress);
+        let is_over = has_failed || is_done(progress) || drainer.lineage().is_none();
         if !is_over {
             drainer.request_round();
         }

@@ -55,6 +55,14 @@ impl State {
         Ok(redis.query(Access::Read, call, pace.next_deadline()).await?)
     }
 
+    /// The next check-in begins a new epoch.
+    pub async fn end_epoch(context: &Context, layout: &str, deadline: Instant) -> Result<()> {
+        let Context { redis, namespace, .. } = context;
+        let call = redis.command("UNLINK", &LayoutKeys::new(namespace, layout).drain_state());
+        redis.call(Access::RepeatableWrite, call, deadline).await?;
+        Ok(())
+    }
+
     pub async fn check_in(context: &Context, layout: &str, pace: Pace) -> Result<Self> {
         let Context { redis, namespace, .. } = context;
         let primaries = redis.identify_primaries(pace.next_deadline()).await?;

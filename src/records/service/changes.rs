@@ -30,7 +30,7 @@ const DAY_BYTES: usize = 32;
 
 const TOO_OLD: &str = "more records have changed since this cursor than the feed keeps";
 const REPLACED: &str =
-    "a Redis primary has restarted or failed over since this cursor, and may have lost changes";
+    "changes since this cursor may be lost, as when a Redis primary has restarted or failed over";
 const INTERRUPTED: &str = "the layout has been without its feed since this cursor";
 
 pub struct ChangesRequest {
@@ -178,7 +178,6 @@ impl Follower<'_> {
     /// `None` if the feed has nothing after the cursor.
     async fn read(&self, cursor: &Cursor, pace: Pace) -> Result<Option<Budgeted<ChangePage>>> {
         let RecordService { journal, followers, report_replies, .. } = self.service;
-        let room = report_replies.reserve(self.reply_bytes()?, pace.next_deadline()).await?;
         let _turn = timeout_at(pace.next_deadline(), followers.reading.take(1))
             .await
             .map_err(|_| Code::Overloaded.because("too many feeds are being read"))?;
@@ -195,6 +194,8 @@ impl Follower<'_> {
         }
         let Some(&FeedItem { position, .. }) = feed.items.last() else { return Ok(None) };
         let caught_up_at = if position == feed.end { position } else { cursor.caught_up_at };
+        let room =
+            report_replies.reserve(self.reply_bytes(&feed.items)?, pace.next_deadline()).await?;
         let changes = self.read_records(feed.items, cursor.caught_up_at, pace).await?;
         let next = Cursor { position, caught_up_at, ..cursor.clone() };
         Ok(Some(room.holding(self.page(changes, &next))))
@@ -234,11 +235,9 @@ impl Follower<'_> {
         Ok(changes)
     }
 
-    fn reply_bytes(&self) -> Result<usize> {
-        let latest = self.layout.latest();
-        let days = latest.definition.daily.as_ref().map_or(0, |daily| daily.keep_days);
-        let day_bytes = self.limit * usize::from(days) * DAY_BYTES;
-        Ok(reply_size::of_records(latest, self.limit, "changes")? + day_bytes)
+    fn reply_bytes(&self, items: &[FeedItem]) -> Result<usize> {
+        let days: usize = items.iter().map(|item| item.days.len()).sum();
+        Ok(reply_size::of_records(self.layout.latest(), items.len(), "changes")? + days * DAY_BYTES)
     }
 
     fn page(&self, changes: Vec<ChangedRecord>, next: &Cursor) -> ChangePage {

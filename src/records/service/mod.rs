@@ -77,11 +77,14 @@ impl RecordService {
 
     /// Sends what Redis has yet to be told, as the process ends.
     pub async fn flush(&self, deadline: Instant) {
-        tokio::join!(
+        let (drained, ..) = tokio::join!(
             self.journal.flush_before_exit(),
             self.store.capped.flush(deadline),
             self.store.expiry.flush(deadline)
         );
+        if let Err(error) = drained {
+            tracing::warn!(cause = error.in_full(), "the last writes wait in the journal");
+        }
     }
 
     /// Removes expired records that have many actors, for as long as the process lives.
@@ -247,13 +250,21 @@ impl RecordService {
         let key = key.map(|key| key.stored(self.idempotency_seconds));
         let entry =
             AuditEntry::of_record("delete", &layout.caller, layout.latest().name(), &record.id);
-        let result = self
-            .store
-            .deleter
-            .delete(layout.lineage(), record, key, self.timeouts.deadline())
-            .await;
+        let deadline = self.timeouts.deadline();
+        let result = self.store.deleter.delete(layout.lineage(), record, key, deadline).await;
         let result = result.map_err(Into::into);
         entry.finish_if(&result, |deletion| matches!(deletion, Deletion::Done { replayed: false }));
+        let is_gone = match result {
+            Ok(Deletion::Done { replayed: false }) => true,
+            // The first try may have ended before this step, or the record may be back.
+            Ok(Deletion::Done { replayed: true }) => {
+                self.read(layout, record).await.is_ok_and(|record| !record.exists)
+            }
+            _ => false,
+        };
+        if is_gone {
+            self.store.capped.remove(layout.lineage().latest(), &record.id, deadline).await;
+        }
         result
     }
 

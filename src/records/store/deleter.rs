@@ -6,7 +6,6 @@ use std::sync::{Arc, LazyLock};
 use serde::Serialize;
 use tokio::time::Instant;
 
-use super::capped::Capped;
 use super::keys::LayoutKeys;
 use super::placement::interface::{Place, Shape};
 use super::{placement, report};
@@ -60,21 +59,14 @@ struct DeleteArguments<'a> {
 pub struct Deleter {
     context: Context,
     registry: Arc<Registry>,
-    capped: Arc<Capped>,
     agendas: Arc<Agendas>,
 }
 
 impl Deleter {
-    pub(super) fn new(
-        context: &Context,
-        registry: &Arc<Registry>,
-        capped: &Arc<Capped>,
-        agendas: &Arc<Agendas>,
-    ) -> Self {
+    pub(super) fn new(context: &Context, registry: &Arc<Registry>, agendas: &Arc<Agendas>) -> Self {
         Self {
             context: context.clone(),
             registry: Arc::clone(registry),
-            capped: Arc::clone(capped),
             agendas: Arc::clone(agendas),
         }
     }
@@ -88,12 +80,7 @@ impl Deleter {
         idempotency_key: Option<IdempotencyKey>,
         deadline: Instant,
     ) -> Result<Deletion> {
-        let deletion =
-            self.remove(lineage, record, idempotency_key, &Spared::default(), deadline).await?;
-        if let Deletion::Done { .. } = deletion {
-            self.capped.remove(lineage.latest(), &record.id, deadline).await;
-        }
-        Ok(deletion)
+        self.remove(lineage, record, idempotency_key, &Spared::default(), deadline).await
     }
 
     /// Deletes all of the record but what is `spared`.
@@ -149,9 +136,9 @@ impl Deleter {
         let mut days = lineage.possible_days(clock.now());
         days.retain(|day| !spared.days.contains(day));
         names.extend(days.iter().map(|&day| keys.slice(day)));
-        let tag = redis.tag(redis.slot(keys.total()));
+        let slot = redis.slot(keys.total());
         let journal = layout.has_journal().then(|| {
-            names.push(LayoutKeys::new(namespace, layout.name()).journal(tag));
+            names.push(LayoutKeys::new(namespace, layout.name()).journal(redis.tag(slot)));
             DeletionEntries::new(&record.id, &days)
         });
 
@@ -165,7 +152,7 @@ impl Deleter {
             journal,
         });
         let reply = redis.call(Access::Write, call, deadline).await;
-        self.agendas.note(layout, tag);
+        self.agendas.note(layout, slot, layout.has_journal());
         let words: Vec<String> = parse(reply?).map_err(StoreError::outcome_unknown)?;
         match words.first().map(String::as_str) {
             Some("deleted") => Ok(Some(Deletion::Done { replayed: false })),

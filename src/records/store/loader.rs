@@ -78,7 +78,7 @@ impl Loader {
         let calls = groups.iter().map(|loads| call(&self.context, lineage, loads)).collect();
         let replies = self.context.redis.run(Access::Write, calls, deadline).await;
         for &slot in by_slot.keys() {
-            self.agendas.note(lineage.latest(), self.context.redis.tag(slot));
+            self.agendas.note(lineage.latest(), slot, lineage.latest().has_journal());
         }
 
         let mut is_applied = vec![false; writes.len()];

@@ -76,13 +76,13 @@ pub struct Records {
 
 impl Records {
     pub fn new(context: &Context, registry: &Arc<Registry>) -> Self {
-        let agendas = Arc::new(Agendas::default());
+        let agendas = Arc::new(Agendas::new(context));
         let capped = Arc::new(Capped::start(context));
         Self {
             reader: Reader::new(context, registry),
             writer: Writer::new(context, registry, &capped, &agendas),
             loader: Loader::new(context, &agendas),
-            deleter: Deleter::new(context, registry, &capped, &agendas),
+            deleter: Deleter::new(context, registry, &agendas),
             actors: RecordActors::new(context),
             upgrader: Upgrader::new(context),
             maintenance: Maintenance::new(context, registry),

@@ -60,11 +60,9 @@ impl UpdateScript {
     }
 
     /// For a call that may have been applied.
-    fn note_journal(&self, writes: &[PreparedWrite]) {
-        if writes.iter().any(entry::is_needed) {
-            let PreparedWrite { lineage, slot, .. } = &writes[0];
-            self.agendas.note(lineage.latest(), self.context.redis.tag(*slot));
-        }
+    fn note_call(&self, writes: &[PreparedWrite]) {
+        let PreparedWrite { lineage, slot, .. } = &writes[0];
+        self.agendas.note(lineage.latest(), *slot, writes.iter().any(entry::is_needed));
     }
 }
 
@@ -126,7 +124,7 @@ impl BatchScript for UpdateScript {
         if let Some(now) = read_wrong_day(&reply) {
             return Some(writes.iter().map(|_| WriteAnswer::WrongDay { now }).collect());
         }
-        self.note_journal(writes);
+        self.note_call(writes);
         let mut answers = Vec::with_capacity(writes.len());
         for (step, reply) in steps(writes).zip(reply.into_sequence().ok()?) {
             answer::read_step(step, reply, &mut answers)?;
@@ -142,7 +140,7 @@ impl BatchScript for UpdateScript {
     }
 
     fn note_unknown_outcome(&self, writes: &[PreparedWrite]) {
-        self.note_journal(writes);
+        self.note_call(writes);
     }
 }
 
