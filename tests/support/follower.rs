@@ -6,6 +6,8 @@ use serde_json::Value;
 
 use super::{Client, Project};
 
+const PAGES_MAX: usize = 3;
+
 /// Each record's `values`, or a mask's `flags`, by its id.
 pub type Records = BTreeMap<String, Value>;
 
@@ -23,9 +25,10 @@ impl Follower {
         Self { layout: layout.to_owned(), cursor: None, copy: Records::new(), restarts: 0 }
     }
 
-    /// Reads the feed to its end. `None` if the service could not answer, which loses nothing.
+    /// Reads the feed until a page is empty. `None` if the service could not answer, or if changes
+    /// keep coming. That loses nothing.
     pub fn catch_up(&mut self, client: &Client) -> Option<()> {
-        loop {
+        for _ in 0..PAGES_MAX {
             if self.cursor.is_none() {
                 self.start(client)?;
             }
@@ -44,6 +47,7 @@ impl Follower {
                 return Some(());
             }
         }
+        None
     }
 
     /// The layout's totals or masks, as `tallybit export` gives them.
