@@ -11,7 +11,8 @@ use crate::speed::wrk::{self, Figures};
 use crate::support::{Cluster, KEYED, Project, Redis, Service, layout, until};
 use crate::{freed, median, milliseconds, verdict};
 
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 9;
+const LAG_ROUNDS: usize = 4;
 const PACKED: &str = "storage = \"packed\"\nexpected_records = 200_000";
 const FOLLOWED: &str = "changes = { keep = 1_000_000 }";
 const MEASURED_RECORDS: u32 = 100_000;
@@ -70,7 +71,14 @@ impl Site {
         }
         self.wait_until_drained();
         let loads = LOADS.map(|load| Load { ids, ..load });
-        let round = |_| loads.each_ref().map(|load| self.rate_with_draining(load));
+        let round = |round| {
+            let mut rates = [0.; KINDS.len()];
+            // The order rotates, so that no load always runs in the wake of the same one.
+            for kind in (round..round + KINDS.len()).map(|turn| turn % KINDS.len()) {
+                rates[kind] = self.rate_with_draining(&loads[kind]);
+            }
+            rates
+        };
         let rounds: Vec<_> = (0..ROUNDS).map(round).collect();
         print!("| {name} | {:.0} ", median(rounds.iter().map(|rates| rates[0])));
         for (position, (_, target)) in KINDS.into_iter().enumerate().skip(1) {
@@ -120,7 +128,7 @@ impl Site {
         let mut lags = Vec::new();
         scope(|scope| {
             scope.spawn(|| {
-                (0..ROUNDS).for_each(|_| _ = self.load(load));
+                (0..LAG_ROUNDS).for_each(|_| _ = self.load(load));
                 is_over.store(true, Relaxed);
             });
             while !is_over.load(Relaxed) {
