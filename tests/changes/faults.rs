@@ -92,7 +92,10 @@ fn a_failover_that_loses_a_list_makes_it_incomplete_until_it_is_rebuilt_and_ends
         update(&app, [adding("small", 1, 0)]);
         assert_heals(&app, "", "small=1");
         let cursor = Cursor::now(&app);
-        wait_until_copied(&cluster.nodes[primary]);
+        until("the replica has the list", || {
+            let keys = cluster.nodes[3].keys("tb:*");
+            keys == cluster.nodes[primary].keys("tb:*")
+        });
 
         // The replica cannot sign in again, so it misses what follows.
         cluster.nodes[3].run(&["CONFIG", "SET", "masteruser", "nobody", "masterauth", "x"]);
@@ -103,6 +106,7 @@ fn a_failover_that_loses_a_list_makes_it_incomplete_until_it_is_rebuilt_and_ends
         cluster.nodes[primary].process.kill();
         cluster.nodes[3].run(&["CLUSTER", "FAILOVER", "TAKEOVER"]);
         assert!(is_primary(&cluster.nodes[3]));
+        persist(&app, "GET", "/t/small/r/n").status(200).has(json!({ "value": 1 }));
 
         assert_heals(&app, "", &format!("{leader}=9 small=1"));
         cursor.ask(&app, "").problem(410, "cursor_expired").naming("failed over");
