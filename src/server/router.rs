@@ -132,7 +132,7 @@ mod tests {
     use crate::server::app::Settings;
 
     /// `tests/api/access.rs` lists these too.
-    const NOT_IN_THE_DOCUMENT: [&str; 10] = [
+    const NOT_IN_THE_DOCUMENT: [&str; 12] = [
         "/",
         "/_/console",
         "/_/console/",
@@ -143,6 +143,9 @@ mod tests {
         "/gate/{policy}/",
         "/gate/{policy}/{*rest}",
         "/openapi.json",
+        // No built-in layout has a feed, so `tests/changes/feed.rs` tries the tokens on one.
+        "/pages/traffic:changes",
+        "/users/permissions:changes",
     ];
 
     /// It is never asked anything, and so never connects.
