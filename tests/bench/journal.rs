@@ -100,14 +100,15 @@ impl Site {
         }
     }
 
-    /// The CPU time for the entries that the load leaves behind is added to the load's duration.
+    /// The CPU time for the entries that the load leaves behind is charged to the load's requests.
     fn rate_with_draining(&self, load: &Load) -> f64 {
         let cpu_seconds =
             || wrk::cpu_seconds(&self.app.process) + wrk::redis_cpu_seconds(&self.servers);
-        let Figures { rate, .. } = self.load(load);
+        let Figures { rate, service, redis, .. } = self.load(load);
+        let during = rate * wrk::SECONDS * (service + redis) / 1e6;
         let before = cpu_seconds();
         self.wait_until_drained();
-        rate * wrk::SECONDS / (wrk::SECONDS + cpu_seconds() - before)
+        rate * during / (during + cpu_seconds() - before)
     }
 
     fn load(&self, load: &Load) -> Figures {
