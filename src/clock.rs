@@ -7,9 +7,10 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use tokio::time::sleep;
 
 /// One is made when a command starts. Its clones are the same clock.
 #[derive(Clone)]
@@ -33,6 +34,12 @@ impl Clock {
 
     pub fn set(&self, now: Timestamp) {
         self.started_at.store(now.as_microsecond() - self.elapsed_microseconds(), Relaxed);
+    }
+
+    /// `time` may have been worked out on a host whose clock is ahead, so the wait has a limit.
+    pub async fn wait_until(&self, time: Timestamp, longest: Duration) {
+        sleep(Duration::try_from(time.duration_since(self.now())).unwrap_or_default().min(longest))
+            .await;
     }
 
     fn elapsed_microseconds(&self) -> i64 {

@@ -39,6 +39,7 @@ mod limits;
 mod records;
 mod redis;
 mod server;
+mod shared_question;
 mod source;
 mod telemetry;
 mod tokens;

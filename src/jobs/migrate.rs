@@ -11,6 +11,7 @@ use super::steps::{Observer, Progress, Warning, deadline, pace, progress};
 use super::store::Store;
 use crate::layouts::layout::Layout;
 use crate::layouts::lineage::Lineage;
+use crate::records::journal::healer;
 use crate::records::rankings::rebuild::RebuildObserver;
 use crate::records::store::buckets::BucketCursor;
 use crate::records::store::maintenance::FoundKey;
@@ -167,7 +168,7 @@ pub async fn rank(
     }
     let progress = progress(observer, layout.name(), "totals and days ranked");
     let ranking = RankingProgress { observer, progress, unreadable: Cell::new(0) };
-    let rebuilt = store.journal.rebuild(lineage, &ranking, pace()).await;
+    let rebuilt = healer::rebuild(&store.journal.rankings, lineage, &ranking, pace()).await;
     rebuilt.with_context(|| format!("the rankings of {}", layout.name()))?;
     Ok(Some(Ranked { read: ranking.progress.done(), unreadable: ranking.unreadable.get() }))
 }

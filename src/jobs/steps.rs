@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::bail;
 use jiff::Timestamp;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use super::store::Store;
 use crate::bounds::REGISTRY_LAG_MAX;
@@ -53,10 +53,7 @@ pub async fn registered(store: &Store, layout: &str) -> anyhow::Result<Arc<Linea
 
 /// Waits until every running instance knows of a change that was made to the registry at `changed`.
 pub async fn let_instances_learn(clock: &Clock, changed: Timestamp) {
-    let elapsed = clock.now().duration_since(changed);
-    // The change may be stamped by a host whose clock is ahead, which makes the time negative.
-    let elapsed = Duration::try_from(elapsed).unwrap_or_default();
-    sleep(REGISTRY_LAG_MAX.saturating_sub(elapsed)).await;
+    clock.wait_until(changed + REGISTRY_LAG_MAX, REGISTRY_LAG_MAX).await;
 }
 
 /// Watches a job, which goes through one task at a time.

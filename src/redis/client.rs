@@ -13,12 +13,13 @@ use super::delivery::{Delivery, Terms};
 use super::endpoint::{Endpoint, Options};
 use super::error::{CallError, Cause, Result, failures, parse};
 use super::node::Node;
-use super::primaries::LatestPrimaries;
+use super::primaries::Primaries;
 use super::script::Script;
 use super::sharding::{self, Sharding};
 use super::slot::{SLOT_COUNT, ScratchKeys, Slot};
 use super::topology::Topology;
 use crate::budget::Permit;
+use crate::shared_question::SharedQuestion;
 
 /// Hidden shards hold far longer runs of slots than this, so such steps touch each of them.
 const SLOT_STEP: usize = 64;
@@ -28,7 +29,7 @@ pub struct Redis {
     pub(super) scratch: ScratchKeys,
     options: Options,
     admission: Admission,
-    pub(super) latest_primaries: LatestPrimaries,
+    pub(super) identifying: SharedQuestion<Arc<Primaries>>,
 }
 
 impl Redis {
@@ -46,7 +47,7 @@ impl Redis {
             scratch,
             options,
             admission: Admission::new(options.pending_max),
-            latest_primaries: LatestPrimaries::default(),
+            identifying: SharedQuestion::new(),
         })
     }
 

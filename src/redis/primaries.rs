@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use futures_util::TryFutureExt;
 use futures_util::future::try_join_all;
 use redis::{InfoDict, cmd};
-use tokio::sync::Mutex;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
 use super::client::Redis;
 use super::error::Cause;
@@ -26,25 +26,11 @@ impl Primaries {
     }
 }
 
-/// The last answer, and when it was asked for. It is locked during a question, so callers share one.
-#[derive(Default)]
-pub(super) struct LatestPrimaries(Mutex<Option<(Instant, Arc<Primaries>)>>);
-
 impl Redis {
     /// Asks each primary who it is. It fails if any gives no answer.
     pub async fn identify_primaries(&self, deadline: Instant) -> Result<Arc<Primaries>, Cause> {
-        let asked_at = Instant::now();
-        let locking = timeout_at(deadline, self.latest_primaries.0.lock());
-        let mut latest = locking.await.map_err(|_| Cause::Timeout)?;
-        if let Some((began_at, primaries)) = &*latest
-            && *began_at >= asked_at
-        {
-            return Ok(Arc::clone(primaries));
-        }
-        let began_at = Instant::now();
-        let primaries = Arc::new(self.ask_primaries(deadline).await?);
-        *latest = Some((began_at, Arc::clone(&primaries)));
-        Ok(primaries)
+        let question = self.ask_primaries(deadline).map_ok(Arc::new);
+        self.identifying.ask(question, deadline).await.ok_or(Cause::Timeout)?
     }
 
     async fn ask_primaries(&self, deadline: Instant) -> Result<Primaries, Cause> {

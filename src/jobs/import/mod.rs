@@ -36,6 +36,7 @@ use super::rows::row::Row;
 use super::steps::{Extent, Observer, Progress, confirm_replicated, deadline, pace};
 use super::store::Store;
 use crate::layouts::registry::registration::Drops;
+use crate::records::journal::healer;
 
 /// Live requests wait behind a step's pipeline, so a step ends at this many rows.
 const STEP_ROWS_MAX: usize = 512;
@@ -120,7 +121,7 @@ impl<'a> ImportJob<'a> {
         let (store, lineage) = (self.store, &self.target.lineage);
         // A new layout's rankings are rebuilt at no cost now, and only by reading every row later. If
         // this fails, an instance does it.
-        let _ = store.journal.heal(lineage, pace()).await;
+        let _ = healer::heal(&store.journal.rankings, lineage, pace()).await;
         let round = match self.mode {
             ImportMode::Set | ImportMode::Replace => None,
             mode => {

@@ -13,8 +13,7 @@ pub mod registration;
 use std::sync::Arc;
 
 use arc_swap::ArcSwapOption;
-use tokio::sync::Mutex;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
 use self::catalog::{Catalog, publish_changes};
 use self::hash::{Contents, Entry, RegistryError, RegistryHash};
@@ -24,6 +23,7 @@ use super::layout::Layout;
 use super::lineage::Lineage;
 use crate::clock::Clock;
 use crate::redis::{Access, Cause, Context, Result, ServerTime, StoreError};
+use crate::shared_question::SharedQuestion;
 
 pub const LAYOUT_GONE: StoreError =
     StoreError::Unavailable("the layout was forgotten or replaced during the request");
@@ -34,8 +34,7 @@ pub struct Registry {
     hash: RegistryHash,
     clock: Clock,
     catalog: ArcSwapOption<Catalog>,
-    /// When the last finished refresh began. It is locked during a refresh, so callers share one.
-    last_refresh: Mutex<Option<Instant>>,
+    refreshing: SharedQuestion<()>,
 }
 
 impl Registry {
@@ -47,7 +46,7 @@ impl Registry {
             },
             clock: context.clock.clone(),
             catalog: ArcSwapOption::empty(),
-            last_refresh: Mutex::new(None),
+            refreshing: SharedQuestion::new(),
         }
     }
 
@@ -66,14 +65,8 @@ impl Registry {
 
     /// Catches up with Redis, and registers again whatever Redis has lost.
     pub async fn refresh(&self, deadline: Instant) -> Result<Arc<Catalog>> {
-        let asked_at = Instant::now();
-        let locking = timeout_at(deadline, self.last_refresh.lock());
-        let mut last_refresh = locking.await.map_err(|_| Cause::Timeout)?;
-        if last_refresh.is_none_or(|began_at| began_at < asked_at) {
-            let began_at = Instant::now();
-            self.catch_up(deadline).await.map_err(StoreError::into_not_applied)?;
-            *last_refresh = Some(began_at);
-        }
+        let refreshed = self.refreshing.ask(self.catch_up(deadline), deadline).await;
+        refreshed.ok_or(Cause::Timeout)?.map_err(StoreError::into_not_applied)?;
         self.catalog()
     }
 

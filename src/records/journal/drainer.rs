@@ -22,11 +22,11 @@ use crate::records::store::Records;
 use crate::redis::{Result, StoreError};
 use crate::telemetry::Throttle;
 
-const STEP_TIMEOUT: Duration = Duration::from_secs(1);
+pub const STEP_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// From the start of one round to that of the next is this many times the round's duration. Under
-/// load, more writes to a record then share an entry.
-const ROUND_SPACING: u32 = 10;
+/// After a round for this process's own writes, the next starts this many of its durations later.
+/// Under load, more writes to a record then share an entry.
+const ROUND_SPACING: u32 = 25;
 const ROUND_INTERVAL_MIN: Duration = Duration::from_millis(100);
 /// A round starts sooner if that is needed for it to end this long after the start of the one before.
 const LAG_AIM: Duration = Duration::from_millis(1_200);
@@ -68,10 +68,10 @@ impl Progress {
 }
 
 impl Drainer {
-    pub fn new(layout: &str, records: &Arc<Records>, rankings: &Arc<Rankings>) -> Self {
+    pub fn new(layout: &str, rankings: &Arc<Rankings>) -> Self {
         Self {
             layout: layout.to_owned(),
-            records: Arc::clone(records),
+            records: Arc::clone(&rankings.records),
             rankings: Arc::clone(rankings),
             last_read_at: Mutex::default(),
             round_requested: Notify::new(),
@@ -88,6 +88,20 @@ impl Drainer {
         self.round_requested.notify_one();
     }
 
+    /// Asks for one round after another, until `is_done`, a failure or `deadline`.
+    pub async fn hurry(&self, is_done: impl Fn(&Progress) -> bool, deadline: Instant) {
+        let asked_at = Instant::now();
+        let is_over = |progress: &Progress| {
+            let has_failed = progress.failure.as_ref().is_some_and(|(at, _)| *at >= asked_at);
+            let is_over = has_failed || is_done(progress) || self.lineage().is_none();
+            if !is_over {
+                self.request_round();
+            }
+            is_over
+        };
+        let _ = timeout_at(deadline, self.progress.subscribe().wait_for(is_over)).await;
+    }
+
     /// `None` while the layout is unknown, or has no journal.
     pub fn lineage(&self) -> Option<Arc<Lineage>> {
         let catalog = self.records.registry.catalog().ok()?;
@@ -100,7 +114,8 @@ impl Drainer {
         loop {
             let began_at = Instant::now();
             let mut tags = agendas.begin_round(&self.layout);
-            let is_due = !tags.is_empty() || self.is_read() || began_at >= idle_round_due;
+            let has_own_entries = !tags.is_empty();
+            let is_due = has_own_entries || self.is_read() || began_at >= idle_round_due;
             let result = match self.lineage() {
                 Some(lineage) if is_due => {
                     idle_round_due = began_at + self.sweep_interval();
@@ -116,7 +131,8 @@ impl Drainer {
                 continue;
             }
             let took = began_at.elapsed();
-            let interval = (took * ROUND_SPACING).min(LAG_AIM.saturating_sub(took));
+            let interval = if has_own_entries { took * ROUND_SPACING } else { Duration::ZERO };
+            let interval = interval.min(LAG_AIM.saturating_sub(took));
             let next_round = began_at + interval.max(ROUND_INTERVAL_MIN);
             let _ = timeout_at(next_round, self.round_requested.notified()).await;
         }

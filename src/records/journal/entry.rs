@@ -9,7 +9,9 @@ use serde::Serialize;
 use crate::calendar::Day;
 use crate::id::Id;
 use crate::layouts::cells::{Element, Part};
+use crate::layouts::layout::Layout;
 use crate::records::store::prepared::PreparedWrite;
+use crate::records::update::Update;
 
 /// Most names have this much or less before their id, and so are built without growing.
 const PREFIX_BYTES: usize = 16;
@@ -67,17 +69,15 @@ impl Entry {
     }
 }
 
-/// Whether the write has to leave an entry, if it is applied.
-pub fn is_needed(prepared: &PreparedWrite) -> bool {
-    let layout = prepared.lineage.latest();
-    layout.has_journal()
-        && (layout.definition.changes.is_some() || ranked(prepared) != Ranked::None)
+/// What the update's entry says of the ranked values. `None` if it needs no entry.
+pub fn needed_for(layout: &Layout, update: &Update) -> Option<Ranked> {
+    let ranked = layout.has_journal().then(|| ranked(layout, update))?;
+    (layout.definition.changes.is_some() || ranked != Ranked::None).then_some(ranked)
 }
 
 /// `None` if the write needs no entry.
 pub fn name_for_write(prepared: &PreparedWrite) -> Option<String> {
-    let id = &prepared.write.record.id;
-    is_needed(prepared).then(|| name(prepared.part, prepared.day, ranked(prepared), id))
+    Some(name(prepared.part, prepared.day, prepared.entry?, &prepared.write.record.id))
 }
 
 /// For the slice of `day`, or else the total, when all of it is replaced.
@@ -104,9 +104,7 @@ impl DeletionEntries {
     }
 }
 
-fn ranked(prepared: &PreparedWrite) -> Ranked {
-    let layout = prepared.lineage.latest();
-    let update = &prepared.write.update;
+fn ranked(layout: &Layout, update: &Update) -> Ranked {
     let elements = update.changes.iter().map(|change| change.element);
     let mut ranked = elements.filter(|&element| layout.is_ranked(element));
     match (ranked.next(), ranked.next()) {

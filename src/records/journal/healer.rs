@@ -19,6 +19,19 @@ const STEP_TIMEOUT: Duration = Duration::from_secs(5);
 /// After a rebuild, or a try that failed or found another process at it.
 const PAUSE: Duration = Duration::from_millis(250);
 
+/// Rebuilds the rankings from every record, whether or not they need it.
+pub async fn rebuild(
+    rankings: &Rankings,
+    lineage: &Arc<Lineage>,
+    observer: &impl RebuildObserver,
+    pace: Pace,
+) -> Result<()> {
+    let context = &rankings.records.context;
+    let mut state = State::check_in(context, lineage.latest().name(), pace).await?;
+    rankings.rebuild(lineage, observer, pace).await?;
+    state.note_rebuild(context, pace).await
+}
+
 /// Rebuilds the rankings unless that has been done in this epoch, or another process is at it.
 pub async fn heal(rankings: &Rankings, lineage: &Arc<Lineage>, pace: Pace) -> Result<()> {
     let context = &rankings.records.context;
@@ -38,7 +51,7 @@ pub async fn heal(rankings: &Rankings, lineage: &Arc<Lineage>, pace: Pace) -> Re
     Ok(())
 }
 
-pub async fn keep_healing(rankings: Arc<Rankings>, drainer: Arc<Drainer>) {
+pub(super) async fn keep_healing(rankings: Arc<Rankings>, drainer: Arc<Drainer>) {
     static THROTTLE: Throttle = Throttle::new(1);
 
     let mut progress = drainer.progress.subscribe();

@@ -94,14 +94,13 @@ impl<'a> Candidates<'a> {
 
     /// Takes a value that has been read from its record.
     pub fn add(&mut self, ranking: Ranking, id: &Id, value: i64) {
-        let capacity = self.rankings.capacity;
         let pending = self.by_ranking.entry(ranking).or_default();
         if pending.skips(id, value) {
             return;
         }
         pending.unsent.raise(id, value);
-        if pending.unsent.candidates().len() > 2 * capacity {
-            pending.unsent.trim(capacity);
+        if pending.unsent.candidates().len() > 2 * self.capacity {
+            pending.unsent.trim(self.capacity);
         }
     }
 
@@ -117,7 +116,7 @@ impl<'a> Candidates<'a> {
         for (&ranking, pending) in &mut self.by_ranking {
             let mut shortlist = mem::take(&mut pending.unsent);
             if !shortlist.is_empty() {
-                shortlist.trim(self.rankings.capacity);
+                shortlist.trim(self.capacity);
                 let context = &self.rankings.records.context;
                 let list = List::new(context, lineage.latest(), ranking, self.capacity);
                 let raise_calls = list.raise_calls(&shortlist);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::reports::PageRequest;
 use super::{RecordService, reply_size};
@@ -129,8 +129,7 @@ impl Follower<'_> {
     /// Gives no changes, and a cursor for now.
     async fn begin(&self) -> Result<Budgeted<ChangePage>> {
         let RecordService { journal, store, timeouts, .. } = self.service;
-        let until_start = self.start.at.duration_since(store.context.clock.now());
-        sleep(Duration::try_from(until_start).unwrap_or_default().min(REGISTRY_LAG_MAX)).await;
+        store.context.clock.wait_until(self.start.at, REGISTRY_LAG_MAX).await;
 
         let pace = timeouts.query_pace();
         loop {

@@ -13,6 +13,7 @@ use crate::calendar::Day;
 use crate::layouts::cells::Part;
 use crate::layouts::layout::Layout;
 use crate::layouts::lineage::{Lineage, Retention};
+use crate::records::journal::entry::{self, Ranked};
 use crate::records::update::{Action, Change, Target, Write};
 use crate::redis::{Context, Slot};
 
@@ -30,6 +31,8 @@ pub struct PreparedWrite {
     /// Why the write's day is refused. The write goes to Redis all the same: the script may find
     /// that today is another day, or that this repeats a write that was accepted earlier.
     pub outside_retention: Option<String>,
+    /// What its entry in the journal says of the ranked values, if it needs an entry.
+    pub entry: Option<Ranked>,
 }
 
 impl PreparedWrite {
@@ -58,8 +61,9 @@ impl PreparedWrite {
         };
         let keys = placement::record_keys(&context.namespace, layout, &write.record);
         let slot = context.redis.slot(keys.total());
+        let entry = entry::needed_for(layout, update);
         let lineage = Arc::clone(lineage);
-        Some(Self { lineage, write, keys, slot, part, day, today, outside_retention })
+        Some(Self { lineage, write, keys, slot, part, day, today, outside_retention, entry })
     }
 
     pub fn place(&self) -> Place<'_> {

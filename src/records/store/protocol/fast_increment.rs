@@ -78,9 +78,8 @@ impl FastIncrement {
             None => None,
         };
         let days = [Some(prepared.main_day()), prepared.following_day().map(Some)];
-        let raises_rank = amount > 0 && layout.is_ranked(element);
         let raised_rankings =
-            days.map(|day| Some(Ranking { element, day: day.filter(|_| raises_rank)? }));
+            days.map(|day| Some(Ranking { element, day: day.filter(|_| cell.raises_rank())? }));
         Some(Self { cell, slice_cell, raised_rankings })
     }
 }
@@ -117,6 +116,13 @@ impl FastCell {
                     raises_rank,
                 }))
             }
+        }
+    }
+
+    fn raises_rank(&self) -> bool {
+        match self {
+            Self::Bits(cell) => cell.raises_rank,
+            Self::Column(cell) => cell.raises_rank,
         }
     }
 }

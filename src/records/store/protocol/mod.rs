@@ -62,7 +62,7 @@ impl UpdateScript {
     /// For a call that may have been applied.
     fn note_call(&self, writes: &[PreparedWrite]) {
         let PreparedWrite { lineage, slot, .. } = &writes[0];
-        self.agendas.note(lineage.latest(), *slot, writes.iter().any(entry::is_needed));
+        self.agendas.note(lineage.latest(), *slot, has_entries(writes));
     }
 }
 
@@ -100,9 +100,8 @@ impl BatchScript for UpdateScript {
         }
         let PreparedWrite { slot, lineage, today, .. } = &writes[0];
         let today = lineage.zone().zip(*today).map(|(zone, today)| DaySpan::new(zone, today));
-        let has_entries = writes.iter().any(entry::is_needed);
         let (entry_names, lists) =
-            has_entries.then(|| self.add_journal(writes, &mut arguments)).unzip();
+            has_entries(writes).then(|| self.add_journal(writes, &mut arguments)).unzip();
         let mut call = Call::script(*slot, &RECORD_UPDATE, &arguments.keys)
             .unrolled(&arguments.steps)
             .packed(&arguments.plans)
@@ -147,6 +146,10 @@ impl BatchScript for UpdateScript {
 /// The runs of equal writes to one record, which the script applies as their sum.
 fn steps(writes: &[PreparedWrite]) -> impl Iterator<Item = &[PreparedWrite]> {
     writes.chunk_by(PreparedWrite::adds_up_with)
+}
+
+fn has_entries(writes: &[PreparedWrite]) -> bool {
+    writes.iter().any(|prepared| prepared.entry.is_some())
 }
 
 /// The command with which the fast path reads.
