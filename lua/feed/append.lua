@@ -57,18 +57,25 @@ local function move_to_end(id)
   scored[length + 1], scored[length + 2] = position, id
 end
 
-local day_fields, place_of = {}, {}
+-- The records that have a day, and for each id, its place among them.
+local dated, place_of = {}, {}
+for index = FIRST_CHANGE, #ARGV, items_per_change do
+  local id = ARGV[index]
+  move_to_end(id)
+  if ARGV[index + 1] ~= NONE and not place_of[id] then
+    dated[#dated + 1] = id
+    place_of[id] = #dated
+  end
+end
+
+local day_fields = {}
+local stored_days = dated[1] and redis.call("HMGET", days_key, unpack(dated))
 for index = FIRST_CHANGE, #ARGV, items_per_change do
   local id, day = ARGV[index], ARGV[index + 1]
-  move_to_end(id)
   if day ~= NONE then
     local place = place_of[id]
-    if not place then
-      place = #day_fields + 2
-      place_of[id] = place
-      day_fields[place - 1], day_fields[place] = id, redis.call("HGET", days_key, id) or NONE
-    end
-    day_fields[place] = with_day(day_fields[place], day)
+    local days = day_fields[2 * place] or stored_days[place] or NONE
+    day_fields[2 * place - 1], day_fields[2 * place] = id, with_day(days, day)
   end
 end
 if expiries_key then
