@@ -90,6 +90,18 @@ pub const CAPPED_PER_FIELD_MAX: usize = 100;
 /// Each ranked value has a list for its total, and one for every day that is kept.
 pub const RANKED_VALUES_MAX: usize = 64;
 
+/// A vote names every other value of its choice to the script.
+pub const CHOICE_VALUES_MAX: usize = 256;
+
+/// Deleting a record names up to 260 keys for each.
+pub const ONCE_FIELDS_MAX: usize = 8;
+
+/// This is the longest calendar month. Each viewer is remembered for up to twice as long.
+pub const ONCE_SECONDS_MAX: u32 = 31 * 86_400;
+
+/// Each parent is one more write for every change of a child.
+pub const PARENTS_MAX: usize = 8;
+
 /// A longer list would take Redis several milliseconds to send.
 pub const RANKING_CANDIDATES_MAX: u16 = 4_000;
 

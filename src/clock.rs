@@ -38,8 +38,9 @@ impl Clock {
 
     /// `time` may have been worked out on a host whose clock is ahead, so the wait has a limit.
     pub async fn wait_until(&self, time: Timestamp, longest: Duration) {
-        sleep(Duration::try_from(time.duration_since(self.now())).unwrap_or_default().min(longest))
-            .await;
+        if let Ok(wait) = Duration::try_from(time.duration_since(self.now())) {
+            sleep(wait.min(longest)).await;
+        }
     }
 
     fn elapsed_microseconds(&self) -> i64 {

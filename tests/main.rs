@@ -21,3 +21,4 @@ mod stored_data;
 #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "`WallClock` needs Linux"))]
 mod support;
 mod transfer;
+mod votes;

@@ -162,7 +162,7 @@ groups:
         for: 2m
         labels: { severity: warning }
         annotations:
-          summary: "The top lists and the feed of {{ $labels.layout }} are behind its writes"
+          summary: "The top lists, the feed and the parents of {{ $labels.layout }} are behind its writes"
           runbook: docs/runbooks.md#tallybitjournalbehind
           runbook_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/runbooks/tallybitjournalbehind'
           console_url: '{{ or $externalLabels.service_url "http://localhost:8080" }}/_/console/#/layouts/{{ $labels.layout }}'

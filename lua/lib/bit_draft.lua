@@ -108,4 +108,13 @@ function bit_draft.finish(draft)
   return start, table.concat(pieces):sub(1, #draft.image - start)
 end
 
+-- Returns the image with its changes.
+function bit_draft.new_image(draft)
+  local offset, bytes = bit_draft.finish(draft)
+  if not offset then
+    return draft.image
+  end
+  return draft.image:sub(1, offset) .. bytes .. draft.image:sub(offset + #bytes + 1)
+end
+
 return bit_draft

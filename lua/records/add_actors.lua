@@ -1,8 +1,10 @@
 #!lua
--- Makes actors members of one record, beside those that it has. No value moves.
+-- Makes actors members of one record, beside those that it has. An actor leaves the other values of
+-- a choice. No value moves.
 --
 -- KEYS   the key of the record's total, and its actors
--- ARGV   one MessagePack map: memberships, a list of (actor, element), and ttl_seconds
+-- ARGV   one MessagePack map: memberships, a list of (actor, element); ttl_seconds; and rivals,
+--        which has the other values of each element's choice
 -- Reply  "added" | "malformed" if the key of actors, or some actor's entry, is damaged
 
 local decimal = require("lib/decimal")
@@ -21,6 +23,9 @@ for _, membership in ipairs(arguments.memberships) do
   local actor, element = unpack(membership)
   local before = memberships.load(actors_key, actor)
   local after = before and memberships.with(before, element)
+  for _, rival in ipairs(before and arguments.rivals[element] or {}) do
+    after = memberships.without(after, rival)
+  end
   if not before then
     reply = "malformed"
   elseif after ~= before then

@@ -32,6 +32,16 @@ function answer.effect(outcome, is_slice_saturated, high, low)
   return struct.pack(">c1i4I4", code, high, low)
 end
 
+-- For the effect of a change that added nothing, since its actor had been counted.
+function answer.repeated(effect)
+  return "r" .. effect:sub(2)
+end
+
+-- For the effect of taking back another value of a choice. It follows those of the update.
+function answer.replaced(element, effect)
+  return struct.pack(">I4", element) .. effect
+end
+
 -- `effects` is a list, with an item for each change.
 function answer.applied(image, existed, effects)
   return { "applied", found(image, existed) .. table.concat(effects) }

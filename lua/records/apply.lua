@@ -1,8 +1,8 @@
 -- Applies any update to one record. It is decided in full before anything is written.
 --
 -- src/records/store/protocol/plan.rs describes `ranges` and `plan`. A `record` is
--- {key, place, slice_key, actors_key, marker_key, journal_key, entry_name}, with only those that
--- its write needs.
+-- {key, place, slice_key, actors_key, marker_key, links_key, first_viewer_key, journal_key,
+-- entry_name}, with only those that its write needs.
 
 local answer = require("records/answer")
 local decimal = require("lib/decimal")
@@ -38,6 +38,21 @@ local function load(plan, record)
       return nil, true
     end
   end
+  if plan.viewer then
+    stored.seen = require("records/viewers").look_up(plan.viewer, KEYS, record.first_viewer_key)
+    if not stored.seen then
+      return nil, true
+    end
+  end
+  if record.links_key then
+    local shares = require("records/shares")
+    local id, main_name, slice_name = shares.names(record.entry_name)
+    local link = shares.link(record.links_key, id)
+    if link == nil then
+      return nil, true
+    end
+    stored.share = link and { link = link, main_name = main_name, slice_name = slice_name }
+  end
   return stored
 end
 
@@ -54,11 +69,35 @@ local function first_failed_expectation(ranges, plan, main)
   end
 end
 
-local function entries_after(membership, entries)
-  if membership.joining then
-    return memberships.with(entries, membership.element)
+-- Returns the actor's entries after the update, if it has a membership. If not all of the plan's
+-- changes apply, a selection follows.
+local function select_changes(plan, stored)
+  local membership = plan.membership
+  if stored.seen then
+    return nil, require("records/selection").without_repeats(plan, stored.seen.repeats)
+  elseif not membership then
+    return nil
+  elseif membership.rivals then
+    return require("records/selection").choose(plan, stored.entries)
+  elseif membership.joining then
+    return memberships.with(stored.entries, membership.element)
   end
-  return memberships.without(entries, membership.element)
+  return memberships.without(stored.entries, membership.element)
+end
+
+-- The images are those from before the changes. A share stands in for the ordinary entry.
+local function add_to_journal(record, stored, image, slice_image)
+  local share = stored.share
+  if not share then
+    redis.call("HSET", record.journal_key, record.entry_name, "")
+    return
+  end
+  local note = require("records/shares").note
+  local new_image = placement_of(stored.main.shape).new_image
+  note(record.journal_key, share.main_name, share.link, image, new_image(stored.main))
+  if stored.slice then
+    note(record.journal_key, share.slice_name, share.link, slice_image, new_image(stored.slice))
+  end
 end
 
 local function set_expiry(plan, record, stored)
@@ -85,12 +124,13 @@ local function apply_sum(ranges, plan, record, times)
   local main = stored.main
   local placement = placement_of(plan.shape)
   local image = placement.image(main)
+  local slice_image = stored.share and stored.slice and placement.image(stored.slice)
 
   local failed = first_failed_expectation(ranges, plan, main)
   if failed then
     return answer.unexpected(image, main.exists, failed)
   end
-  local entries = plan.membership and entries_after(plan.membership, stored.entries)
+  local entries, selected = select_changes(plan, stored)
   local is_empty = #plan.changes == 0 and not plan.replace
   if is_empty or (entries and entries == stored.entries) then
     return answer.unchanged(image, main.exists)
@@ -99,7 +139,8 @@ local function apply_sum(ranges, plan, record, times)
   if plan.replace then
     placement.clear(main)
   end
-  local made, reason, number = make_changes(ranges, plan, times, main, stored.slice)
+  local changes = (selected or plan).changes
+  local made, reason, number = make_changes(ranges, changes, times, main, stored.slice)
   if reason == "damaged" then
     return { "damaged" }
   elseif times > 1 and (not made or made.met_a_bound) then
@@ -108,8 +149,18 @@ local function apply_sum(ranges, plan, record, times)
     return answer.overflow(image, main.exists, number, reason)
   end
 
+  if selected then
+    require("records/selection").label(selected, made.effects)
+  end
+  if stored.seen and #stored.seen.repeats == #made.effects then
+    return answer.applied(image, main.exists, made.effects)
+  end
+
   if record.entry_name then
-    redis.call("HSET", record.journal_key, record.entry_name, "")
+    add_to_journal(record, stored, image, slice_image)
+  end
+  if stored.seen then
+    require("records/viewers").remember(stored.seen.visits, KEYS)
   end
   placement.save(main)
   if stored.slice then

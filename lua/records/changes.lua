@@ -34,16 +34,16 @@ end
 --
 -- If a change cannot be made, it returns nil, a reason and the change's number. The reason is "min"
 -- or "max" for a bound, or "damaged" if the stored value is out of range already.
-return function(ranges, plan, times, main, slice)
+return function(ranges, changes, times, main, slice)
   local placement = placement_of(main.shape)
   local slice_placement = slice and placement_of(slice.shape)
   local effects = {}
   local met_a_bound = false
 
-  for number = 1, #plan.changes / ITEMS_PER_CHANGE do
+  for number = 1, #changes / ITEMS_PER_CHANGE do
     local last = number * ITEMS_PER_CHANGE
     local is_set, by_high, by_low, overflow, range, position, slice_range, slice_position =
-      unpack(plan.changes, last - ITEMS_PER_CHANGE + 1, last)
+      unpack(changes, last - ITEMS_PER_CHANGE + 1, last)
     range, slice_range = ranges[range], slice and ranges[slice_range]
 
     local old_high, old_low = 0, 0

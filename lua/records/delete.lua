@@ -1,14 +1,16 @@
 #!lua flags=allow-oom
--- Deletes one record with its slices and actors. It frees memory, so it runs on a full Redis.
+-- Deletes one record with all that is its own. It frees memory, so it runs on a full Redis.
 --
--- KEYS   the key of the total; the marker, if there is `idempotency`; the actors; the slices;
---        then the journal, if there is `journal`
+-- KEYS   the key of the total; the marker, if there is `idempotency`; the actors; the viewers;
+--        the slices; the links, if there is a `link`; the journal, if there is `journal`
 -- ARGV   one MessagePack map:
 --        shapes       one for each known version
 --        place        the record's place in a shared key
 --        idempotency  for lib/marker
 --        force        whether to delete a key of no known version
 --        spare_total  whether to leave the total as it is
+--        viewer_keys  how many of those there are
+--        link         if the record can have one: its `id`, and whether it `is_spared`
 --        journal      the entries' names: `total`, and for each slice, `days` and then `suffix`
 -- Reply  {"deleted"} | {"replayed", "deleted", ""} | {"mismatch"}
 --        | {"stale"}  the key is of no known version, which may have slices that are not named
@@ -21,14 +23,18 @@ local idempotency = arguments.idempotency
 local key = KEYS[1]
 local marker_key = idempotency and KEYS[2]
 local actors_position = idempotency and 3 or 2
-local actors_key = KEYS[actors_position]
-local journal = arguments.journal
-local slice_keys = { unpack(KEYS, actors_position + 1, journal and #KEYS - 1 or #KEYS) }
+local last_viewer_key = actors_position + arguments.viewer_keys
+local journal, link = arguments.journal, arguments.link
+local journal_key, links_key = KEYS[#KEYS], KEYS[#KEYS - 1]
+local last_slice_key = #KEYS - (journal and 1 or 0) - (link and 1 or 0)
+local slice_keys = { unpack(KEYS, last_viewer_key + 1, last_slice_key) }
 local placement = placement_of(arguments.shapes[1])
+local shares = link and require("records/shares")
+local from = link and shares.link(links_key, link.id)
 
 local function add_entry(name)
   if journal then
-    redis.call("HSET", KEYS[#KEYS], name, "")
+    redis.call("HSET", journal_key, name, "")
   end
 end
 
@@ -36,6 +42,8 @@ local function delete_slices()
   if not journal then
     placement.delete_slices(slice_keys, arguments.place)
     return
+  elseif from then
+    shares.move_slices(journal_key, journal, placement, slice_keys, arguments.place, from, false)
   end
   for position, slice_key in ipairs(slice_keys) do
     if placement.delete_slices({ slice_key }, arguments.place) > 0 then
@@ -51,6 +59,9 @@ local function delete_total()
     local total, is_damaged = placement.load(key, shape, arguments.place)
     if total then
       if total.exists then
+        if from then
+          shares.move(journal_key, journal.total, placement.image(total), from, false)
+        end
         add_entry(journal and journal.total)
         placement.delete(total)
       end
@@ -72,8 +83,11 @@ end
 if not arguments.spare_total and not delete_total() then
   return { "stale" }
 end
-redis.call("UNLINK", actors_key)
+redis.call("UNLINK", unpack(KEYS, actors_position, last_viewer_key))
 delete_slices()
+if from and not link.is_spared then
+  redis.call("HDEL", links_key, link.id)
+end
 
 local reply = { "deleted" }
 if idempotency then

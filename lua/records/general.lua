@@ -15,6 +15,14 @@ local function name_keys(plan, keys, first_key, place)
   end
   if plan.idempotency then
     record.marker_key = keys[position]
+    position = position + 1
+  end
+  if plan.is_shared then
+    record.links_key = keys[position]
+    position = position + 1
+  end
+  if plan.viewer then
+    record.first_viewer_key = position
   end
   return record
 end

@@ -3,9 +3,10 @@
 --
 -- A step is a run of equal updates to one record. A plan says what they do, and steps share plans.
 --
--- KEYS   for each step: its record, then those of its slice, actors and marker that its plan has.
---        Actors that are named only to renew their expiry may be KEYS[1] again, if there are none.
---        Last, if there are `entries`, any lists for the floors and the journal
+-- KEYS   for each step: its record, then those of its slice, actors, marker, links and viewers that
+--        its plan has. Actors that are named only to renew their expiry may be KEYS[1] again, if
+--        there are none. Then the receipts, if there is a `delivery`. Last, if there are `entries`,
+--        any lists for the floors and the journal
 -- ARGV   written by src/records/store/protocol. All but `fast fetch` are MessagePack values, and
 --        one that does not apply is empty:
 --        steps        plan, times, first key, and place in a shared key, for each
@@ -14,6 +15,7 @@
 --                     and no record has two steps; or else "GET"
 --        today        its first moment and that of the next day, for lib/clock
 --        entries      for each step, the name of its entry in the journal, or nil
+--        delivery     for records/receipts, if the steps are shares that go to parents
 --        then for each plan, its cell and its slice's cell, for records/fast_increment/
 --        last, if there are `entries`, the lists for records/floors
 -- Reply  {"wrong_day", Unix milliseconds} if nothing was tried; or for each step, one of
@@ -26,9 +28,10 @@
 --        {"stale"}                   a key holds another version, or is damaged
 --        {"damaged"}                 the record is damaged, in keys of this version
 --        {"skipped"}                 an earlier step on this key was stale
+--        {"delivered"} | {"late"}    from records/receipts
 
 local ITEMS_PER_STEP = 4
-local FIRST_FAST_CELL = 6
+local FIRST_FAST_CELL = 7
 local NONE = ""
 
 local keys = KEYS
@@ -67,6 +70,9 @@ local packed_lists = entry_names and arguments[#arguments] or NONE
 local is_below_floors =
   packed_lists ~= NONE and require("records/floors")({ unpack_items(packed_lists) })
 
+local receipts = arguments[6] ~= NONE
+  and require("records/receipts")(keys, entry_names, unpack_items(arguments[6]))
+
 local replies, is_stale = {}, {}
 local step = 0
 for start = 1, #steps, ITEMS_PER_STEP do
@@ -81,10 +87,9 @@ for start = 1, #steps, ITEMS_PER_STEP do
   step = step + 1
   local entry_name = entry_names and entry_names[step]
 
-  local reply, value, slice_value
-  if is_stale[key] then
-    reply = { "skipped" }
-  elseif cell ~= NONE then
+  local reply = is_stale[key] and { "skipped" } or receipts and receipts.claim(step)
+  if not reply and cell ~= NONE then
+    local value, slice_value
     slice_cell = slice_cell ~= NONE and slice_cell
     reply, value, slice_value =
       increment(cell, slice_cell, times, keys, first_key, place, prefetched)
@@ -107,6 +112,9 @@ for start = 1, #steps, ITEMS_PER_STEP do
     reply = apply_general(plan_number, times, keys, first_key, place, entry_name)
     if reply[1] == "stale" then
       is_stale[key] = true
+    end
+    if receipts and reply[1] ~= "applied" then
+      receipts.give_back(step)
     end
   end
   replies[step] = reply

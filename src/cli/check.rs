@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::shared::Shared;
 use super::site::Notices;
 use crate::envoy::files::EnvoyRules;
-use crate::layouts::cells::Part;
+use crate::layouts::cells::{Field, Part};
 use crate::layouts::layout::Layout;
 use crate::limits::address::AddressPrefixes;
 use crate::limits::policy::{Plan, Policy};
@@ -56,6 +56,7 @@ fn print_layout(out: &mut impl Write, namespace: &Namespace, layout: &Layout) ->
     } else {
         print_fields(out, layout)?;
     }
+    print_parents(out, layout)?;
     writeln!(out)
 }
 
@@ -85,6 +86,20 @@ fn print_flags(out: &mut impl Write, layout: &Layout) -> io::Result<()> {
 fn print_fields(out: &mut impl Write, layout: &Layout) -> io::Result<()> {
     let width = layout.fields.iter().map(|field| field.name.len()).max().unwrap_or(0);
     for field in &layout.fields {
+        let range = format!("{} to {}", field.min, field.max);
+        let note = notes(layout, field);
+        if let Some(weights) = &field.sum {
+            let terms: Vec<_> =
+                weights.iter().map(|(label, weight)| format!("{weight:+} {label}")).collect();
+            writeln!(
+                out,
+                "  sum  {:<11} {:<width$}  {}; {range}{note}",
+                "",
+                field.name,
+                terms.join(" ")
+            )?;
+            continue;
+        }
         let last_bit = field.total.offset_of(field.count()) - 1;
         let bits = format!("{}-{last_bit}", field.total.offset);
         let kind = match field.len {
@@ -92,13 +107,34 @@ fn print_fields(out: &mut impl Write, layout: &Layout) -> io::Result<()> {
             None => field.kind.to_string(),
         };
         let overflow = field.overflow.as_str();
-        let range = format!("{} to {}", field.min, field.max);
-        let note = if field.ranked { ", ranked" } else { "" };
         writeln!(
             out,
             "  bits {bits:<11} {:<width$}  {kind:<9} {overflow:<4}  {range}{note}",
             field.name
         )?;
+    }
+    Ok(())
+}
+
+/// The field's options, each with a comma before it.
+fn notes(layout: &Layout, field: &Field) -> String {
+    let lacks_days = field.is_sum() && layout.definition.daily.is_some() && !field.has_history;
+    let notes = [
+        field.ranked.then(|| "ranked".to_owned()),
+        field.choice.as_ref().map(|choice| format!("of the choice {choice}")),
+        field.once.map(|once| once.to_string()),
+        lacks_days.then(|| "without days, since a term wraps or is too wide".to_owned()),
+    ];
+    notes.into_iter().flatten().map(|note| format!(", {note}")).collect()
+}
+
+fn print_parents(out: &mut impl Write, layout: &Layout) -> io::Result<()> {
+    for (name, parent) in &layout.definition.parents {
+        let note = if parent.ranked { ", with top lists within each" } else { "" };
+        writeln!(out, "  parent {name}: in {}{note}", parent.layout)?;
+        for (to, from) in &parent.adds {
+            writeln!(out, "    {from} is added to its {to}")?;
+        }
     }
     Ok(())
 }

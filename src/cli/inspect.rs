@@ -1,17 +1,20 @@
 //! `tallybit inspect`
 
 use std::io::{self, Write};
+use std::slice;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use clap::Args;
 
 use super::shared::Shared;
 use crate::calendar::Day;
 use crate::id::Id;
-use crate::jobs::steps::{deadline, registered};
+use crate::jobs::steps::{deadline, pace, registered};
 use crate::layouts::cells::Part;
 use crate::layouts::codec::Values;
+use crate::layouts::link::ParentIds;
 use crate::records::store::inspector::{KeyContents, KeyReport, StoredValues};
+use crate::records::store::viewers;
 use crate::redis::Unreadable;
 
 #[derive(Args)]
@@ -28,11 +31,24 @@ pub struct Inspect {
 impl Inspect {
     pub fn run(self, shared: &Shared) -> anyhow::Result<()> {
         let id = Id::new(self.id.as_str())?;
-        let (version, keys) = shared.with_stored_data(async |store| {
+        let (version, keys, parents, viewers) = shared.with_stored_data(async |store| {
             let lineage = registered(store, &self.layout).await?;
             let record = lineage.latest().record_id(id)?;
             let keys = store.records.inspector.inspect(&lineage, &record, deadline()).await?;
-            Ok((lineage.latest().definition.version, keys))
+            let layout = lineage.latest();
+            let mut parents = Ok(ParentIds::new());
+            if layout.has_links() {
+                parents = store
+                    .records
+                    .links(&lineage, pace())
+                    .read(slice::from_ref(&record))
+                    .await?
+                    .remove(0);
+            }
+            let viewers = viewers::count(&store.context, layout, &record, deadline()).await?;
+            let viewers: Vec<_> =
+                viewers.into_iter().map(|(field, count)| (field.name.clone(), count)).collect();
+            Ok((layout.definition.version, keys, parents, viewers))
         })?;
 
         let out = &mut io::stdout().lock();
@@ -48,6 +64,12 @@ impl Inspect {
             }
         }
         print_sums(out, &slices)?;
+        for (field, count) in viewers {
+            writeln!(out, "\nviewers of {field} that are remembered: {count}")?;
+        }
+        for (name, id) in parents.context("the record's link to its parents cannot be read")? {
+            writeln!(out, "\nparent {name}: {:?}", id.as_str())?;
+        }
         let unreadable = keys.iter().filter(|key| key.is_unreadable()).count();
         ensure!(unreadable == 0, "{unreadable} of the record's keys cannot be read");
         Ok(())
@@ -123,7 +145,7 @@ fn print_fields(out: &mut impl Write, values: &Values, part: Part) -> io::Result
         let numbers: Vec<_> = values.of(field).iter().map(i64::to_string).collect();
         write!(out, "  {} = {}", field.name, numbers.join(" "))?;
         let is_cap = |&value: &i64| value != 0 && (value == field.max || value == field.min);
-        if part == layout.main_part() && values.of(field).iter().any(is_cap) {
+        if part == layout.main_part() && !field.is_sum() && values.of(field).iter().any(is_cap) {
             write!(out, "  (at its cap)")?;
         }
         writeln!(out)?;

@@ -83,6 +83,14 @@ impl Migrate {
                 eprintln!("cannot read {example}");
             }
         }
+        if let Some(votes) = swept.votes {
+            let verb = if self.dry_run { "would keep" } else { "kept" };
+            writeln!(stdout(), "  {verb} only the last value of {votes} votes that had several")?;
+        }
+        if let Some(links) = &swept.links {
+            let verb = if self.dry_run { "would bring" } else { "brought" };
+            writeln!(stdout(), "  {verb} the parents of {} records into line", links.records)?;
+        }
         if let Some(ranked) = &swept.ranked {
             writeln!(stdout(), "  ranked {} totals and day slices", ranked.read)?;
         }

@@ -21,10 +21,13 @@ pub struct Erase {
 impl Erase {
     pub fn run(self, shared: &Shared) -> anyhow::Result<()> {
         let actor = Id::new(self.actor).context("ACTOR")?;
-        let Erasure { memberships, marks, unreadable } =
+        let Erasure { memberships, visits, marks, unreadable } =
             shared.with_stored_data(async |store| erase(store, &actor, &Terminal::new()).await)?;
         // The actor's id is left out, because it should not live on in a log.
         writeln!(stdout(), "memberships taken back: {memberships}; marks removed: {marks}")?;
+        if visits > 0 {
+            writeln!(stdout(), "forgotten as a viewer, whose counts stay: {visits}")?;
+        }
         ensure!(
             unreadable.is_empty(),
             "these records cannot be read, and may still name the actor. Delete them, then erase \

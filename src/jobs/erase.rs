@@ -14,6 +14,7 @@ use crate::layouts::cells::Element;
 use crate::layouts::layout::{Layout, RecordId};
 use crate::layouts::lineage::Lineage;
 use crate::records::store::placement::interface::KeyKind;
+use crate::records::store::viewers;
 use crate::records::update::{Action, Receipt, Update, Write, WriteResult};
 use crate::redis::{Access, Unreadable, isolate_damage};
 
@@ -24,6 +25,8 @@ const PASSES_MAX: usize = 8;
 #[derive(Default)]
 pub struct Erasure {
     pub memberships: u64,
+    /// How often the actor was remembered in a field with `once`. Those counts stay.
+    pub visits: u64,
     pub marks: u64,
     /// The records that may still name the actor, each with the reason.
     pub unreadable: Vec<String>,
@@ -48,7 +51,8 @@ pub async fn erase(store: &Store, actor: &Id, observer: &dyn Observer) -> anyhow
     for lineage in catalog.lineages() {
         let definition = &lineage.latest().definition;
         let can_have_actors = definition.total && !definition.mask;
-        if can_have_actors {
+        if can_have_actors || lineage.layouts().any(|layout| layout.once_fields().next().is_some())
+        {
             eraser.erase_from_layout(lineage).await?;
         }
     }
@@ -69,11 +73,17 @@ impl Eraser<'_> {
         let mut scan = maintenance.scan(layout.name(), deadline()).await?;
         while let Some(keys) = scan.next(deadline()).await? {
             let mut records = Vec::new();
-            for key in &keys {
-                if let Some(KeyKind::Actors(record)) = maintenance.identify(layout, key).kind {
-                    records.push(record);
+            let mut viewer_keys = Vec::new();
+            for key in keys.iter().map(|key| maintenance.identify(layout, key)) {
+                match key.kind {
+                    Some(KeyKind::Actors(record)) => records.push(record),
+                    Some(KeyKind::Viewers(record)) => viewer_keys.push((key.name, record)),
+                    _ => {}
                 }
             }
+            let context = &self.store.context;
+            self.report.visits +=
+                viewers::forget(context, &viewer_keys, self.actor, deadline()).await?;
             self.erase_from_records(lineage, records).await?;
             progress.advance(keys.len() as u64);
         }

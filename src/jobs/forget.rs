@@ -1,7 +1,8 @@
 //! Unregisters a layout, and deletes its keys.
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 
+use super::relink::{Goal, relink_layout};
 use super::steps::{
     Observer, confirm_replicated, deadline, let_instances_learn, progress, registered,
 };
@@ -16,10 +17,20 @@ pub async fn forget(
     delete_data: bool,
     observer: &dyn Observer,
 ) -> anyhow::Result<u64> {
+    let catalog = store.registry.refresh(deadline()).await?;
+    if let Some(child) = catalog.children(name).next() {
+        let child = child.name();
+        bail!(
+            "{name} is a parent of {child}: forget that first, or give it a version without this parent"
+        );
+    }
     if delete_data {
         // An earlier run may have unregistered the layout, and been stopped before it had finished.
-        if !store.registry.refresh(deadline()).await?.has_seen(name) {
+        if !catalog.has_seen(name) {
             registered(store, name).await?;
+        }
+        if let Some(lineage) = catalog.get(name).filter(|lineage| lineage.latest().has_links()) {
+            relink_layout(store, lineage, Goal::Remove, observer).await?;
         }
         unregister(store, name).await?;
     } else {

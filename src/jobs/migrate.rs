@@ -89,7 +89,7 @@ impl SortedKeys {
                     sorted.keys.push(key.clone());
                     sorted.buckets.push(key.into());
                 }
-                Some(KeyKind::Ranking(element)) if !latest.is_ranked(element) => {
+                Some(KeyKind::Ranking(ranking)) if !ranking.is_kept_by(latest) => {
                     sorted.unused.push(name)
                 }
                 Some(KeyKind::Feed) if latest.definition.changes.is_none() => {

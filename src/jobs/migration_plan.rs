@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use anyhow::ensure;
 
+use super::choices;
 use super::migrate::{self, Ranked, Sweep, rank};
+use super::relink::{Goal, Relinked, relink_layout};
 use super::steps::{Observer, confirm_replicated, deadline, let_instances_learn};
 use super::store::Store;
 use crate::layouts::cells::Part;
@@ -30,6 +32,10 @@ pub struct Migration {
 pub struct Swept {
     /// A layout with one version has no keys to upgrade.
     pub keys: Option<Sweep>,
+    /// If a version has added a choice: how many votes were more than one.
+    pub votes: Option<u64>,
+    /// If a version has changed what the parents get.
+    pub links: Option<Relinked>,
     /// For a layout with ranked fields, unless it is a dry run.
     pub ranked: Option<Ranked>,
 }
@@ -75,10 +81,11 @@ pub async fn register(
 }
 
 impl Swept {
-    /// Both walks meet the same damage, so it is not added up.
+    /// The walks meet the same damage, so it is not added up.
     pub fn unreadable(&self) -> u64 {
         let in_keys = self.keys.as_ref().map_or(0, |sweep| sweep.unreadable);
-        in_keys.max(self.ranked.as_ref().map_or(0, |ranked| ranked.unreadable))
+        let in_links = self.links.as_ref().map_or(0, |links| links.unreadable);
+        in_keys.max(in_links).max(self.ranked.as_ref().map_or(0, |ranked| ranked.unreadable))
     }
 }
 
@@ -103,7 +110,7 @@ impl Migration {
         versions
     }
 
-    /// Upgrades the stored keys, and rebuilds the rankings.
+    /// Upgrades the stored keys, brings choices and parents into line, and rebuilds the rankings.
     pub async fn sweep(&self, store: &Store, observer: &dyn Observer) -> anyhow::Result<Swept> {
         let lineage = Arc::new(self.registration.lineage.clone());
         let dry_run = self.options.dry_run;
@@ -115,6 +122,14 @@ impl Migration {
                 let_instances_learn(&store.context.clock, lineage.newest().registered_at).await;
             }
             swept.keys = Some(migrate::sweep(store, &lineage, dry_run, observer).await?);
+        }
+        if choices::may_be_broken(&lineage) {
+            swept.votes = Some(choices::settle(store, &lineage, dry_run, observer).await?);
+        }
+        let parents_since = lineage.latest().parents_since as usize;
+        if lineage.layouts().take(parents_since - 1).any(|layout| layout.has_links()) {
+            let goal = if dry_run { Goal::Count } else { Goal::Update };
+            swept.links = Some(relink_layout(store, &lineage, goal, observer).await?);
         }
         if dry_run {
             return Ok(swept);

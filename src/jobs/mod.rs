@@ -8,12 +8,14 @@
 //! | `rows` | What those two share: rows, sorting and the file formats |
 //! | `stored_rows` | Reads stored records as rows |
 //! | `migration_plan`, `migrate` | Register new layout versions, then upgrade the stored keys |
+//! | `choices`, `relink` | Bring stored votes and links to parents into line with a version |
 //! | `keep_periods` | Applies a policy's `keep_periods` to what is stored |
 //! | `erase` | Removes an actor |
 //! | `forget` | Unregisters a layout |
 //! | `usage`, `memory` | Add up Redis's memory |
 //! | `store`, `steps` | What every job works with: the stores, deadlines, and its observer |
 
+pub mod choices;
 pub mod erase;
 pub mod export;
 pub mod forget;
@@ -22,6 +24,7 @@ pub mod keep_periods;
 pub mod memory;
 pub mod migrate;
 pub mod migration_plan;
+pub mod relink;
 pub mod rows;
 pub mod steps;
 pub mod store;

@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use super::export::ExportFormat;
 use super::rows::row::{Row, Subject, is_kept};
 use super::rows::spool::{Duplicates, Spool};
-use super::steps::{Observer, Progress, Warning, deadline, progress};
+use super::steps::{Observer, Progress, Warning, deadline, pace, progress};
 use super::store::Store;
 use crate::calendar::Day;
 use crate::layouts::cells::Part;
@@ -129,10 +129,14 @@ impl<'a> RowReader<'a> {
     async fn read_step(&mut self, keys: impl Iterator<Item = FoundKey>) -> anyhow::Result<()> {
         let mut values = self.store.records.key_reader(&self.rows.lineage);
         let mut records_with_actors = Vec::new();
+        let mut keys_of_links = Vec::new();
         for key in keys {
             match key.kind {
                 Some(KeyKind::Actors(record)) if self.format == ExportFormat::Ndjson => {
                     records_with_actors.push(record);
+                }
+                Some(KeyKind::Links) if self.format == ExportFormat::Ndjson => {
+                    keys_of_links.push(key.name)
                 }
                 Some(ref kind) if kind.holds_values(|day| self.wants(day)) => values.add(key),
                 _ => {}
@@ -142,7 +146,28 @@ impl<'a> RowReader<'a> {
             self.push_findings(findings)?;
         }
         self.rows.lineage = values.lineage;
+        self.read_links(&keys_of_links).await?;
         self.read_actors(records_with_actors).await
+    }
+
+    async fn read_links(&mut self, keys: &[String]) -> anyhow::Result<()> {
+        let mut links = self.store.records.links(&self.rows.lineage, pace());
+        let contents = join_all(keys.iter().map(|key| links.in_key(key))).await;
+        for (key, contents) in keys.iter().zip(contents) {
+            let contents =
+                isolate_damage(contents)?.inspect_err(|cause| self.leave_out(key, cause));
+            for (record, link) in contents.unwrap_or_default() {
+                let what = || format!("the parents of id {:?}", record.id.as_str());
+                let parents = isolate_damage(links.decode(&record, &link).await)?;
+                for (name, id) in
+                    parents.inspect_err(|cause| self.leave_out(&what(), cause)).unwrap_or_default()
+                {
+                    let subject = Subject::Parent { name, id: Some(id) };
+                    self.push(&Row::new(record.clone(), subject, Row::NO_LINE, Vec::new()))?;
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Whether the export has the slices of `day`, or without a day, the totals.
@@ -207,7 +232,7 @@ impl<'a> RowReader<'a> {
 fn row(record: RecordId, day: Option<Day>, values: &Values) -> Row {
     let mut pairs = Vec::new();
     for field in &values.layout.fields {
-        if field.cells(Part::of(day)).is_some() {
+        if field.is_in(Part::of(day)) {
             pairs.extend(field.elements().zip(values.of(field).iter().copied()));
         }
     }

@@ -167,6 +167,8 @@ fn kind_name(kind: Option<&KeyKind>) -> &'static str {
         Some(KeyKind::Values { day: None, .. } | KeyKind::Bucket { day: None }) => "totals",
         Some(KeyKind::Values { .. } | KeyKind::Bucket { .. }) => "days",
         Some(KeyKind::Actors(_)) => "actors",
+        Some(KeyKind::Viewers(_)) => "viewers",
+        Some(KeyKind::Links) => "parents",
         Some(KeyKind::Ranking(_)) => "rankings",
         Some(KeyKind::Journal) => "journal",
         Some(KeyKind::Feed) => "feed",

@@ -81,9 +81,9 @@ impl Columns {
         Self { is_mask, elements: Vec::new(), positions: HashMap::new() }
     }
 
-    /// Gives a column to each value of `fields` that has none.
+    /// Gives a column to each stored value of `fields` that has none.
     pub fn extend(&mut self, fields: &[Field]) {
-        for element in fields.iter().flat_map(Field::elements) {
+        for element in fields.iter().filter(|field| !field.is_sum()).flat_map(Field::elements) {
             self.positions.entry(element).or_insert_with(|| {
                 self.elements.push(element);
                 self.elements.len() - 1

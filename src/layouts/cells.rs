@@ -5,6 +5,7 @@ use std::ops::Deref;
 
 use super::definition::FieldDefinition;
 use super::field::{Bound, FieldType};
+use super::sums::Term;
 use crate::calendar::Day;
 
 /// The two kinds of stored value that a record has: its running total, and a slice for each day.
@@ -55,6 +56,8 @@ pub struct Field {
     pub slice: Option<Cells>,
     /// Whether day slices count this field in this version.
     pub has_history: bool,
+    /// Only a sum has any.
+    pub terms: Vec<Term>,
 }
 
 impl Deref for Field {
@@ -66,11 +69,33 @@ impl Deref for Field {
 }
 
 impl Field {
+    /// `None` if the field is not stored in `part`, as a sum never is.
     pub fn cells(&self, part: Part) -> Option<Cells> {
         match part {
+            Part::Total if self.is_sum() => None,
             Part::Total => Some(self.total),
             Part::Slice => self.slice,
         }
+    }
+
+    /// Whether `part` has the field's values, stored or worked out.
+    pub fn is_in(&self, part: Part) -> bool {
+        part == Part::Total || self.has_history || self.slice.is_some()
+    }
+
+    pub fn check_is_stored(&self) -> Result<(), String> {
+        if self.is_sum() {
+            return Err(format!(
+                "`{}` is a sum, which can only be read: use one of its terms",
+                self.name
+            ));
+        }
+        Ok(())
+    }
+
+    /// The stored values that make up one of this field's.
+    pub fn stored_terms(&self, element: Element) -> Vec<Term> {
+        if self.is_sum() { self.terms.clone() } else { vec![Term { element, weight: 1 }] }
     }
 
     pub fn limit(&self, bound: Bound) -> i64 {

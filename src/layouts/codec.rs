@@ -7,6 +7,7 @@ use super::cells::{Element, Field, Part};
 use super::field::FieldType;
 use super::layout::Layout;
 use super::lineage::Lineage;
+use super::sums::Term;
 use crate::redis::Unreadable;
 
 /// Every value of one part of a record, under one version.
@@ -32,17 +33,15 @@ impl Values {
                     read(body, cells.offset_of(index), cells.kind);
             }
         }
+        values.work_out_sums();
         values
     }
 
     /// The given values, and zeros otherwise. Those without a place in `part` are left out.
     pub fn sparse(layout: &Arc<Layout>, part: Part, given: &BTreeMap<Element, i64>) -> Self {
         let mut values = Self::zeros(layout);
-        for (&element, &value) in given {
-            if layout.cells(element, part).is_some() {
-                values.set(element, value);
-            }
-        }
+        let placed = given.iter().filter(|&(&element, _)| layout.cells(element, part).is_some());
+        values.set(placed.map(|(&element, &value)| (element, value)));
         values
     }
 
@@ -67,9 +66,22 @@ impl Values {
         self.of(field).get(usize::from(element.index)).copied()
     }
 
-    pub fn set(&mut self, element: Element, value: i64) {
-        if let Some(field) = self.layout.numbered(element.field) {
-            self.numbers[field.first + usize::from(element.index)] = value;
+    /// Takes stored values, and leaves out those of dropped fields.
+    pub fn set(&mut self, values: impl IntoIterator<Item = (Element, i64)>) {
+        for (element, value) in values {
+            if let Some(field) = self.layout.numbered(element.field) {
+                self.numbers[field.first + usize::from(element.index)] = value;
+            }
+        }
+        self.work_out_sums();
+    }
+
+    /// A sum fits 64 bits unless a term is out of range, which [`Self::checked`] refuses.
+    fn work_out_sums(&mut self) {
+        for field in self.layout.sums() {
+            let product =
+                |term: &Term| self.get(term.element).unwrap_or(0).wrapping_mul(term.weight);
+            self.numbers[field.first] = field.terms.iter().map(product).fold(0, i64::wrapping_add);
         }
     }
 

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::definition::{Definition, DefinitionError, FieldDefinition, Place};
+use super::layout::Layout;
 
 /// What the checks need to know of the version before. Positions are those of `definition.fields`.
 pub struct PreviousVersion<'a> {
@@ -93,6 +94,28 @@ fn check_options(old: &Definition, new: &Definition) -> Result<(), DefinitionErr
     }
 }
 
+/// Refuses a change after which `migrate` could not take back what a record has added to a parent.
+pub(super) fn check_parents(old: &Layout, new: &Layout) -> Result<(), DefinitionError> {
+    for parent in &old.parents {
+        let (name, layout) = (&parent.name, &parent.layout);
+        if let Some(position) = new.parents.iter().position(|other| other.name == *name)
+            && new.parents[position].layout != *layout
+        {
+            let cause = format!("the parent `{name}` cannot move from {layout}: use a new name");
+            return Err(Place::Parent(position).error(cause));
+        }
+        let mut terms = parent.additions.iter().flat_map(|addition| &addition.terms);
+        if let Some(term) = terms.find(|term| new.numbered(term.element.field).is_none()) {
+            return Err(Place::Member("dropped").error(format!(
+                "`{}` is added to the parent `{name}`: take it out of `adds` in one version, run \
+                 `tallybit migrate`, and drop it in the next",
+                old.field_of(term.element).name
+            )));
+        }
+    }
+    Ok(())
+}
+
 fn match_fields(
     previous: &PreviousVersion,
     next: &Definition,
@@ -117,7 +140,7 @@ fn match_fields(
     }
 
     for (position, old) in previous.definition.fields.iter().enumerate() {
-        if !continued.contains(&position) && !next.dropped.contains(&old.name) {
+        if !continued.contains(&position) && !old.is_sum() && !next.dropped.contains(&old.name) {
             return Err(missing(&old.name, next));
         }
     }
@@ -185,6 +208,9 @@ fn check_holds_old_values(
     new: &FieldDefinition,
 ) -> Result<(), String> {
     let old = previous.field(position);
+    if new.is_sum() != old.is_sum() {
+        return Err("a field cannot change between a sum and a stored value: use a new name".into());
+    }
     if new.min > old.min || new.max < old.max {
         return Err(format!(
             "{} to {} does not hold the old range, {} to {}",

@@ -3,13 +3,15 @@
 //! The registry stores a definition's JSON, and fingerprints hash it. A member added here must
 //! therefore be left out of the JSON while it has its default.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt::Display;
 use std::ops::Not;
 
 use serde::{Deserialize, Serialize};
 
+use super::counting::{self, Once};
 use super::field::{FieldType, Overflow};
+use super::parents::ParentDefinition;
 use crate::bounds::{DAYS_MAX, FEED_RECORDS_MAX, FLAGS_MAX, RANKED_VALUES_MAX, RECORD_BYTES_MAX};
 use crate::calendar::Zone;
 use crate::id::check_name;
@@ -47,6 +49,8 @@ pub struct Definition {
     pub expected_records: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub changes: Option<Changes>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub parents: BTreeMap<String, ParentDefinition>,
     pub fields: Vec<FieldDefinition>,
     /// The fields of the version before whose values this one gives up.
     pub dropped: Vec<String>,
@@ -105,6 +109,14 @@ pub struct FieldDefinition {
     pub retired: bool,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub ranked: bool,
+    /// An actor holds at most one of the values that share this name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub choice: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub once: Option<Once>,
+    /// For a field that is worked out and not stored: the weight of each of its terms.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sum: Option<BTreeMap<String, i64>>,
 }
 
 /// What is wrong with a definition, and where.
@@ -121,6 +133,8 @@ pub enum Place {
     Member(&'static str),
     /// A field or flag, by position.
     Field(usize),
+    /// A parent, by position among the sorted names.
+    Parent(usize),
 }
 
 impl Place {
@@ -135,7 +149,8 @@ impl Definition {
     pub fn check(&self) -> Result<(), DefinitionError> {
         self.check_name().map_err(|cause| Place::Member("layout").error(cause))?;
         self.check_options()?;
-        self.check_fields()
+        self.check_fields()?;
+        counting::check(self)
     }
 
     fn check_name(&self) -> Result<(), String> {
@@ -239,7 +254,7 @@ impl Definition {
             if self.dropped.contains(&field.name) {
                 return Err(field.error(position, "it is both present and dropped"));
             }
-            record_bits += field.kind.bits() * field.count();
+            record_bits += field.stored_bits();
             if record_bits > RECORD_BYTES_MAX * 8 {
                 let cause = format!("it takes the record past {RECORD_BYTES_MAX} bytes");
                 return Err(field.error(position, cause));
@@ -270,7 +285,26 @@ impl FieldDefinition {
             renamed_from: None,
             retired,
             ranked: false,
+            choice: None,
+            once: None,
+            sum: None,
         }
+    }
+
+    /// Its layout narrows the range to that of its terms.
+    pub fn of_sum(name: String, weights: BTreeMap<String, i64>) -> Self {
+        let (min, max) = (i64::MIN, i64::MAX);
+        let kind = FieldType::narrowest(min, max);
+        Self { kind, min, max, sum: Some(weights), ..Self::flag(name, false) }
+    }
+
+    pub fn is_sum(&self) -> bool {
+        self.sum.is_some()
+    }
+
+    /// What the field takes of a total.
+    pub fn stored_bits(&self) -> usize {
+        if self.is_sum() { 0 } else { self.kind.bits() * self.count() }
     }
 
     /// How many values the field holds.

@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use super::file::LayoutFile;
 use super::layout::Layout;
 use super::lineage::Lineage;
+use super::parents;
 use crate::source::Source;
 
 /// The name and the text of each layout file that is used when no directory is given.
@@ -49,8 +50,9 @@ pub fn built_in() -> LayoutFiles {
 
 impl LayoutFiles {
     pub fn parse(sources: &[Source]) -> anyhow::Result<Self> {
-        let mut lineages = BTreeMap::new();
-        for ParsedFile { source, file } in parse_in_order(sources)? {
+        let mut lineages = BTreeMap::<_, Lineage>::new();
+        let files = parse_in_order(sources)?;
+        for ParsedFile { source, file } in &files {
             let earlier_versions = lineages.remove(file.name());
             // A file is not registered yet, so it has no time of registration.
             let lineage = file
@@ -58,6 +60,12 @@ impl LayoutFiles {
                 .and_then(|next| Lineage::extend(earlier_versions, next, Timestamp::UNIX_EPOCH))
                 .map_err(|error| source.error(file.span(error.place), error))?;
             lineages.insert(file.name().to_owned(), lineage);
+        }
+        let latest = |name: &str| lineages.get(name).map(|lineage| lineage.latest().as_ref());
+        for versions in files.chunk_by(|a, b| a.file.name() == b.file.name()) {
+            let ParsedFile { source, file } = &versions[versions.len() - 1];
+            parents::check(lineages[file.name()].latest(), latest)
+                .map_err(|error| source.error(file.span(error.place), error))?;
         }
         Ok(Self { lineages: lineages.into_values().collect(), are_built_in: false })
     }

@@ -8,7 +8,8 @@ use super::layout::Layout;
 
 /// The fields of `old` whose values are gone in `new`.
 pub fn dropped<'a>(old: &'a Layout, new: &'a Layout) -> impl Iterator<Item = &'a str> {
-    let gone = old.fields.iter().filter(|field| new.numbered(field.number).is_none());
+    let gone =
+        old.fields.iter().filter(|field| !field.is_sum() && new.numbered(field.number).is_none());
     gone.map(|field| field.name.as_str())
 }
 
@@ -61,7 +62,8 @@ fn changed_fields(old: &Definition, new: &Definition) -> Vec<String> {
     }
     for (position, field) in old.fields.iter().enumerate() {
         if !kept_positions.contains(&position) {
-            lines.push(format!("drop `{}` and its values", field.name));
+            let loss = if field.is_sum() { "" } else { " and its values" };
+            lines.push(format!("drop `{}`{loss}", field.name));
         }
     }
     if let Some(pair) = kept_positions.windows(2).find(|pair| pair[0] > pair[1]) {

@@ -1,14 +1,17 @@
 //! One layout file, which is one version of one layout.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::counting::Once;
 use super::definition::{
     Changes, Daily, Definition, DefinitionError, FieldDefinition, Ids, Place, StorageChoice,
 };
 use super::field::{FieldType, Overflow};
+use super::parents::ParentDefinition;
 
 const DEFAULT_EXPECTED_RECORDS: u64 = 1_000_000;
 
@@ -24,6 +27,8 @@ pub struct LayoutFile {
     storage: Option<Spanned<StorageChoice>>,
     expected_records: Option<Spanned<u64>>,
     changes: Option<Spanned<Changes>>,
+    #[serde(default)]
+    parents: BTreeMap<Spanned<String>, ParentDefinition>,
     fields: Option<Spanned<Vec<Spanned<FieldEntry>>>>,
     dropped: Option<Spanned<Vec<String>>>,
     flags: Option<Spanned<Vec<Spanned<String>>>>,
@@ -53,6 +58,7 @@ impl LayoutFile {
         };
         let storage = value_of(&self.storage).unwrap_or_default();
         let default_guess = (storage == StorageChoice::Packed).then_some(DEFAULT_EXPECTED_RECORDS);
+        let parents = self.parents.iter();
         Ok(Definition {
             layout: self.name().to_owned(),
             version: self.version(),
@@ -64,6 +70,9 @@ impl LayoutFile {
             storage,
             expected_records: value_of(&self.expected_records).or(default_guess),
             changes: value_of(&self.changes),
+            parents: parents
+                .map(|(name, parent)| (name.get_ref().clone(), parent.clone()))
+                .collect(),
             fields,
             dropped: self.dropped(),
         })
@@ -74,6 +83,7 @@ impl LayoutFile {
         let span = match place {
             Place::Field(position) if self.fields.is_some() => item_span(&self.fields, position),
             Place::Field(position) => item_span(&self.flags, position),
+            Place::Parent(position) => self.parents.keys().nth(position).map(Spanned::span),
             Place::Member("version") => Some(self.version.span()),
             Place::Member("ids") => span_of(&self.ids),
             Place::Member("total") => span_of(&self.total),
@@ -169,11 +179,17 @@ pub struct FieldEntry {
     alert: Option<bool>,
     ranked: Option<bool>,
     renamed_from: Option<String>,
+    choice: Option<String>,
+    once: Option<toml::Value>,
+    sum: Option<BTreeMap<String, i64>>,
 }
 
 impl FieldEntry {
     /// An error is a cause, before which the caller puts the field's name.
     pub fn definition(&self) -> Result<FieldDefinition, String> {
+        if let Some(weights) = &self.sum {
+            return self.sum_definition(weights);
+        }
         let overflow = self.overflow()?;
         let kind = self.field_type()?;
         // A field whose type is chosen by its `max` counts from 0 unless it says otherwise.
@@ -189,6 +205,30 @@ impl FieldEntry {
             renamed_from: self.renamed_from.clone(),
             retired: false,
             ranked: self.ranked.unwrap_or(false),
+            choice: self.choice.clone(),
+            once: self.once.as_ref().map(Once::parse).transpose()?,
+            sum: None,
+        })
+    }
+
+    fn sum_definition(&self, weights: &BTreeMap<String, i64>) -> Result<FieldDefinition, String> {
+        let of_stored_fields = [
+            ("type", self.kind.is_some()),
+            ("overflow", self.overflow.is_some()),
+            ("min", self.min.is_some()),
+            ("max", self.max.is_some()),
+            ("len", self.len.is_some()),
+            ("alert", self.alert.is_some()),
+            ("choice", self.choice.is_some()),
+            ("once", self.once.is_some()),
+        ];
+        if let Some((member, _)) = of_stored_fields.iter().find(|(_, is_given)| *is_given) {
+            return Err(format!("a sum is worked out from its terms, so it takes no `{member}`"));
+        }
+        Ok(FieldDefinition {
+            renamed_from: self.renamed_from.clone(),
+            ranked: self.ranked.unwrap_or(false),
+            ..FieldDefinition::of_sum(self.name.clone(), weights.clone())
         })
     }
 

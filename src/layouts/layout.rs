@@ -1,15 +1,18 @@
 //! One version of a layout, with every field's place worked out.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use sha2::{Digest, Sha256};
 
 use super::buckets::{Buckets, Columns};
 use super::cells::{Cells, Element, Field, Part};
 use super::compatibility::{self, PreviousVersion};
+use super::counting::Once;
 use super::definition::{Definition, DefinitionError, FieldDefinition, Ids};
 use super::field::Overflow;
 use super::page::PageSize;
+use super::parents::{self, Parent};
+use super::sums::Sum;
 use crate::bounds::SLICE_GRACE_SECONDS;
 use crate::calendar::Day;
 use crate::id::{Id, InvalidId, plain_number};
@@ -44,6 +47,16 @@ pub struct Layout {
     pub fingerprint: u32,
     pub fields: Vec<Field>,
     pub storage: Storage,
+    /// In order of name.
+    pub parents: Vec<Parent>,
+    /// The first version of the unbroken run that adds the same to the same parents. Links name it.
+    pub parents_since: u32,
+    /// Positions in `fields`.
+    sums: Vec<usize>,
+    /// The numbers of the fields that a parent or its top lists depend on, in this or an earlier
+    /// version. A record keeps an earlier version's link until `migrate` reaches it.
+    shared_fields: BTreeSet<u16>,
+    has_links: bool,
     /// Positions in `fields` by name, former names included.
     by_name: HashMap<String, usize>,
     /// Positions in `fields` by every number ever given out. A dropped field has none.
@@ -60,9 +73,17 @@ impl Layout {
         let previous_version = previous.map(Self::as_previous_version);
         let ancestors = compatibility::ancestors(previous_version.as_ref(), &definition)?;
         let fields = definition.fields.clone();
+        let has_links = !definition.parents.is_empty() || previous.is_some_and(Self::has_links);
         let mut layout = Self {
             fingerprint: fingerprint(&definition, previous),
-            has_journal: definition.changes.is_some() || fields.iter().any(|field| field.ranked),
+            has_journal: has_links
+                || definition.changes.is_some()
+                || fields.iter().any(|field| field.ranked),
+            has_links,
+            parents: Vec::new(),
+            parents_since: definition.version,
+            sums: Vec::new(),
+            shared_fields: BTreeSet::new(),
             definition,
             fields: Vec::new(),
             storage: Storage::Keyed,
@@ -78,6 +99,8 @@ impl Layout {
         if let Some(previous) = previous {
             layout.inherit_names(previous);
         }
+        layout.work_out_sums()?;
+        layout.work_out_parents(previous)?;
         layout.storage = match previous {
             Some(previous) => previous.storage.clone(),
             None => layout.first_storage(),
@@ -86,6 +109,38 @@ impl Layout {
             packing.columns.extend(&layout.fields);
         }
         Ok(layout)
+    }
+
+    fn work_out_sums(&mut self) -> Result<(), DefinitionError> {
+        for position in 0..self.fields.len() {
+            let field = &self.fields[position];
+            let Some(weights) = &field.sum else { continue };
+            let Sum { terms, min, max, has_history } = Sum::new(self, &field.name, weights)
+                .map_err(|cause| field.error(position, cause))?;
+            let field = &mut self.fields[position];
+            (field.terms, field.has_history) = (terms, has_history);
+            (field.definition.min, field.definition.max) = (min, max);
+            self.sums.push(position);
+        }
+        Ok(())
+    }
+
+    fn work_out_parents(&mut self, previous: Option<&Self>) -> Result<(), DefinitionError> {
+        self.parents = parents::resolve(self)?;
+        if let Some(previous) = previous {
+            compatibility::check_parents(previous, self)?;
+            self.shared_fields = previous.shared_fields.clone();
+            if previous.parents == self.parents {
+                self.parents_since = previous.parents_since;
+            }
+        }
+        let additions = self.parents.iter().flat_map(|parent| &parent.additions);
+        let added = additions.flat_map(|addition| addition.terms.clone());
+        let ranked = self.ranked_elements(Part::Total).filter(|_| self.has_links);
+        let ranked = ranked.flat_map(|element| self.field_of(element).stored_terms(element));
+        let shared: Vec<_> = added.chain(ranked).map(|term| term.element.field).collect();
+        self.shared_fields.extend(shared);
+        Ok(())
     }
 
     fn first_storage(&self) -> Storage {
@@ -126,9 +181,10 @@ impl Layout {
 
         let FieldDefinition { kind, min, max, overflow, .. } = definition;
         let total = Cells { offset: self.total_bits, kind, min, max };
-        self.total_bits += kind.bits() * definition.count();
+        self.total_bits += definition.stored_bits();
 
         let has_history = self.definition.daily.is_some()
+            && !definition.is_sum()
             && (overflow != Overflow::Wrap || !self.definition.total);
         // A field that turns to `wrap` keeps its cells, so that its past days are not lost.
         let had_slices = ancestor.is_some_and(|ancestor| ancestor.slice.is_some());
@@ -138,7 +194,15 @@ impl Layout {
         }
 
         let first = self.value_count();
-        self.fields.push(Field { definition, number, first, total, slice, has_history });
+        self.fields.push(Field {
+            definition,
+            number,
+            first,
+            total,
+            slice,
+            has_history,
+            terms: Vec::new(),
+        });
     }
 
     /// A slice holds a day's net change. Without a total, it holds the day's value itself.
@@ -187,10 +251,10 @@ impl Layout {
         fields.flat_map(Field::elements)
     }
 
-    /// The elements of ranked fields that have a place in `part`.
+    /// The elements of the ranked fields that `part` has.
     pub fn ranked_elements(&self, part: Part) -> impl Iterator<Item = Element> {
         let ranked = self.fields.iter().filter(|field| field.ranked);
-        ranked.filter(move |field| field.cells(part).is_some()).flat_map(Field::elements)
+        ranked.filter(move |field| field.is_in(part)).flat_map(Field::elements)
     }
 
     pub fn has_ranked_fields(&self) -> bool {
@@ -204,6 +268,60 @@ impl Layout {
 
     pub fn is_ranked(&self, element: Element) -> bool {
         self.numbered(element.field).is_some_and(|field| field.ranked)
+    }
+
+    /// Whether this version's writes have kept a ranking of `later`, a field of a later version.
+    pub fn keeps_ranking_of(&self, later: &Field) -> bool {
+        match self.numbered(later.number) {
+            Some(field) => field.ranked && field.terms == later.terms,
+            // A new field starts from zero, and a new sum from its terms.
+            None => !later.is_sum(),
+        }
+    }
+
+    pub fn sums(&self) -> impl Iterator<Item = &Field> + Clone {
+        self.sums.iter().map(|&position| &self.fields[position])
+    }
+
+    pub fn once_fields(&self) -> impl Iterator<Item = (&Field, Once)> {
+        self.fields.iter().filter_map(|field| Some((field, field.once?)))
+    }
+
+    /// The other values of the element's choice, if it has one.
+    pub fn rivals(&self, element: Element) -> impl Iterator<Item = Element> {
+        let choice = self.numbered(element.field).and_then(|field| field.choice.as_ref());
+        let fields = if choice.is_some() { &self.fields[..] } else { &[] };
+        let sharing = fields.iter().filter(move |field| field.choice.as_ref() == choice);
+        sharing.flat_map(Field::elements).filter(move |&other| other != element)
+    }
+
+    /// Whether its records can have links, as they can once any version has had a parent.
+    pub fn has_links(&self) -> bool {
+        self.has_links
+    }
+
+    /// Whether a record's parents have to hear of a change to this element.
+    pub fn is_shared(&self, element: Element) -> bool {
+        self.shared_fields.contains(&element.field)
+    }
+
+    /// Finds a parent by its name, or says why it cannot.
+    pub fn parent(&self, name: &str) -> Result<&Parent, String> {
+        let found = self.parents.iter().find(|parent| parent.name == name);
+        found.ok_or_else(|| format!("{} has no parent {name:?}", self.name()))
+    }
+
+    pub fn has_parent_in(&self, layout: &str) -> bool {
+        self.parents.iter().any(|parent| parent.layout == layout)
+    }
+
+    /// Whether there are top lists within each parent of this name.
+    pub fn ranks_within(&self, parent: &str) -> bool {
+        self.definition.parents.get(parent).is_some_and(|parent| parent.ranked)
+    }
+
+    pub fn ranks_within_any(&self) -> bool {
+        self.definition.parents.values().any(|parent| parent.ranked)
     }
 
     /// How many field numbers this and earlier versions have given out.
@@ -221,6 +339,11 @@ impl Layout {
     pub fn numbered(&self, number: u16) -> Option<&Field> {
         let position = self.by_number.get(usize::from(number)).copied().flatten()?;
         Some(&self.fields[position])
+    }
+
+    /// For an element that this version has resolved.
+    pub fn field_of(&self, element: Element) -> &Field {
+        self.numbered(element.field).expect("the element is of this version")
     }
 
     /// `None` if the element's field has been dropped, or has no place in `part`.

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::cells::Element;
 use super::definition::{Definition, DefinitionError, Place};
 use super::layout::Layout;
+use super::parents::ParentId;
 use crate::bounds::{EVENT_LEAD_MAX, REGISTRY_LAG_MAX};
 use crate::calendar::{Day, Zone};
 
@@ -90,6 +91,10 @@ impl Lineage {
         self.layouts().rev().find(|layout| layout.fingerprint == fingerprint)
     }
 
+    pub fn by_version(&self, number: u32) -> Option<&Arc<Layout>> {
+        Some(&self.versions.get((number as usize).checked_sub(1)?)?.layout)
+    }
+
     /// Whether this lineage is `other`, or `other` with more versions.
     pub fn continues(&self, other: &Self) -> bool {
         self.by_fingerprint(other.latest().fingerprint).is_some()
@@ -134,9 +139,17 @@ impl Lineage {
     pub fn feed_start(&self) -> Option<FeedStart> {
         let has_feed = |version: &&Version| version.layout.definition.changes.is_some();
         let first = self.versions.iter().rev().take_while(has_feed).last()?;
-        let others_served = self.versions[0].registered_at != first.registered_at;
-        let lag = if others_served { REGISTRY_LAG_MAX } else { Duration::ZERO };
-        Some(FeedStart { fingerprint: first.layout.fingerprint, at: first.registered_at + lag })
+        Some(FeedStart { fingerprint: first.layout.fingerprint, at: self.known_to_all_at(first) })
+    }
+
+    /// From then on, only a stalled process writes by a version that adds less to the parents.
+    pub fn links_start(&self) -> Timestamp {
+        self.known_to_all_at(&self.versions[self.latest().parents_since as usize - 1])
+    }
+
+    fn known_to_all_at(&self, version: &Version) -> Timestamp {
+        let others_served = self.versions[0].registered_at != version.registered_at;
+        version.registered_at + if others_served { REGISTRY_LAG_MAX } else { Duration::ZERO }
     }
 
     /// Whether a write by `version` at `time` lacks a journal entry that the latest version relies on.
@@ -147,20 +160,24 @@ impl Lineage {
         let (written, latest) = (&written.layout, self.latest());
         let lacks_feed =
             written.definition.changes.is_none() && latest.definition.changes.is_some();
-        let lacks_ranking = latest.fields.iter().any(|field| {
-            field.ranked && written.numbered(field.number).is_some_and(|before| !before.ranked)
-        });
+        let lacks_ranking =
+            latest.fields.iter().any(|field| field.ranked && !written.keeps_ranking_of(field));
         (lacks_feed || lacks_ranking) && time > successor.registered_at + REGISTRY_LAG_MAX
     }
 
     /// Whether a ranking has been told of every value that is stored. It has not, from the time
-    /// that `ranked` is added to a field until `migrate` has finished.
-    pub fn has_ranked_all(&self, ranking: Ranking) -> bool {
+    /// that `ranked` is added, or a sum's terms change, until `migrate` has finished.
+    pub fn has_ranked_all(&self, ranking: &Ranking) -> bool {
+        let Some(field) = self.latest().numbered(ranking.element.field) else { return false };
+        let was_kept_by = |layout: &Layout| match &ranking.within {
+            Some(parent) if layout.parent(&parent.name).is_err() => !layout.has_links(),
+            Some(parent) => layout.ranks_within(&parent.name) && layout.keeps_ranking_of(field),
+            None => layout.keeps_ranking_of(field),
+        };
         for successor in (1..self.versions.len()).rev() {
             let version = &self.versions[successor - 1];
             let later = &self.versions[successor..];
-            let field = version.layout.numbered(ranking.element.field);
-            if field.is_none_or(|field| field.ranked) || !ever_served(version, later) {
+            if was_kept_by(&version.layout) || !ever_served(version, later) {
                 continue;
             }
             let is_after_its_time = match self.zone().zip(ranking.day) {
@@ -212,10 +229,24 @@ fn keep_days(layout: &Layout) -> Option<u16> {
 }
 
 /// One value of every record, in the slices of `day` or else in the totals.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Ranking {
+    /// Narrows it to the children of one parent.
+    pub within: Option<Arc<ParentId>>,
     pub element: Element,
     pub day: Option<Day>,
+}
+
+impl Ranking {
+    pub fn of_all(element: Element, day: Option<Day>) -> Self {
+        Self { within: None, element, day }
+    }
+
+    /// Whether `layout` keeps a list for it.
+    pub fn is_kept_by(&self, layout: &Layout) -> bool {
+        layout.is_ranked(self.element)
+            && self.within.as_ref().is_none_or(|parent| layout.ranks_within(&parent.name))
+    }
 }
 
 #[cfg(test)]
@@ -240,6 +271,7 @@ mod tests {
             storage: Default::default(),
             expected_records: None,
             changes: None,
+            parents: Default::default(),
             fields: vec![FieldDefinition::flag("n".into(), false)],
             dropped: Vec::new(),
         }

@@ -141,7 +141,7 @@ fn publish_field(layout: &Layout, field: &Field) {
     }
 }
 
-/// The flags of a mask have no metrics.
-fn counters(layout: &Layout) -> &[Field] {
-    if layout.definition.mask { &[] } else { &layout.fields }
+/// The flags of a mask have no metrics, and neither has a sum.
+fn counters(layout: &Layout) -> impl Iterator<Item = &Field> {
+    layout.fields.iter().filter(|field| !layout.definition.mask && !field.is_sum())
 }

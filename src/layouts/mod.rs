@@ -8,14 +8,17 @@
 //! | `lineage` | All the versions of one layout, and which days they keep |
 //! | `compatibility`, `evolution` | Which changes between versions are safe, and how to describe one |
 //! | `definition`, `field` | What one version says |
+//! | `counting`, `sums`, `parents` | Its options for votes: what they mean, and what is refused |
 //! | `layout`, `cells` | Where that puts each value |
 //! | `codec`, `entry` | Values as bits, and as an entry of a bucket |
+//! | `link` | A record's parents as bytes |
 //! | `page`, `buckets`, `memory` | How records share keys, and what a key costs |
 
 pub mod buckets;
 pub mod cells;
 pub mod codec;
 pub mod compatibility;
+pub mod counting;
 pub mod definition;
 pub mod directory;
 pub mod entry;
@@ -24,9 +27,12 @@ pub mod field;
 pub mod file;
 pub mod layout;
 pub mod lineage;
+pub mod link;
 pub mod memory;
 pub mod meters;
 pub mod page;
+pub mod parents;
 pub mod permitted;
 pub mod registry;
 pub mod routes;
+pub mod sums;

@@ -74,12 +74,25 @@ impl PermittedLayout {
         Ok(())
     }
 
-    pub fn check_has_actors(&self) -> Result<()> {
+    pub fn check_has_parents(&self) -> Result<()> {
+        if self.latest().parents.is_empty() {
+            return Err(
+                Code::NotFound.because(format!("{} has no `parents`", self.latest().name()))
+            );
+        }
+        Ok(())
+    }
+
+    pub fn check_is_stored(&self, element: Element) -> Result<()> {
+        self.latest().field_of(element).check_is_stored().map_err(Problem::invalid)
+    }
+
+    pub fn check_counts_actors(&self, element: Element) -> Result<()> {
         if !self.latest().definition.total {
             let cause = "actors are counted in a total, and this layout has `total = false`";
             return Err(Problem::invalid(cause));
         }
-        Ok(())
+        self.check_is_stored(element)
     }
 
     /// Resolves the name of a field or a flag, such as `likes` or `hours.3`.
@@ -94,8 +107,7 @@ impl PermittedLayout {
 
     pub fn field_and_element(&self, label: &str) -> Result<(&Field, Element)> {
         let element = self.element(label)?;
-        let field = self.latest().numbered(element.field).expect("the element is of this version");
-        Ok((field, element))
+        Ok((self.latest().field_of(element), element))
     }
 
     pub fn latest(&self) -> &Layout {

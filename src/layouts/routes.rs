@@ -1,5 +1,6 @@
 //! Describes the registered layouts.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::extract::State;
@@ -10,8 +11,10 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::cells::{Field, Part};
+use super::counting::Once;
 use super::definition::{Ids, StorageChoice};
 use super::layout::Layout;
+use super::parents::ParentDefinition;
 use super::permitted::permitted_layouts;
 use super::registry::Registry;
 use crate::deadline::Timeouts;
@@ -43,6 +46,10 @@ struct LayoutSummary<'a> {
     expected_records: Option<u64>,
     /// Null unless `:changes` takes the layout.
     changes: Option<FeedSummary>,
+    /// By name, if it has any.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schema(required = false)]
+    parents: BTreeMap<&'a str, ParentSummary<'a>>,
     /// The fields at their full width, without the fingerprint.
     record_bytes: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -68,6 +75,16 @@ struct FeedSummary {
 }
 
 #[derive(Serialize, ToSchema)]
+#[schema(as = Parent)]
+struct ParentSummary<'a> {
+    layout: &'a str,
+    /// For each of the parent's values, the value of this layout that is added to it.
+    adds: &'a BTreeMap<String, String>,
+    /// Whether `:top` takes it.
+    ranked: bool,
+}
+
+#[derive(Serialize, ToSchema)]
 struct FieldSummary<'a> {
     name: &'a str,
     r#type: String,
@@ -78,6 +95,15 @@ struct FieldSummary<'a> {
     alert: bool,
     /// Whether `:top` takes it.
     ranked: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    choice: Option<&'a str>,
+    /// A number of seconds, or `"day"`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Value>)]
+    once: Option<Once>,
+    /// For a field that cannot be written: the weight of each of its terms.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sum: Option<&'a BTreeMap<String, i64>>,
 }
 
 pub struct LayoutService {
@@ -127,6 +153,7 @@ fn summarize_layout(layout: &Layout) -> LayoutSummary<'_> {
         storage: definition.storage,
         expected_records: definition.expected_records,
         changes: definition.changes.map(|changes| FeedSummary { keep: changes.keep }),
+        parents: definition.parents.iter().map(summarize_parent).collect(),
         record_bytes: layout.bytes(Part::Total),
         fields: None,
         flags: None,
@@ -141,6 +168,12 @@ fn summarize_layout(layout: &Layout) -> LayoutSummary<'_> {
     summary
 }
 
+fn summarize_parent<'a>(
+    (name, ParentDefinition { layout, adds, ranked }): (&'a String, &'a ParentDefinition),
+) -> (&'a str, ParentSummary<'a>) {
+    (name, ParentSummary { layout, adds, ranked: *ranked })
+}
+
 fn summarize_field(field: &Field) -> FieldSummary<'_> {
     FieldSummary {
         name: &field.name,
@@ -151,6 +184,9 @@ fn summarize_field(field: &Field) -> FieldSummary<'_> {
         len: field.len,
         alert: field.alert,
         ranked: field.ranked,
+        choice: field.choice.as_deref(),
+        once: field.once,
+        sum: field.sum.as_ref(),
     }
 }
 

@@ -31,9 +31,21 @@ pub struct Update {
     pub expects: Vec<(Element, i64)>,
     /// Whether to start from zeros instead of the stored values.
     pub replace: bool,
-    /// Makes the one change conditional: adding joins the actor, and subtracting removes them.
+    /// Makes the one change conditional: adding joins the actor, and subtracting removes them. Joining
+    /// takes back the other values of a choice. Adding 0 does only that, and only for a member.
     pub actor: Option<Id>,
+    /// Whose increments they are, in fields with `once`.
+    pub viewer: Option<Id>,
+    pub delivery: Option<Delivery>,
     pub target: Target,
+}
+
+/// Makes an update to a parent apply once for its batch. `lua/records/receipts.lua` sees to that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Delivery {
+    pub batch: u64,
+    /// From then on it is refused, since the batch's receipts may be gone.
+    pub in_time_until: Timestamp,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -63,9 +75,21 @@ pub enum Target {
     Slice(Day),
 }
 
+impl Change {
+    pub fn is_increment(&self) -> bool {
+        matches!(self.action, Action::Add(1..))
+    }
+}
+
 impl Update {
     pub fn single(element: Element, action: Action) -> Self {
         Self { changes: vec![Change { element, action }], ..Self::default() }
+    }
+
+    /// The element that the update's actor joins, if there is one.
+    pub fn joined(&self) -> Option<Element> {
+        let change = self.changes.first().filter(|_| self.actor.is_some())?;
+        matches!(change.action, Action::Add(0..)).then_some(change.element)
     }
 
     /// Every element that the update changes or expects.
@@ -105,6 +129,9 @@ impl Update {
         }
         if let Some(actor) = &self.actor {
             lines.push(format!("actor {actor}"));
+        }
+        if let Some(viewer) = &self.viewer {
+            lines.push(format!("viewer {viewer}"));
         }
         match self.target {
             Target::Now => {}
@@ -149,6 +176,8 @@ pub enum WriteResult {
     Mismatch,
     /// A version that was registered during the request dropped one of its fields.
     FieldDropped,
+    /// The parent has had this share of the batch already.
+    Delivered,
 }
 
 impl From<WriteResult> for Receipt {
@@ -186,9 +215,14 @@ impl Snapshot {
     }
 
     pub fn values(&self) -> Values {
+        self.values_in(&self.layout)
+    }
+
+    /// As the same or a later version sees them.
+    pub fn values_in(&self, layout: &Arc<Layout>) -> Values {
         match &self.body {
-            Body::Bits(bits) => Values::unpack(&self.layout, &self.layout, self.part, bits),
-            Body::Sparse(values) => Values::sparse(&self.layout, self.part, values),
+            Body::Bits(bits) => Values::unpack(layout, &self.layout, self.part, bits),
+            Body::Sparse(values) => Values::sparse(layout, self.part, values),
         }
     }
 }
@@ -197,7 +231,7 @@ impl Snapshot {
 pub struct Applied {
     /// Right for every element that the write did not change.
     pub found: Snapshot,
-    /// In the order of the update's changes.
+    /// In the order of the update's changes, and then for each value of a choice that was taken back.
     pub effects: Vec<Effect>,
 }
 
@@ -205,9 +239,7 @@ impl Applied {
     /// The record after the write.
     pub fn values(&self) -> Values {
         let mut values = self.found.values();
-        for effect in &self.effects {
-            values.set(effect.element, effect.value);
-        }
+        values.set(self.effects.iter().map(|effect| (effect.element, effect.value)));
         values
     }
 }
@@ -228,4 +260,6 @@ pub enum Outcome {
     Applied,
     Saturated(Bound),
     Wrapped(Bound),
+    /// The actor had been counted, so the value has not moved.
+    Repeated,
 }

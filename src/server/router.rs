@@ -132,7 +132,7 @@ mod tests {
     use crate::server::app::Settings;
 
     /// `tests/api/access.rs` lists these too.
-    const NOT_IN_THE_DOCUMENT: [&str; 12] = [
+    const NOT_IN_THE_DOCUMENT: [&str; 13] = [
         "/",
         "/_/console",
         "/_/console/",
@@ -145,6 +145,8 @@ mod tests {
         "/openapi.json",
         // No built-in layout has a feed, so `tests/changes/feed.rs` tries the tokens on one.
         "/pages/traffic:changes",
+        // Nor has any parents, so `tests/votes/parents.rs` does.
+        "/pages/{id}/traffic:parents",
         "/users/permissions:changes",
     ];
 

@@ -67,7 +67,8 @@ fn needs(method: &str, template: &str) -> Needs {
 
         ("GET", "/c/{id}/r" | "/c/{id}/r/{field}" | "/c/{id}/r:history" | "/c/r:top")
         | ("POST", "/c/r:batchGet" | "/c/r:batchHistory") => (&["counts", "read"], Layout),
-        ("GET", "/c/r:list" | "/c/{id}/r/{field}/actors") => (&["read"], Layout),
+        ("GET", "/c/r:list" | "/c/{id}/r/{field}/actors")
+        | ("GET", "/c/{id}/r/{field}/actors/{actor}") => (&["read"], Layout),
         ("POST", "/c/{id}/r/{field}:incr" | "/c/{id}/r/{field}:decr" | "/c/r:batchUpdate")
         | ("PUT", "/c/{id}/r/{field}")
         | ("PATCH", "/c/{id}/r")

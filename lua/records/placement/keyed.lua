@@ -35,6 +35,15 @@ function keyed.image(part)
   return part.image
 end
 
+-- The part's image with the values that have been set.
+keyed.new_image = bit_draft.new_image
+
+-- The image of a record's slice, of whatever version, or false if the key has none.
+function keyed.slice_image(key)
+  local image = redis.pcall("GET", key)
+  return type(image) == "string" and image
+end
+
 -- The image of a record whose values are all zero.
 keyed.blank_image = blank_image
 

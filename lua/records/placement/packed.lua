@@ -45,6 +45,13 @@ function packed.image(part)
   return header_of(part.shape) .. cmsgpack.pack(part.values)
 end
 
+packed.new_image = packed.image
+
+function packed.slice_image(key, id)
+  local found = redis.pcall("HMGET", key, HEADER, id)
+  return found[1] and found[2] and found[1] .. found[2]
+end
+
 function packed.blank_image(shape)
   return header_of(shape) .. entry.encode({})
 end

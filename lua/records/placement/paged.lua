@@ -12,7 +12,9 @@ local paged = {
   delete_slices = keyed.delete_slices,
   get = keyed.get,
   image = keyed.image,
+  new_image = keyed.new_image,
   set = keyed.set,
+  slice_image = keyed.slice_image,
 }
 
 local FINGERPRINT_BYTES = 4

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use sha2::{Digest as _, Sha256};
 
 use super::actors::ActorCheck;
@@ -19,9 +19,10 @@ use crate::jobs::rows::intake::{Dialect, Intake};
 use crate::jobs::rows::row::{Row, Subject, is_kept};
 use crate::jobs::rows::spool::{Duplicates, Spool};
 use crate::jobs::rows::text::Text;
-use crate::jobs::rows::validator::RowValidator;
+use crate::jobs::rows::validator::{RowValidator, label, quote};
 use crate::jobs::rows::{csv, ndjson};
 use crate::jobs::steps::{Extent, Observer, Progress, progress};
+use crate::layouts::layout::Layout;
 use crate::layouts::lineage::Lineage;
 
 const REPLACE_NEEDS_NDJSON: &str = "--mode replace takes only NDJSON, since nothing else holds a \
@@ -38,6 +39,7 @@ pub struct CheckedSource {
 
 pub struct SourceChecker<'a> {
     pub lineage: &'a Lineage,
+    pub parents: &'a [Lineage],
     pub mode: ImportMode,
     pub dialect: Dialect<'a>,
     pub name: Option<&'a str>,
@@ -136,7 +138,7 @@ impl SourceChecker<'_> {
     }
 
     fn validator(&self) -> RowValidator<'_> {
-        RowValidator::new(self.lineage, self.clock.now(), self.dialect)
+        RowValidator::new(self.lineage, self.parents, self.clock.now(), self.dialect)
     }
 
     fn intake<'v>(&'v self, validator: &'v RowValidator, duplicates: Duplicates) -> Intake<'v> {
@@ -155,10 +157,12 @@ impl SourceChecker<'_> {
         let mut hash = Sha256::new();
         let mut content = Vec::new();
         let mut last_record = None;
+        let mut last_parent = None;
         for row in spool.sorted_rows()? {
             let mut row = row?;
             progress.advance(1);
             remove_zeros(&mut row);
+            check_agrees(self.lineage.latest(), &row, last_parent.as_ref())?;
             see(&row);
             content.clear();
             row.put_content(&mut content);
@@ -167,6 +171,7 @@ impl SourceChecker<'_> {
             counts.rows += 1;
             match row.subject {
                 Subject::Total => {}
+                Subject::Parent { .. } => last_parent = Some(row.clone()),
                 Subject::Day(day) if is_kept(self.lineage, day, self.clock) => {
                     counts.day_slices += 1;
                 }
@@ -183,6 +188,38 @@ impl SourceChecker<'_> {
         }
         Ok(RowSummary { counts, content_digest: Digest::of(hash.finalize()) })
     }
+}
+
+/// Refuses an actor with two values of one choice, and a parent with two ids.
+fn check_agrees(layout: &Layout, row: &Row, last_parent: Option<&Row>) -> anyhow::Result<()> {
+    let line = row.line;
+    match &row.subject {
+        Subject::Actor(actor) if row.values.len() > 1 => {
+            for &(element, _) in &row.values {
+                if let Some(rival) = layout.rivals(element).find(|&rival| row.value(rival) != 0) {
+                    let (actor, one, other) =
+                        (quote(actor.as_str()), label(layout, element), label(layout, rival));
+                    bail!(
+                        "line {line}: among {row}, {actor} is in `{one}` and in `{other}`, which are one choice"
+                    );
+                }
+            }
+        }
+        Subject::Parent { name, .. } => {
+            let is_same = |last: &&Row| {
+                last.record == row.record
+                    && last.subject.parent().is_some_and(|(last, _)| last == name)
+            };
+            if let Some(last) = last_parent.filter(is_same) {
+                bail!(
+                    "line {line}: among {row}, `{name}` is not the same as on line {}",
+                    last.line
+                );
+            }
+        }
+        _ => {}
+    }
+    Ok(())
 }
 
 /// Zeros stay out of a file's digest: adding 0 changes nothing, and a list of flags gains a 0 for

@@ -61,7 +61,7 @@ impl StepLosses {
             WriteResult::Mismatch => {}
             WriteResult::Unchanged(_) => {}
             // An import sends no expected values, so it never gets this result.
-            WriteResult::Unexpected { .. } => {}
+            WriteResult::Unexpected { .. } | WriteResult::Delivered => {}
         }
     }
 
@@ -76,7 +76,7 @@ impl StepLosses {
         let mut saturations = Vec::new();
         for effect in &applied.effects {
             match effect.outcome {
-                Outcome::Applied => {}
+                Outcome::Applied | Outcome::Repeated => {}
                 Outcome::Wrapped(_) => self.wraps += 1,
                 Outcome::Saturated(_) => saturations.push(format!(
                     "`{}` saturated at {} when {} was added to {}",

@@ -65,6 +65,7 @@ impl<'a> ImportJob<'a> {
     ) -> anyhow::Result<Self> {
         let checker = SourceChecker {
             lineage: &target.lineage,
+            parents: &target.parents,
             mode,
             dialect,
             name,
@@ -72,6 +73,13 @@ impl<'a> ImportJob<'a> {
             observer,
         };
         let mut source = checker.check(source).await.context(NOTHING_IMPORTED)?;
+        for child in store.registry.catalog()?.children(target.lineage.latest().name()) {
+            observer.note(format_args!(
+                "{} adds to this layout, whose export has those sums in it: to restore both, import \
+                 that one first, and this one with --mode set",
+                child.name()
+            ));
+        }
         if source.sets.is_some() || (source.identity.is_redis && mode.adds()) {
             let warned =
                 actors::warn_of_double_counts(store, &target.lineage, &mut source.spool, observer);
@@ -92,12 +100,19 @@ impl<'a> ImportJob<'a> {
         Ok(ImportReport::new(start, self.source.counts, self.removed))
     }
 
-    /// Registers the layout if Redis lacks it, and returns whether it did so.
+    /// Registers the layout with its parents if Redis lacks it, and returns whether it did so.
     pub async fn register_layout(&self) -> anyhow::Result<bool> {
         if self.target.is_registered {
             return Ok(false);
         }
-        self.store.registry.register(&[&self.target.lineage], Drops::Refuse, deadline()).await?;
+        let catalog = self.store.registry.catalog()?;
+        let missing = self
+            .target
+            .parents
+            .iter()
+            .filter(|parent| catalog.get(parent.latest().name()).is_none());
+        let lineages: Vec<_> = missing.chain([&*self.target.lineage]).collect();
+        self.store.registry.register(&lineages, Drops::Refuse, deadline()).await?;
         Ok(true)
     }
 

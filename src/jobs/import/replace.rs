@@ -49,6 +49,7 @@ pub async fn count_removed(
         match old.subject {
             Subject::Total => removed.totals += u64::from(new.is_none()),
             Subject::Day(_) => removed.days += u64::from(new.is_none()),
+            Subject::Parent { .. } => {}
             Subject::Actor(_) => removed.actors += u64::from(old.values.iter().any(loses)),
         }
     }
@@ -59,7 +60,7 @@ pub async fn count_removed(
 fn is_imported(store: &Store, lineage: &Lineage, row: &Row) -> bool {
     match row.subject {
         Subject::Day(day) => is_kept(lineage, day, &store.context.clock),
-        Subject::Total | Subject::Actor(_) => true,
+        Subject::Total | Subject::Parent { .. } | Subject::Actor(_) => true,
     }
 }
 
@@ -103,15 +104,29 @@ impl Replacer {
                 }
             }
         }
+        let removals: Vec<_> =
+            begun.iter().flat_map(|rows| missing_parents(lineage.latest(), rows)).collect();
+        step.extend(removals);
         Ok(losses)
     }
+}
+
+/// A row that removes each parent that the rows of one record do not name.
+fn missing_parents<'a>(layout: &'a Layout, rows: &'a [Row]) -> impl Iterator<Item = Row> + 'a {
+    let named = || rows.iter().filter_map(|row| Some(row.subject.parent()?.0));
+    let missing =
+        layout.parents.iter().filter(move |parent| named().all(|name| *name != parent.name));
+    missing.map(|parent| {
+        let subject = Subject::Parent { name: parent.name.clone(), id: None };
+        Row::new(rows[0].record.clone(), subject, rows[0].line, Vec::new())
+    })
 }
 
 fn fill_with_zeros(layout: &Layout, row: &mut Row) {
     let part = match row.subject {
         Subject::Total => Part::Total,
         Subject::Day(_) => Part::Slice,
-        Subject::Actor(_) => return,
+        Subject::Parent { .. } | Subject::Actor(_) => return,
     };
     let in_use = layout.fields.iter().filter(|field| !field.retired && field.cells(part).is_some());
     row.values.extend(in_use.flat_map(|field| field.elements()).map(|element| (element, 0)));
@@ -122,12 +137,12 @@ fn fill_with_zeros(layout: &Layout, row: &mut Row) {
 
 /// The parts that `rows` are about to overwrite.
 fn spared(rows: &[Row]) -> Spared {
-    let mut spared = Spared::default();
+    let mut spared = Spared { link: true, ..Spared::default() };
     for row in rows {
         match row.subject {
             Subject::Total => spared.total = true,
             Subject::Day(day) => spared.days.extend([day]),
-            Subject::Actor(_) => {}
+            Subject::Parent { .. } | Subject::Actor(_) => {}
         }
     }
     spared

@@ -58,6 +58,8 @@ pub enum ImportSource<'a> {
 /// The layout that is imported into.
 pub struct ImportTarget {
     pub(super) lineage: Arc<Lineage>,
+    /// The layouts of its parents.
+    pub(super) parents: Vec<Lineage>,
     pub(super) is_registered: bool,
 }
 
@@ -72,13 +74,20 @@ impl ImportTarget {
         let catalog = store.registry.refresh(deadline()).await?;
         if catalog.get(name).is_none() {
             let files = load_files()?;
-            let mut lineages = store.registry.fitting(&files, deadline()).await?.into_iter();
-            if let Some(lineage) = lineages.find(|lineage| lineage.latest().name() == name) {
-                return Ok(Self { lineage: Arc::new(lineage.clone()), is_registered: false });
+            let lineages = store.registry.fitting(&files, deadline()).await?;
+            if let Some(&lineage) = lineages.iter().find(|lineage| lineage.latest().name() == name)
+            {
+                return Ok(Self::new(Arc::new(lineage.clone()), lineages, false));
             }
         }
         let lineage = registered(store, name).await?;
-        Ok(Self { lineage, is_registered: true })
+        let catalog = store.registry.catalog()?;
+        Ok(Self::new(lineage, catalog.lineages().map(Arc::as_ref).collect(), true))
+    }
+
+    fn new(lineage: Arc<Lineage>, mut others: Vec<&Lineage>, is_registered: bool) -> Self {
+        others.retain(|other| lineage.latest().has_parent_in(other.latest().name()));
+        Self { lineage, parents: others.into_iter().cloned().collect(), is_registered }
     }
 }
 

@@ -8,6 +8,7 @@ use super::actors::NewActors;
 use super::checkpoint::Round;
 use super::losses::StepLosses;
 use crate::id::Id;
+use crate::jobs::relink::{Relink, relink_all};
 use crate::jobs::rows::row::{Row, Subject};
 use crate::jobs::store::Store;
 use crate::layouts::cells::Element;
@@ -27,6 +28,8 @@ pub async fn write_rows(
 ) -> Result<StepLosses> {
     let layout = lineage.latest();
     let mut losses = StepLosses::default();
+
+    link_parents(store, lineage, rows, &mut losses).await?;
 
     // What is left of a total can be negative, so the actors who count in it are written first.
     let counts_actors = round.is_some_and(|round| round.counts_actors);
@@ -72,12 +75,35 @@ pub async fn write_rows(
     Ok(losses)
 }
 
-/// The write for a total or a day. An actor's row has none.
+async fn link_parents(
+    store: &Store,
+    lineage: &Arc<Lineage>,
+    rows: &[Row],
+    losses: &mut StepLosses,
+) -> Result<()> {
+    let mut first_rows = Vec::new();
+    let mut relinks = Vec::new();
+    let rows: Vec<_> = rows.iter().filter(|row| row.subject.parent().is_some()).collect();
+    for rows in rows.chunk_by(|a, b| a.record == b.record) {
+        let parents = rows.iter().filter_map(|row| row.subject.parent());
+        let changes = parents.map(|(name, id)| (name.clone(), id.clone())).collect();
+        first_rows.push(rows[0]);
+        relinks.push(Relink { record: rows[0].record.clone(), stored: Vec::new(), changes });
+    }
+    for (row, result) in first_rows.into_iter().zip(relink_all(store, lineage, &relinks).await?) {
+        if let Err(cause) = result {
+            losses.note_error(row, cause.into())?;
+        }
+    }
+    Ok(())
+}
+
+/// The write for a total or a day. Other rows have none.
 fn value_write(layout: &Layout, row: &Row, round: Option<&Round>) -> Option<Write> {
     let target = match row.subject {
         Subject::Total => Target::Total,
         Subject::Day(day) => Target::Slice(day),
-        Subject::Actor(_) => return None,
+        Subject::Parent { .. } | Subject::Actor(_) => return None,
     };
     let update = match round {
         Some(_) => adding(layout, row),

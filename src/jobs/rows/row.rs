@@ -1,4 +1,4 @@
-//! The unit that import and export move: one record's total, one of its days, or one of its actors.
+//! The unit that import and export move: one record's total, or one of its days, parents or actors.
 
 use std::fmt;
 
@@ -14,6 +14,8 @@ use crate::layouts::lineage::{Lineage, Retention};
 const TOTAL_TAG: u8 = 0;
 const DAY_TAG: u8 = 1;
 const ACTOR_TAG: u8 = 2;
+/// An actor whose id is empty, which none is. Checkpoints leave no tag free before the end.
+const PARENT_TAG: [u8; 2] = [ACTOR_TAG, 0];
 const END_TAG: u8 = 3;
 /// An encoded value is its element, then its number.
 const VALUE_BYTES: usize = size_of::<u32>() + size_of::<i64>();
@@ -25,6 +27,11 @@ pub type RowValues = Vec<(Element, i64)>;
 pub enum Subject {
     Total,
     Day(Day),
+    /// The row has no values. Without an id, the record has no such parent.
+    Parent {
+        name: String,
+        id: Option<Id>,
+    },
     /// The row has a 1 for each element in which the actor is a member.
     Actor(Id),
 }
@@ -42,6 +49,14 @@ pub struct Row {
 impl Subject {
     pub fn is_actor(&self) -> bool {
         matches!(self, Self::Actor(_))
+    }
+
+    /// The parent's name and id, if it is a parent.
+    pub fn parent(&self) -> Option<(&String, &Option<Id>)> {
+        match self {
+            Self::Parent { name, id } => Some((name, id)),
+            _ => None,
+        }
     }
 }
 
@@ -138,6 +153,11 @@ fn put_subject(out: &mut Vec<u8>, subject: &Subject) {
             out.put_u8(DAY_TAG);
             out.put_i32(day.number());
         }
+        Subject::Parent { name, id } => {
+            out.put_slice(&PARENT_TAG);
+            put_text(out, name);
+            put_text(out, id.as_ref().map_or("", Id::as_str));
+        }
         Subject::Actor(actor) => {
             out.put_u8(ACTOR_TAG);
             put_id(out, actor);
@@ -146,6 +166,11 @@ fn put_subject(out: &mut Vec<u8>, subject: &Subject) {
 }
 
 fn take_subject(bytes: &mut &[u8]) -> Option<Subject> {
+    if let Some(rest) = bytes.strip_prefix(&PARENT_TAG) {
+        *bytes = rest;
+        let name = take_text(bytes)?.to_owned();
+        return Some(Subject::Parent { name, id: Id::new(take_text(bytes)?).ok() });
+    }
     match bytes.try_get_u8().ok()? {
         TOTAL_TAG => Some(Subject::Total),
         DAY_TAG => {
@@ -159,16 +184,21 @@ fn take_subject(bytes: &mut &[u8]) -> Option<Subject> {
 
 /// The length goes first, so that ids that are numbers sort as numbers.
 fn put_id(out: &mut Vec<u8>, id: &Id) {
-    let text = id.as_str();
-    out.put_u8(u8::try_from(text.len()).expect("an id is shorter than 256 bytes"));
+    put_text(out, id.as_str());
+}
+
+fn put_text(out: &mut Vec<u8>, text: &str) {
+    out.put_u8(u8::try_from(text.len()).expect("an id or a name is shorter than 256 bytes"));
     out.put_slice(text.as_bytes());
 }
 
 fn take_id(bytes: &mut &[u8]) -> Option<Id> {
+    Id::new(take_text(bytes)?).ok()
+}
+
+fn take_text<'a>(bytes: &mut &'a [u8]) -> Option<&'a str> {
     let length = usize::from(bytes.try_get_u8().ok()?);
-    let id_bytes = bytes.split_off(..length)?;
-    let text = str::from_utf8(id_bytes).ok()?;
-    Id::new(text).ok()
+    str::from_utf8(bytes.split_off(..length)?).ok()
 }
 
 /// Names the row in a message.
@@ -178,6 +208,7 @@ impl fmt::Display for Row {
         match &self.subject {
             Subject::Total => write!(f, "id {id:?}"),
             Subject::Day(day) => write!(f, "id {id:?} on {day}"),
+            Subject::Parent { .. } => write!(f, "the parents of id {id:?}"),
             Subject::Actor(_) => write!(f, "the actors of id {id:?}"),
         }
     }

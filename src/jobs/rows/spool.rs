@@ -34,9 +34,9 @@ impl Spool {
         Self { layout: Arc::clone(layout), duplicates, sorter: Sorter::default() }
     }
 
-    /// A row without values is left out.
+    /// A row without values is left out, unless it is a parent's.
     pub fn push(&mut self, row: &Row) -> anyhow::Result<()> {
-        if row.values.is_empty() {
+        if row.values.is_empty() && row.subject.parent().is_none() {
             return Ok(());
         }
         self.sorter.push(|out| row.encode(out)).with_context(temporary_file_error)
@@ -173,6 +173,7 @@ mod tests {
             storage: Default::default(),
             expected_records: None,
             changes: None,
+            parents: Default::default(),
             fields: vec![FieldDefinition::flag("n".into(), false)],
             dropped: Vec::new(),
         };

@@ -15,6 +15,7 @@ use crate::id::Id;
 use crate::layouts::cells::{Element, Part};
 use crate::layouts::layout::{Layout, RecordId};
 use crate::layouts::lineage::Lineage;
+use crate::layouts::parents;
 
 /// A number that has been through a double is exact only below this.
 const EXACT_DOUBLE_MAX: u64 = 1 << 53;
@@ -27,6 +28,7 @@ const QUOTED_CHARS_MAX: usize = 60;
 
 pub struct RowValidator<'a> {
     pub layout: &'a Layout,
+    parents: &'a [Lineage],
     /// The latest day that may be written, or `None` if the layout has no days.
     last_day: Option<Day>,
     date_format: Option<&'a str>,
@@ -34,15 +36,30 @@ pub struct RowValidator<'a> {
 }
 
 impl<'a> RowValidator<'a> {
-    pub fn new(lineage: &'a Lineage, now: Timestamp, dialect: Dialect<'a>) -> Self {
+    /// `parents` are the layouts of its parents.
+    pub fn new(
+        lineage: &'a Lineage,
+        parents: &'a [Lineage],
+        now: Timestamp,
+        dialect: Dialect<'a>,
+    ) -> Self {
         let last_day = lineage.zone().map(|zone| zone.day_of(now + EVENT_LEAD_MAX));
         let Dialect { date_format, thousands, .. } = dialect;
-        Self { layout: lineage.latest(), last_day, date_format, thousands }
+        Self { layout: lineage.latest(), parents, last_day, date_format, thousands }
     }
 
     pub fn record(&self, id: &str) -> Result<RecordId, String> {
         let record = Id::new(id).and_then(|id| self.layout.record_id(id));
         record.map_err(|cause| format!("{}: {cause}", quote(id)))
+    }
+
+    pub fn parent(&self, name: &str, id: Option<&str>) -> Result<Option<Id>, String> {
+        let id = id.map(Id::new).transpose().map_err(|cause| cause.to_string())?;
+        let layouts = || self.parents.iter().map(|lineage| lineage.latest().as_ref());
+        parents::check_id(self.layout, name, id.as_ref(), |name| {
+            layouts().find(|layout| layout.name() == name)
+        })?;
+        Ok(id)
     }
 
     pub fn day(&self, text: &str) -> Result<Day, String> {

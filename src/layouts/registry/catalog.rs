@@ -34,6 +34,15 @@ impl Catalog {
         self.entries.get(layout)?.lineage.as_ref()
     }
 
+    pub fn latest(&self, layout: &str) -> Option<&Layout> {
+        Some(self.get(layout)?.latest())
+    }
+
+    /// The layouts that have this one as a parent.
+    pub fn children(&self, layout: &str) -> impl Iterator<Item = &Arc<Layout>> {
+        self.layouts().filter(move |child| child.has_parent_in(layout))
+    }
+
     /// Whether the layout is registered, or once was.
     pub fn has_seen(&self, layout: &str) -> bool {
         self.entries.contains_key(layout)

@@ -115,6 +115,10 @@ impl Registry {
                 self.clock.now(),
             )?);
         }
+        if registrations.iter().any(Registration::has_new_versions) {
+            let registered = Catalog::parse(&self.hash.contents(deadline).await?);
+            registration::check_parents(&registrations, &registered)?;
+        }
         Ok(registrations)
     }
 
@@ -126,7 +130,10 @@ impl Registry {
         deadline: Instant,
     ) -> Result<Vec<Registration>, RegistryError> {
         let registrations = self.plan(files, drops, deadline).await?;
-        for (files, registration) in files.iter().zip(&registrations) {
+        // A parent goes first, so that no instance knows of a child without it.
+        let mut in_order: Vec<_> = files.iter().zip(&registrations).collect();
+        in_order.sort_by_key(|(files, _)| !files.latest().parents.is_empty());
+        for (files, registration) in in_order {
             if !registration.has_new_versions() {
                 continue;
             }

@@ -1,11 +1,14 @@
 //! Compares a layout's files with its registered versions.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 
+use super::catalog::Catalog;
 use super::hash::RegistryError;
-use crate::layouts::evolution;
 use crate::layouts::layout::Layout;
 use crate::layouts::lineage::Lineage;
+use crate::layouts::{evolution, parents};
 
 /// What to do with a pending version that drops a field.
 #[derive(Clone, Copy, PartialEq)]
@@ -62,6 +65,21 @@ impl Registration {
     pub(super) fn has_new_versions(&self) -> bool {
         self.lineage.versions().len() > self.registered
     }
+}
+
+/// The files fit each other, but Redis may have a child or a parent that they lack.
+pub(super) fn check_parents(
+    registrations: &[Registration],
+    registered: &Catalog,
+) -> Result<(), RegistryError> {
+    let planned = registrations.iter().map(|registration| registration.lineage.latest());
+    let latest: BTreeMap<_, &Layout> =
+        registered.layouts().chain(planned).map(|layout| (layout.name(), &**layout)).collect();
+    for (name, child) in &latest {
+        parents::check(child, |name| latest.get(name).copied())
+            .map_err(|error| RegistryError::Conflict(format!("{name}: {error}")))?;
+    }
+    Ok(())
 }
 
 /// Stored values are read by their registered version, so its file can never change.

@@ -2,12 +2,15 @@
 
 use std::sync::LazyLock;
 
+use jiff::Timestamp;
 use redis::Value;
 
 use super::agenda::Tags;
 use super::entry::Entry;
 use super::random_name;
+use super::share::Share;
 use crate::deadline::Pace;
+use crate::layouts::cells::Part;
 use crate::layouts::lineage::Lineage;
 use crate::records::store::keys::LayoutKeys;
 use crate::records::store::report;
@@ -20,6 +23,8 @@ static JOURNAL_TAKE: LazyLock<Script> = script!("journal/take");
 
 /// Sealing this many takes Redis about a millisecond.
 const ENTRIES_PER_BATCH: usize = 1_000;
+/// A share holds its record twice, so a batch of wide records is shorter.
+const RECORD_BYTES_PER_BATCH: usize = 64 << 10;
 /// A journal of one slot seldom has more than a few entries.
 const JOURNALS_PER_STEP: usize = 128;
 /// Asking for this many keys takes Redis, and then the service, about a millisecond.
@@ -45,17 +50,28 @@ pub async fn sweep(context: &Context, layout: &str, pace: Pace) -> Result<Tags> 
 
 /// Gives out every entry that some journals have when it starts, and perhaps later ones.
 pub struct Batches<'a> {
-    redis: &'a Redis,
+    context: &'a Context,
     lineage: &'a Lineage,
     passes: Vec<Pass>,
     pace: Pace,
 }
 
-#[derive(Default)]
 pub struct Step {
     pub entries: Vec<Entry>,
+    /// For each entry, the name of its batch.
+    batches: Vec<u64>,
+    /// From before the batches were taken.
+    pub taken_at: Timestamp,
     /// Whether a drain that was cut short has worked on some of them.
     pub is_repeat: bool,
+}
+
+impl Step {
+    /// `lineage` must have been renewed since the step was taken.
+    pub fn shares(&self, lineage: &Lineage) -> Vec<Share<'_>> {
+        let entries = self.batches.iter().zip(&self.entries);
+        entries.filter_map(|(&batch, entry)| Share::read(lineage, batch, entry)).collect()
+    }
 }
 
 /// The way through one journal.
@@ -73,7 +89,7 @@ impl<'a> Batches<'a> {
         let start = Some((0, String::new()));
         let pass =
             |&tag| Pass { key: keys.journal(tag), batch: String::new(), next: start.clone() };
-        Self { redis: &context.redis, lineage, passes: tags.iter().map(pass).collect(), pace }
+        Self { context, lineage, passes: tags.iter().map(pass).collect(), pace }
     }
 
     /// The next entries, which may be none, or `None` at the end. It removes those of the step
@@ -83,12 +99,23 @@ impl<'a> Batches<'a> {
             return Ok(None);
         }
         let passes = self.passes.split_off(self.passes.len().saturating_sub(JOURNALS_PER_STEP));
-        let name = random_name();
-        let calls = passes.iter().map(|pass| pass.call(self.redis, &name)).collect();
-        let replies =
-            self.redis.run(Access::RepeatableWrite, calls, self.pace.next_deadline()).await;
+        let Context { redis, clock, .. } = self.context;
+        let layout = self.lineage.latest();
+        // A seal or a removal that a failover loses would have the parents get their shares twice.
+        let (access, count) = if layout.has_links() {
+            (
+                Access::Write,
+                ENTRIES_PER_BATCH.min(RECORD_BYTES_PER_BATCH / layout.bytes(Part::Total)),
+            )
+        } else {
+            (Access::RepeatableWrite, ENTRIES_PER_BATCH)
+        };
+        let calls = passes.iter().map(|pass| pass.call(redis, &random_name(), count)).collect();
+        let taken_at = clock.now();
+        let replies = redis.run(access, calls, self.pace.next_deadline()).await;
 
-        let mut step = Step::default();
+        let mut step =
+            Step { entries: Vec::new(), batches: Vec::new(), taken_at, is_repeat: false };
         for (mut pass, reply) in passes.into_iter().zip(replies) {
             let reply = isolate_damage(reply)?.inspect_err(|cause| self.report(&pass, cause))?;
             if reply != Value::Nil {
@@ -115,6 +142,8 @@ impl<'a> Batches<'a> {
                 None => self.report(pass, &Unreadable::Malformed),
             }
         }
+        let batch = u64::from_str_radix(&pass.batch, 16).map_err(|_| Cause::UnexpectedReply)?;
+        step.batches.resize(step.entries.len(), batch);
         Ok(())
     }
 
@@ -124,10 +153,10 @@ impl<'a> Batches<'a> {
 }
 
 impl Pass {
-    fn call(&self, redis: &Redis, next_batch: &str) -> Call {
+    fn call(&self, redis: &Redis, next_batch: &str, count: usize) -> Call {
         let mut call = redis.script(&JOURNAL_TAKE, &[&self.key]).arg(&self.batch);
         if let Some((cursor, server)) = &self.next {
-            call = call.arg(next_batch).arg(cursor).arg(server).arg(ENTRIES_PER_BATCH);
+            call = call.arg(next_batch).arg(cursor).arg(server).arg(count);
         }
         call.channel(Channel::BackgroundWrites)
     }

@@ -2,7 +2,8 @@
 //!
 //! A round takes the journals that this process has added to. Now and then it is a sweep, and takes
 //! all that exist. Only a sweep proves that nothing is left, by a killed process or by a write that
-//! landed late. On shards a sweep asks every slot, so it is frequent only while someone reads.
+//! landed late. On shards a sweep asks every slot, so it is frequent only while someone reads,
+//! or if the layout has parents, whose readers do not come here.
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -15,6 +16,7 @@ use super::batches::{self, Batches};
 use super::state::{Duty, State};
 use crate::deadline::Pace;
 use crate::layouts::lineage::Lineage;
+use crate::records::deliveries::Deliveries;
 use crate::records::feed::Feed;
 use crate::records::rankings::Rankings;
 use crate::records::rankings::candidates::Candidates;
@@ -144,7 +146,8 @@ impl Drainer {
     }
 
     fn sweep_interval(&self) -> Duration {
-        if self.records.context.redis.is_sharded() && !self.is_read() {
+        let has_parents = self.lineage().is_some_and(|lineage| lineage.latest().has_links());
+        if self.records.context.redis.is_sharded() && !self.is_read() && !has_parents {
             UNREAD_SHARDS_SWEEP_INTERVAL
         } else {
             SWEEP_INTERVAL
@@ -163,7 +166,7 @@ impl Drainer {
                 *tags = batches::sweep(context, &self.layout, pace).await?;
                 !tags.is_empty()
             } else {
-                State::exists(context, &self.layout, pace).await?
+                lineage.latest().has_links() || State::exists(context, &self.layout, pace).await?
             };
             if !may_have_entries {
                 return Ok(None);
@@ -194,20 +197,24 @@ impl Drainer {
         let Records { context, registry, .. } = &*self.records;
         let mut batches = Batches::new(context, lineage, tags, pace);
         let mut candidates = Candidates::new(&self.rankings, pace);
+        let mut deliveries = Deliveries::new(&self.records, pace);
         while let Some(step) = batches.next().await? {
+            deliveries.release_receipts().await?;
             if step.entries.is_empty() {
                 continue;
             }
             // An entry may be of a version that has added a feed or a ranked field.
             let lineage = registry.renew(lineage, pace.next_deadline()).await?;
             let feed = Feed::new(context, &lineage);
-            let (feed_end, ranked) = tokio::join!(
+            let shares = step.shares(&lineage);
+            let (feed_end, ranked, delivered) = tokio::join!(
                 feed.append(&step.entries, pace.next_deadline()),
-                candidates.apply(&lineage, &step),
+                candidates.apply(&lineage, &step, &shares),
+                deliveries.deliver(&shares, step.taken_at),
             );
             let feed_end = feed_end?;
             self.progress.send_modify(|progress| progress.feed_end = feed_end);
-            ranked?;
+            ranked.and(delivered)?;
         }
         Ok(())
     }

@@ -3,15 +3,17 @@
 //! An entry says that some parts of one record have changed. It is a field of a Hash, so the same
 //! change to a hot record makes the same entry. `docs/storage.md` describes its bytes.
 
-use bytes::Buf;
+use std::mem::take;
+
+use bytes::{Buf, Bytes};
 use serde::Serialize;
 
 use crate::calendar::Day;
 use crate::id::Id;
-use crate::layouts::cells::{Element, Part};
+use crate::layouts::cells::{Element, Field, Part};
 use crate::layouts::layout::Layout;
 use crate::records::store::prepared::PreparedWrite;
-use crate::records::update::Update;
+use crate::records::update::Change;
 
 /// Most names have this much or less before their id, and so are built without growing.
 const PREFIX_BYTES: usize = 16;
@@ -24,6 +26,17 @@ pub struct Entry {
     pub ranked: Ranked,
     /// For each part, the ranked value after the last write, if that was a plain increment.
     pub risen_to: Option<[i64; 2]>,
+    /// For one part of a record that has parents.
+    pub share: Option<Box<StoredShare>>,
+}
+
+/// What `lua/records/shares.lua` notes.
+#[derive(Debug, PartialEq)]
+pub struct StoredShare {
+    pub link: Vec<u8>,
+    /// The part's images. An empty one stands for zeros.
+    pub before: Bytes,
+    pub after: Bytes,
 }
 
 /// Which of the record's ranked values may have changed.
@@ -37,6 +50,12 @@ pub enum Ranked {
 impl Entry {
     /// `None` if tallybit would not have written it.
     pub fn parse(name: &[u8], mut value: &[u8]) -> Option<Self> {
+        let (name, share) = match name.iter().position(|&byte| byte == b'\n') {
+            Some(end) => {
+                (&name[..end], Some(StoredShare::parse(&name[end + 1..], take(&mut value))?))
+            }
+            None => (name, None),
+        };
         let (parts, rest) = str::from_utf8(name).ok()?.split_once(':')?;
         let (ranked, id) = rest.split_once(':')?;
         let day = |number: &str| number.parse().ok().map(Day::from_number);
@@ -56,7 +75,7 @@ impl Entry {
         };
         let mut next_value = || value.try_get_f64().ok().map(|number| number as i64);
         let risen_to = next_value().zip(next_value()).map(Into::into);
-        Some(Self { id: Id::new(id).ok()?, parts, ranked, risen_to })
+        Some(Self { id: Id::new(id).ok()?, parts, ranked, risen_to, share })
     }
 
     pub fn parts(&self) -> &[Option<Day>] {
@@ -69,10 +88,27 @@ impl Entry {
     }
 }
 
-/// What the update's entry says of the ranked values. `None` if it needs no entry.
-pub fn needed_for(layout: &Layout, update: &Update) -> Option<Ranked> {
-    let ranked = layout.has_journal().then(|| ranked(layout, update))?;
-    (layout.definition.changes.is_some() || ranked != Ranked::None).then_some(ranked)
+impl StoredShare {
+    fn parse(link: &[u8], images: &[u8]) -> Option<Box<Self>> {
+        let mut after = Bytes::copy_from_slice(images);
+        let length = after.try_get_u32().ok()? as usize;
+        let before = (length <= after.len()).then(|| after.split_to(length))?;
+        Some(Box::new(Self { link: link.to_vec(), before, after }))
+    }
+}
+
+/// What the entry for these changes says of the ranked values. `None` if they need no entry.
+pub fn needed_for<'a>(
+    layout: &Layout,
+    changes: impl Iterator<Item = &'a Change>,
+    replaces_all: bool,
+    is_shared: bool,
+) -> Option<Ranked> {
+    if !layout.has_journal() {
+        return None;
+    }
+    let ranked = if replaces_all { Ranked::Any } else { ranked(layout, changes) };
+    (is_shared || layout.definition.changes.is_some() || ranked != Ranked::None).then_some(ranked)
 }
 
 /// `None` if the write needs no entry.
@@ -85,16 +121,16 @@ pub fn name_for_part(day: Option<Day>, id: &Id) -> String {
     name(Part::of(day), day, Ranked::Any, id)
 }
 
-/// The names for `lua/records/delete.lua`, which makes an entry for each part that it finds. They
+/// The names for a script that makes an entry for each part that it finds of a record. They
 /// are those of [`name_for_part`], with the id given once for up to a thousand days.
 #[derive(Serialize)]
-pub struct DeletionEntries {
+pub struct PartEntries {
     total: String,
     days: Vec<String>,
     suffix: String,
 }
 
-impl DeletionEntries {
+impl PartEntries {
     pub fn new(id: &Id, days: &[Day]) -> Self {
         Self {
             total: name_for_part(None, id),
@@ -104,14 +140,18 @@ impl DeletionEntries {
     }
 }
 
-fn ranked(layout: &Layout, update: &Update) -> Ranked {
-    let elements = update.changes.iter().map(|change| change.element);
-    let mut ranked = elements.filter(|&element| layout.is_ranked(element));
-    match (ranked.next(), ranked.next()) {
-        _ if update.replace => Ranked::Any,
-        (None, _) => Ranked::None,
-        (Some(element), None) => Ranked::One(element),
-        (Some(_), Some(_)) => Ranked::Any,
+fn ranked<'a>(layout: &Layout, changes: impl Iterator<Item = &'a Change>) -> Ranked {
+    let with_sums = |change: &Change| {
+        let element = change.element;
+        let sums =
+            layout.sums().filter(move |sum| sum.terms.iter().any(|term| term.element == element));
+        sums.flat_map(Field::elements).chain([element])
+    };
+    let mut ranked = changes.flat_map(with_sums).filter(|&element| layout.is_ranked(element));
+    match ranked.next() {
+        None => Ranked::None,
+        Some(first) if ranked.all(|other| other == first) => Ranked::One(first),
+        Some(_) => Ranked::Any,
     }
 }
 

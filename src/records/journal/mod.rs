@@ -1,12 +1,12 @@
-//! Carries each write to the rankings and the feed, whatever becomes of the process that made it.
+//! Carries each write to the rankings, the feed and the parents, whatever becomes of the process that made it.
 //!
 //! The script that changes a record also puts an entry into a Hash of the same slot, its journal. Any
 //! process drains those: it seals a batch, stores the batch's effects, and only then removes it. An
-//! effect can therefore be stored twice, and is never lost.
+//! effect is therefore never lost. Storing it twice does no harm, or is prevented by a receipt.
 //!
 //! | File | Job |
 //! |---|---|
-//! | `entry` | What a write leaves in a journal |
+//! | `entry`, `share` | What a write leaves in a journal |
 //! | `agenda` | Which journals this process has added to |
 //! | `drainers` | Starts a drainer for each layout that needs one |
 //! | `drainer` | The rounds in which one layout is drained |
@@ -22,6 +22,7 @@ mod drainers;
 pub mod entry;
 pub mod healer;
 mod outdated;
+pub mod share;
 mod state;
 
 use std::sync::Arc;
@@ -140,12 +141,18 @@ impl Journal {
     /// Drains what this process has written. What it cannot drain by `deadline` stays for another, and
     /// the error says why.
     pub async fn flush(&self, deadline: Instant) -> Result<()> {
-        let asked_at = Instant::now();
         if self.drainers.process == Process::Command && self.records.agendas.has_written() {
             // A command does not follow the registry. If Redis fails, so does the drain below.
             let _ = self.records.registry.refresh(deadline).await;
         }
         end_outdated_epochs(&self.records, deadline).await?;
+        self.drain_own(deadline).await?;
+        // That may have written to parents, which have journals too, but no parents.
+        self.drain_own(deadline).await
+    }
+
+    async fn drain_own(&self, deadline: Instant) -> Result<()> {
+        let asked_at = Instant::now();
         let flushes = self.records.agendas.waiting_layouts().into_iter().map(async |layout| {
             let drainer = self.drainers.of(&layout);
             let is_done = || self.has_drained_own(&layout, asked_at);

@@ -1,16 +1,20 @@
 //! Gathers candidates for a layout's rankings, from the journal or from a rebuild, and sends them.
 //!
-//! An id gets onto a list only with a value that was read after its entry was sealed. The order of
-//! entries therefore does not matter, and a deleted record does not come back. The value in an entry
-//! only spares that read for the many records that are too low for the list.
+//! An id gets onto a list only with a value that was read after its entry was sealed, or with that of
+//! a share, which every change brings up to date. The order of entries therefore does not matter, and
+//! a deleted record does not come back. The value in any other entry only spares that read for the
+//! many records that are too low for the list.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
 
+use futures_util::{StreamExt, TryStreamExt, stream};
+
 use super::Rankings;
-use super::lists::{List, MEMBERS_PER_CALL, Member, ReviewId, read_last};
+use super::lists::{List, MEMBERS_PER_CALL, Member, OTHERS, ReviewId};
+use super::raise::{self, Raise};
 use super::review::Review;
 use super::shortlist::Shortlist;
 use crate::calendar::Day;
@@ -19,13 +23,15 @@ use crate::id::Id;
 use crate::layouts::cells::{Element, Part};
 use crate::layouts::layout::{Layout, RecordId};
 use crate::layouts::lineage::{Lineage, Ranking};
+use crate::layouts::parents::ParentId;
 use crate::records::journal::batches::Step;
 use crate::records::journal::entry::{Entry, Ranked};
+use crate::records::journal::share::Share;
 use crate::records::store::report;
-use crate::redis::{Access, Call, CallError, Result, isolate_damage, parse};
+use crate::redis::{Result, isolate_damage, parse};
 
-/// The calls of a step share one deadline, and there can be lists of a thousand days.
-const CALLS_PER_STEP: usize = 64;
+/// Deleting many records can leave a bound to lower in as many parents' lists.
+const REVIEWS_AT_ONCE: usize = 16;
 
 pub struct Candidates<'a> {
     rankings: &'a Rankings,
@@ -63,45 +69,54 @@ impl<'a> Candidates<'a> {
     }
 
     /// Returns once the lists cover every write that the step's entries stand for.
-    pub async fn apply(&mut self, lineage: &Arc<Lineage>, step: &Step) -> Result<()> {
+    pub async fn apply(
+        &mut self,
+        lineage: &Arc<Lineage>,
+        step: &Step,
+        shares: &[Share<'_>],
+    ) -> Result<()> {
         let layout = lineage.latest();
         if !layout.has_ranked_fields() {
             return Ok(());
         }
         let mut lookups = Vec::new();
-        for entry in &step.entries {
+        for entry in step.entries.iter().filter(|entry| entry.share.is_none()) {
             let parts = 0..entry.parts().len();
             let all = parts.map(|part| Lookup { entry, part });
             lookups.extend(all.filter(|lookup| self.needs_read(layout, lookup)));
         }
         self.look_up(lineage, &lookups).await?;
+        // A record that has only been given a new link comes first, and so is not taken for gone.
+        let (gone, present): (Vec<_>, Vec<_>) = shares.iter().partition(|share| share.is_gone());
+        present.into_iter().chain(gone).for_each(|share| self.add_share(layout, share));
 
         for ranking in self.rankings() {
             // Totals that expire do so unseen, and a drain that was cut short may have left bounds aside.
             let may_have_expired = layout.definition.ttl_seconds.is_some() && ranking.day.is_none();
             if may_have_expired || step.is_repeat {
-                self.rankings.request_review(layout, ranking);
+                self.rankings.request_review(layout, ranking.clone());
             }
         }
         self.send(lineage).await?;
-        self.lower_fallen(lineage).await
+        self.lower_fallen(lineage).await?;
+        self.forget_parents();
+        Ok(())
     }
 
     /// Those that have been given anything.
-    pub fn rankings(&self) -> impl Iterator<Item = Ranking> {
-        self.by_ranking.keys().copied()
+    pub fn rankings(&self) -> impl Iterator<Item = &Ranking> {
+        self.by_ranking.keys()
+    }
+
+    /// Comes after a sending, since there can be a million parents. Only a full list is worth knowing.
+    pub fn forget_parents(&mut self) {
+        self.by_ranking
+            .retain(|ranking, pending| ranking.within.is_none() || pending.last.is_some());
     }
 
     /// Takes a value that has been read from its record.
     pub fn add(&mut self, ranking: Ranking, id: &Id, value: i64) {
-        let pending = self.by_ranking.entry(ranking).or_default();
-        if pending.skips(id, value) {
-            return;
-        }
-        pending.unsent.raise(id, value);
-        if pending.unsent.candidates().len() > 2 * self.capacity {
-            pending.unsent.trim(self.capacity);
-        }
+        self.by_ranking.entry(ranking).or_default().add(id, value, self.capacity);
     }
 
     /// Has the list allow for any value of any record, until a rebuild has read them all.
@@ -111,28 +126,56 @@ impl<'a> Candidates<'a> {
 
     /// Raises the lists' bounds to all that has been added.
     pub async fn send(&mut self, lineage: &Lineage) -> Result<()> {
-        let mut calls = Vec::new();
-        let mut sent = Vec::new();
-        for (&ranking, pending) in &mut self.by_ranking {
+        let context = &self.rankings.records.context;
+        let mut unsent = Vec::new();
+        let mut lasts = Vec::new();
+        for (ranking, pending) in &mut self.by_ranking {
             let mut shortlist = mem::take(&mut pending.unsent);
             if !shortlist.is_empty() {
                 shortlist.trim(self.capacity);
-                let context = &self.rankings.records.context;
-                let list = List::new(context, lineage.latest(), ranking, self.capacity);
-                let raise_calls = list.raise_calls(&shortlist);
-                sent.push((pending, list, raise_calls.len()));
-                calls.extend(raise_calls);
+                unsent.push((
+                    List::new(context, lineage.latest(), ranking, self.capacity),
+                    shortlist,
+                ));
+                lasts.push(&mut pending.last);
             }
         }
-        let mut replies = run(self.rankings, calls, self.pace).await.into_iter();
-        for (pending, list, call_count) in sent {
-            match isolate_damage(read_last(replies.by_ref().take(call_count).collect()))? {
-                Ok(last) => pending.last = last,
+        let upper_bounds: Vec<_> =
+            unsent.iter().map(|(_, shortlist)| upper_bounds(shortlist)).collect();
+        let raises = unsent.iter().zip(&upper_bounds);
+        let raises: Vec<_> = raises
+            .map(|((list, _), upper_bounds)| Raise { list, upper_bounds, removed: &[] })
+            .collect();
+        let replies = raise::send(&context.redis, &raises, self.pace).await?;
+        for ((last, raise), reply) in lasts.into_iter().zip(&raises).zip(replies) {
+            match reply {
+                Ok(member) => *last = member,
                 // Its queries fail until a rebuild replaces it, and it holds up no other list.
-                Err(cause) => report::unreadable_key(lineage, list.key(), &cause),
+                Err(cause) => report::unreadable_key(lineage, raise.list.key(), &cause),
             }
         }
         Ok(())
+    }
+
+    /// Every ranked value is offered, since one that has not changed may have dipped in between.
+    fn add_share(&mut self, layout: &Layout, share: &Share) {
+        let parents = share.link.iter().flat_map(|link| link.parents());
+        for within in scopes(layout, parents.map(|(parent, id)| (&parent.name, id))) {
+            for element in layout.ranked_elements(Part::of(share.day)) {
+                let [before, after] = share.values(element);
+                // A parent has few children, so a bound that is a little high can wait for a query.
+                let has_fallen = share.is_gone() || (within.is_none() && after < before);
+                if after <= 0 && !has_fallen {
+                    continue;
+                }
+                let ranking = Ranking { within: within.clone(), element, day: share.day };
+                let pending = self.by_ranking.entry(ranking).or_default();
+                if has_fallen && pending.unsent.upper_bound_of(share.id).is_none() {
+                    pending.may_have_fallen.push((share.id.clone(), after));
+                }
+                pending.add(share.id, after, self.capacity);
+            }
+        }
     }
 
     fn needs_read(&mut self, layout: &Layout, &Lookup { entry, part }: &Lookup) -> bool {
@@ -142,7 +185,7 @@ impl<'a> Candidates<'a> {
         let Some(risen_to) = entry.risen_to else { return true };
         !self
             .by_ranking
-            .entry(Ranking { element, day })
+            .entry(Ranking::of_all(element, day))
             .or_default()
             .skips(&entry.id, risen_to[part])
     }
@@ -158,12 +201,11 @@ impl<'a> Candidates<'a> {
             let day = days[cell.day];
             let risen_to = entry.risen_to.map(|values| values[part]);
             for element in ranked_elements(lineage.latest(), entry.ranked, day) {
-                let ranking = Ranking { element, day };
+                let pending = self.by_ranking.entry(Ranking::of_all(element, day)).or_default();
                 // A record that has been damaged since has the value that its entry knows, or any.
                 let value = cell.get(element).or(risen_to).unwrap_or(i64::MAX);
-                self.add(ranking, &entry.id, value);
+                pending.add(&entry.id, value, self.capacity);
                 if risen_to.is_none() {
-                    let pending = self.by_ranking.entry(ranking).or_default();
                     pending.may_have_fallen.push((entry.id.clone(), value));
                 }
             }
@@ -176,7 +218,7 @@ impl<'a> Candidates<'a> {
         let id = ReviewId::new();
         let mut calls = Vec::new();
         let mut rankings = Vec::new();
-        for (&ranking, pending) in &mut self.by_ranking {
+        for (ranking, pending) in &mut self.by_ranking {
             for records in mem::take(&mut pending.may_have_fallen).chunks(MEMBERS_PER_CALL) {
                 let members = records.iter().map(|(id, value)| (id.as_str(), *value));
                 calls.push(
@@ -185,18 +227,31 @@ impl<'a> Candidates<'a> {
                 rankings.push(ranking);
             }
         }
-        for (ranking, reply) in rankings.into_iter().zip(run(self.rankings, calls, self.pace).await)
-        {
+        let replies = raise::run(&self.rankings.records.context.redis, calls, self.pace).await;
+        let mut reviews = Vec::new();
+        for (ranking, reply) in rankings.into_iter().zip(replies) {
             let Ok(reply) = isolate_damage(reply)? else { continue };
             let set_aside: Vec<String> = parse(reply)?;
-            let mut review = Review::new(self.rankings, lineage, ranking, id, self.pace);
-            review.replace_aside(&set_aside).await?;
+            if !set_aside.is_empty() {
+                let mut review = Review::new(self.rankings, lineage, ranking, id, self.pace);
+                reviews.push(async move { review.replace_aside(&set_aside).await });
+            }
         }
-        Ok(())
+        stream::iter(reviews).buffer_unordered(REVIEWS_AT_ONCE).try_collect().await
     }
 }
 
 impl Pending {
+    fn add(&mut self, id: &Id, value: i64, capacity: usize) {
+        if self.skips(id, value) {
+            return;
+        }
+        self.unsent.raise(id, value);
+        if self.unsent.candidates().len() > 2 * capacity {
+            self.unsent.trim(capacity);
+        }
+    }
+
     /// Whether the value is too low for the list. It then counts in the bound of the others.
     fn skips(&mut self, id: &Id, value: i64) -> bool {
         let is_too_low = self.last.as_ref().is_some_and(|last| {
@@ -216,8 +271,9 @@ fn ranked_elements(
     day: Option<Day>,
 ) -> impl Iterator<Item = Element> {
     let part = Part::of(day);
-    let is_ranked =
-        |&element: &_| layout.is_ranked(element) && layout.cells(element, part).is_some();
+    let is_ranked = |element: &Element| {
+        layout.numbered(element.field).is_some_and(|field| field.ranked && field.is_in(part))
+    };
     let (one, any) = match ranked {
         Ranked::None => (None, None),
         Ranked::One(element) => (Some(element).filter(is_ranked), None),
@@ -226,17 +282,17 @@ fn ranked_elements(
     one.into_iter().chain(any.into_iter().flatten())
 }
 
-async fn run(
-    rankings: &Rankings,
-    calls: Vec<Call>,
-    pace: Pace,
-) -> Vec<Result<redis::Value, CallError>> {
-    let redis = &rankings.records.context.redis;
-    let mut replies = Vec::with_capacity(calls.len());
-    let mut calls = calls.into_iter();
-    while calls.len() > 0 {
-        let step = calls.by_ref().take(CALLS_PER_STEP).collect();
-        replies.extend(redis.run(Access::RepeatableWrite, step, pace.next_deadline()).await);
-    }
-    replies
+/// Whose rankings a record with these parents is in: those of all records, and then of each parent.
+pub fn scopes<'a>(
+    layout: &Layout,
+    parents: impl IntoIterator<Item = (&'a String, &'a Id)>,
+) -> impl Iterator<Item = Option<Arc<ParentId>>> {
+    let ranked = parents.into_iter().filter(|(name, _)| layout.ranks_within(name));
+    let within = ranked.map(|(name, id)| Arc::new(ParentId { name: name.clone(), id: id.clone() }));
+    [None].into_iter().chain(within.map(Some))
+}
+
+fn upper_bounds(shortlist: &Shortlist) -> Vec<(&str, i64)> {
+    let candidates = shortlist.candidates().map(|(id, upper_bound)| (id.as_str(), upper_bound));
+    candidates.chain([(OTHERS, shortlist.others())]).collect()
 }

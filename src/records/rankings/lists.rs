@@ -3,19 +3,16 @@
 
 use std::sync::LazyLock;
 
-use redis::Value;
 use tokio::time::Instant;
 
-use super::shortlist::Shortlist;
+use super::raise::{self, Raise};
+use crate::deadline::Pace;
 use crate::id::Id;
 use crate::layouts::layout::{Layout, RecordId};
 use crate::layouts::lineage::Ranking;
 use crate::records::store::keys::LayoutKeys;
-use crate::redis::{
-    Access, Call, CallError, Channel, Context, Result, Script, Slot, isolate_damage, parse, script,
-};
+use crate::redis::{Access, Call, Channel, Context, Result, Script, Slot, isolate_damage, script};
 
-static RANKING_RAISE: LazyLock<Script> = script!("rankings/raise");
 static RANKING_SET_ASIDE: LazyLock<Script> = script!("rankings/set_aside");
 
 /// A call with this many members takes Redis about half a millisecond.
@@ -30,12 +27,12 @@ pub struct List<'a> {
     context: &'a Context,
     key: String,
     /// In Unix seconds. A day's list lives as long as its slices.
-    expires_at: Option<i64>,
-    capacity: usize,
+    pub(super) expires_at: Option<i64>,
+    pub(super) capacity: usize,
 }
 
 impl<'a> List<'a> {
-    pub fn new(context: &'a Context, layout: &Layout, ranking: Ranking, capacity: usize) -> Self {
+    pub fn new(context: &'a Context, layout: &Layout, ranking: &Ranking, capacity: usize) -> Self {
         Self {
             context,
             key: LayoutKeys::new(&context.namespace, layout.name()).ranking(ranking),
@@ -54,21 +51,24 @@ impl<'a> List<'a> {
 
     /// The primary answers, since a replica may be further behind than a query may be.
     pub async fn members(&self, deadline: Instant) -> Result<Vec<Member>> {
+        self.members_through(-1, deadline).await
+    }
+
+    /// Whether some record has been given any value, because a rebuild could not read it.
+    pub async fn has_unknown_value(&self, deadline: Instant) -> Result<bool> {
+        Ok(self
+            .members_through(0, deadline)
+            .await?
+            .iter()
+            .any(|first| first.upper_bound == i64::MAX))
+    }
+
+    async fn members_through(&self, last_rank: i8, deadline: Instant) -> Result<Vec<Member>> {
         let redis = &self.context.redis;
-        let call = redis.command("ZRANGE", &self.key).arg(0).arg(-1).arg("WITHSCORES");
+        let call = redis.command("ZRANGE", &self.key).arg(0).arg(last_rank).arg("WITHSCORES");
         let call = call.channel(Channel::Pool);
         let scored: Vec<(String, f64)> = redis.query(Access::Read, call, deadline).await?;
         Ok(scored.into_iter().map(Member::from).collect())
-    }
-
-    /// The calls that raise the list's upper bounds to those of `shortlist`. [`read_last`] takes the replies.
-    pub fn raise_calls(&self, shortlist: &Shortlist) -> Vec<Call> {
-        let candidates = shortlist.candidates().map(|(id, upper_bound)| (id.as_str(), upper_bound));
-        let upper_bounds: Vec<_> = candidates.chain([(OTHERS, shortlist.others())]).collect();
-        upper_bounds
-            .chunks(MEMBERS_PER_CALL)
-            .map(|upper_bounds| self.raise_call(upper_bounds, &[]))
-            .collect()
     }
 
     /// Takes up to [`MEMBERS_PER_CALL`] members, and returns the names of those that were still there.
@@ -95,52 +95,34 @@ impl<'a> List<'a> {
         call.channel(Channel::BackgroundWrites)
     }
 
-    /// Replaces the upper bounds that were set aside by `review`. Each value must have been read since.
+    /// Replaces up to [`MEMBERS_PER_CALL`] upper bounds that were set aside by `review`. Each value
+    /// must have been read since.
     pub async fn replace_aside(
         &self,
         values: &[(&str, i64)],
         review: ReviewId,
-        deadline: Instant,
+        pace: Pace,
     ) -> Result<()> {
         let aside: Vec<_> = values.iter().map(|(subject, _)| review.aside_name(subject)).collect();
-        let call = self.raise_call(values, &aside);
-        self.context.redis.call(Access::RepeatableWrite, call, deadline).await?;
+        let raise = Raise { list: self, upper_bounds: values, removed: &aside };
+        raise::send(&self.context.redis, &[raise], pace).await?.remove(0)?;
         Ok(())
     }
 
     /// As [`Self::members`], but a key of another type is replaced with a list that promises nothing.
-    pub async fn members_or_replace(&self, deadline: Instant) -> Result<Vec<Member>> {
-        if let Ok(members) = isolate_damage(self.members(deadline).await)? {
+    pub async fn members_or_replace(&self, pace: Pace) -> Result<Vec<Member>> {
+        if let Ok(members) = isolate_damage(self.members(pace.next_deadline()).await)? {
             return Ok(members);
         }
         let redis = &self.context.redis;
         let unlink = redis.command("UNLINK", &self.key).channel(Channel::BackgroundWrites);
-        let calls = vec![unlink, self.raise_call(&[(OTHERS, i64::MAX)], &[])];
-        for reply in redis.run(Access::Write, calls, deadline).await {
+        let raise = Raise { list: self, upper_bounds: &[(OTHERS, i64::MAX)], removed: &[] };
+        let calls = vec![unlink, raise::call(redis, &[(0, raise)])];
+        for reply in redis.run(Access::Write, calls, pace.next_deadline()).await {
             reply?;
         }
-        self.members(deadline).await
+        self.members(pace.next_deadline()).await
     }
-
-    fn raise_call(&self, upper_bounds: &[(&str, i64)], removed: &[String]) -> Call {
-        let expires_at = self.expires_at.map(|time| time.to_string()).unwrap_or_default();
-        let call = self.context.redis.script(&RANKING_RAISE, &[&self.key]);
-        let mut call = call.arg(self.capacity).arg(OTHERS).arg(expires_at).unrolled(&removed);
-        for &(name, upper_bound) in upper_bounds.iter().filter(|(_, upper_bound)| *upper_bound > 0)
-        {
-            call = call.arg(score_of(upper_bound)).arg(name);
-        }
-        call.channel(Channel::BackgroundWrites)
-    }
-}
-
-/// The last member if the list is full, from the replies to [`List::raise_calls`].
-pub fn read_last(replies: Vec<Result<Value, CallError>>) -> Result<Option<Member>> {
-    let mut last = None;
-    for reply in replies {
-        last = parse::<Vec<(String, f64)>>(reply?)?.pop().map(Member::from);
-    }
-    Ok(last)
 }
 
 pub struct Member {

@@ -1,18 +1,19 @@
 //! Keeps the candidates for top lists, and answers top queries.
 //!
-//! A ranking covers one value of all records, in the totals or on one day. Redis lists its highest
-//! records as candidates, and a query reads their true values.
+//! A ranking covers one value of all records, or of one parent's children, in the totals or on one
+//! day. Redis lists its highest records as candidates, and a query reads their true values.
 //!
 //! | File | Job |
 //! |---|---|
 //! | `candidates` | Turns the journal's entries into candidates, and sends them to Redis |
-//! | `lists` | A ranking's Sorted Set |
+//! | `lists`, `raise` | A ranking's Sorted Set, and the calls that raise its bounds |
 //! | `top`, `shortlist` | Answer a query, and say whether the candidates settle the answer |
 //! | `review` | Lowers the upper bounds of values that have fallen |
 //! | `rebuild` | Ranks every record anew |
 
 pub mod candidates;
 pub mod lists;
+pub mod raise;
 pub mod rebuild;
 pub mod review;
 pub mod shortlist;
@@ -29,9 +30,10 @@ use self::lists::{List, ReviewId};
 use self::review::Review;
 use super::store::Records;
 use crate::deadline::Pace;
-use crate::layouts::layout::Layout;
-use crate::layouts::lineage::Ranking;
-use crate::redis::isolate_damage;
+use crate::layouts::layout::{Layout, RecordId};
+use crate::layouts::lineage::{Lineage, Ranking};
+use crate::layouts::parents::ParentId;
+use crate::redis::{Result, isolate_damage};
 
 const STEP_TIMEOUT: Duration = Duration::from_secs(1);
 /// Reviews can be rare: each reads every candidate, and a bound that is too high only wastes a place.
@@ -53,12 +55,27 @@ impl Rankings {
         rankings
     }
 
-    fn list(&self, layout: &Layout, ranking: Ranking) -> List<'_> {
+    fn list(&self, layout: &Layout, ranking: &Ranking) -> List<'_> {
         List::new(&self.records.context, layout, ranking, self.capacity)
     }
 
     fn request_review(&self, layout: &Layout, ranking: Ranking) {
         self.to_review().insert((layout.name().to_owned(), ranking));
+    }
+
+    /// Whether each record belongs in a ranking `within` a parent, or of all. `None` for a damaged link.
+    async fn belong(
+        &self,
+        lineage: &Arc<Lineage>,
+        within: Option<&ParentId>,
+        records: &[RecordId],
+        pace: Pace,
+    ) -> Result<Vec<Option<bool>>> {
+        let Some(ParentId { name, id }) = within else {
+            return Ok(vec![Some(true); records.len()]);
+        };
+        let links = self.records.links(lineage, pace).read(records).await?;
+        Ok(links.into_iter().map(|parents| Some(parents.ok()?.get(name) == Some(id))).collect())
     }
 
     async fn keep_reviewing(self: Arc<Self>) {
@@ -69,9 +86,9 @@ impl Rankings {
             let requests = mem::take(&mut *self.to_review());
             for (layout, ranking) in requests {
                 let Some(lineage) = catalog.get(&layout) else { continue };
-                let mut review = Review::new(&self, lineage, ranking, ReviewId::new(), pace);
+                let mut review = Review::new(&self, lineage, &ranking, ReviewId::new(), pace);
                 // The Redis client logs and counts a failure.
-                if lineage.latest().is_ranked(ranking.element)
+                if ranking.is_kept_by(lineage.latest())
                     && isolate_damage(review.lower_candidates().await).is_err()
                 {
                     self.request_review(lineage.latest(), ranking);

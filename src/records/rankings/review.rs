@@ -22,7 +22,8 @@ use crate::redis::Result;
 
 /// A review of one ranking.
 pub struct Review<'a> {
-    lineage: &'a Lineage,
+    rankings: &'a Rankings,
+    lineage: &'a Arc<Lineage>,
     ranking: Ranking,
     list: List<'a>,
     grid: Grid<'a>,
@@ -34,13 +35,13 @@ impl<'a> Review<'a> {
     pub fn new(
         rankings: &'a Rankings,
         lineage: &'a Arc<Lineage>,
-        ranking: Ranking,
+        ranking: &Ranking,
         id: ReviewId,
         pace: Pace,
     ) -> Self {
         let list = rankings.list(lineage.latest(), ranking);
         let grid = rankings.records.primary_grid(lineage, pace);
-        Self { lineage, ranking, list, grid, id, pace }
+        Self { rankings, lineage, ranking: ranking.clone(), list, grid, id, pace }
     }
 
     /// Brings each candidate's upper bound down to its value. It also takes over what a review that was
@@ -53,7 +54,7 @@ impl<'a> Review<'a> {
     /// As [`Self::lower_candidates`], and sets the upper bound of the others aside, since every record
     /// has to be read to lower that. Returns whether there was one.
     pub async fn begin_rebuild(&mut self) -> Result<bool> {
-        let members = self.list.members_or_replace(self.pace.next_deadline()).await?;
+        let members = self.list.members_or_replace(self.pace).await?;
         let others: Vec<_> = members.iter().filter(|member| member.subject() == OTHERS).collect();
         for members in others.chunks(MEMBERS_PER_CALL) {
             self.list.set_aside(members, self.id, self.pace.next_deadline()).await?;
@@ -64,7 +65,7 @@ impl<'a> Review<'a> {
 
     /// Comes once every record's value has been read and sent.
     pub async fn finish_rebuild(&mut self) -> Result<()> {
-        self.list.replace_aside(&[(OTHERS, 0)], self.id, self.pace.next_deadline()).await?;
+        self.list.replace_aside(&[(OTHERS, 0)], self.id, self.pace).await?;
         // A record may have been deleted between its reading and its sending.
         self.lower_candidates().await
     }
@@ -78,7 +79,7 @@ impl<'a> Review<'a> {
         if lowered.is_empty() {
             return Ok(());
         }
-        self.list.replace_aside(&lowered, self.id, self.pace.next_deadline()).await
+        self.list.replace_aside(&lowered, self.id, self.pace).await
     }
 
     async fn lower_among(&mut self, members: &[Member]) -> Result<()> {
@@ -100,13 +101,19 @@ impl<'a> Review<'a> {
         Ok(())
     }
 
-    /// A damaged record has no value, and a name that no record can have has 0.
+    /// A damaged record has no value. Another parent's child, or a name that no record can have, has 0.
     async fn values_of(&mut self, subjects: &[&str]) -> Result<Vec<Option<i64>>> {
         let layout = self.lineage.latest();
         let records: Vec<_> = subjects.iter().map(|subject| record_of(layout, subject)).collect();
         let valid: Vec<_> = records.iter().flatten().cloned().collect();
-        let Ranking { element, day } = self.ranking;
-        let mut values = self.grid.column(&valid, element, day).await?.into_iter();
+        let Ranking { ref within, element, day } = self.ranking;
+        let values = self.grid.column(&valid, element, day).await?;
+        let belong =
+            self.rankings.belong(self.lineage, within.as_deref(), &valid, self.pace).await?;
+        let mut values = values
+            .into_iter()
+            .zip(belong)
+            .map(|(value, belongs)| if belongs? { value } else { Some(0) });
         let value_of = |record: &Option<_>| match record {
             Some(_) => values.next().flatten(),
             None => Some(0),

@@ -10,6 +10,7 @@ use crate::deadline::Pace;
 use crate::layouts::cells::Element;
 use crate::layouts::layout::RecordId;
 use crate::layouts::lineage::{Lineage, Ranking, Retention};
+use crate::layouts::parents::ParentId;
 use crate::records::store::grid::Grid;
 use crate::records::store::report;
 use crate::redis::{Result, isolate_damage};
@@ -19,10 +20,17 @@ use crate::redis::{Result, isolate_damage};
 const READS_MAX: usize = 8_192;
 
 pub struct TopQuery {
+    pub within: Option<Arc<ParentId>>,
     pub element: Element,
     /// The days to add up, or one `None` for the totals.
     pub days: Vec<Option<Day>>,
     pub limit: usize,
+}
+
+impl TopQuery {
+    fn ranking(&self, day: Option<Day>) -> Ranking {
+        Ranking { within: self.within.clone(), element: self.element, day }
+    }
 }
 
 /// Nothing is known of this day any more.
@@ -55,7 +63,7 @@ impl<'a> Search<'a> {
     async fn run(mut self) -> Result<Result<Top, NotKept>> {
         // Ask before reading the lists, or a `migrate` that ends in between would make a partial list
         // look complete.
-        let has_ranked_all = self.has_ranked_all().await?;
+        let has_ranked_all = self.has_ranked_all().await? && !self.may_lack_a_child().await?;
         self.read_shortlists().await?;
         if let Err(not_kept) = self.check_days() {
             return Ok(Err(not_kept));
@@ -83,13 +91,13 @@ impl<'a> Search<'a> {
     }
 
     fn rankings(&self) -> impl Iterator<Item = Ranking> + use<'a> {
-        let element = self.query.element;
-        self.query.days.iter().map(move |&day| Ranking { element, day })
+        let query = self.query;
+        query.days.iter().map(|&day| query.ranking(day))
     }
 
     /// Before it says no, it asks the registry, in case `migrate` has just ended.
     async fn has_ranked_all(&self) -> Result<bool> {
-        let holds_in = |lineage: &Lineage| self.rankings().all(|of| lineage.has_ranked_all(of));
+        let holds_in = |lineage: &Lineage| self.rankings().all(|of| lineage.has_ranked_all(&of));
         if holds_in(self.lineage) {
             return Ok(true);
         }
@@ -98,12 +106,22 @@ impl<'a> Search<'a> {
         Ok(holds_in(&renewed))
     }
 
+    /// A rebuild cannot tell whose child a damaged record is, and marks only the lists of all records.
+    async fn may_lack_a_child(&self) -> Result<bool> {
+        if self.query.within.is_none() {
+            return Ok(false);
+        }
+        let of_all = Ranking::of_all(self.query.element, self.query.days[0]);
+        let list = self.lists.list(self.lineage.latest(), &of_all);
+        Ok(isolate_damage(list.has_unknown_value(self.pace.next_deadline()).await)?.unwrap_or(true))
+    }
+
     /// One list at a time, so that Redis serves others in between.
     async fn read_shortlists(&mut self) -> Result<()> {
         let layout = self.lineage.latest();
         let mut slots = Vec::new();
         for ranking in self.rankings() {
-            let list = self.lists.list(layout, ranking);
+            let list = self.lists.list(layout, &ranking);
             let mut shortlist = Shortlist::default();
             let members = isolate_damage(list.members(self.pace.next_deadline()).await)?;
             let members = members.inspect_err(|cause| {
@@ -122,23 +140,26 @@ impl<'a> Search<'a> {
         self.grid.ask_time_at(&slots).await
     }
 
-    /// Each candidate's sum over the days. A damaged record has none.
+    /// Each candidate's sum over the days. A damaged record has none, and another parent's child has 0.
     async fn read_sums(&mut self, candidates: &[Standing]) -> Result<Vec<Option<i128>>> {
-        let TopQuery { element, ref days, .. } = *self.query;
+        let TopQuery { ref within, element, ref days, .. } = *self.query;
         let records: Vec<_> =
             candidates.iter().map(|candidate| RecordId { id: candidate.id.clone() }).collect();
         if days[0].is_some() {
             self.grid.ask_time(&records).await?;
         }
+        let belong =
+            self.lists.belong(self.lineage, within.as_deref(), &records, self.pace).await?;
         let mut sums = vec![Some(0); records.len()];
         let reading = self.grid.read(&records, days, |cell| {
-            let value = cell.get(element);
+            let value = belong[cell.record]
+                .and_then(|belongs| if belongs { cell.get(element) } else { Some(0) });
             let sum = &mut sums[cell.record];
             *sum = sum.zip(value).map(|(sum, value)| sum + i128::from(value));
 
             let upper_bound = self.shortlists[cell.day].upper_bound_of(&records[cell.record].id);
             if value.is_some() && value < upper_bound {
-                let ranking = Ranking { element, day: days[cell.day] };
+                let ranking = self.query.ranking(days[cell.day]);
                 self.lists.request_review(self.lineage.latest(), ranking);
             }
         });

@@ -104,6 +104,8 @@ struct BatchItem {
     #[serde(default)]
     expect: Amounts,
     at: Option<Time>,
+    /// For fields with `once`: whose increments they are.
+    actor: Option<WireId>,
     idempotency_key: Option<String>,
 }
 
@@ -175,9 +177,9 @@ fn render_receipts(receipts: Vec<Result<BatchReceipt>>, int64: Int64) -> Vec<u8>
 }
 
 fn parse_item(item: &RawValue) -> Result<BatchWrite, Problem> {
-    let BatchItem { id, incr, set, expect, at, idempotency_key } =
+    let BatchItem { id, incr, set, expect, at, actor, idempotency_key } =
         from_json(item.get().as_bytes())?;
-    let patch = PatchBody { incr, set, expect, at };
+    let patch = PatchBody { incr, set, expect, at, actor };
     Ok(BatchWrite { id: id.into(), patch: patch.into(), idempotency_key })
 }
 

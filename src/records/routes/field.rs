@@ -1,4 +1,4 @@
-//! One field of one record, and the counts in it that move once for each actor: like and unlike.
+//! One field of one record.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -12,14 +12,14 @@ use utoipa::{IntoParams, ToSchema};
 use super::extract::{FieldPath, write};
 use super::values::{FieldValue, Int64, Int64Query, Number, OutcomeName, Written, label};
 use crate::http::{
-    CallerKey, Int, Path, Problem, Query, QueryAndBody, Result, Time, either, not_null, scope,
+    CallerKey, Int, Path, Problem, Query, QueryAndBody, Result, Time, WireId, either, not_null,
+    scope,
 };
 use crate::id::Id;
-use crate::layouts::cells::Element;
 use crate::layouts::permitted::Permitted;
 use crate::records::service::RecordService;
 use crate::records::service::reads::FieldSelection;
-use crate::records::service::updates::{self, Direction};
+use crate::records::service::updates::{self, Direction, Step};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -31,6 +31,9 @@ pub struct StepQuery {
     /// When it happened, which picks the day. Here or in the body.
     #[param(value_type = Option<String>, format = DateTime)]
     at: Option<Time>,
+    /// For a field with `once`: whose increment it is. Here or in the body.
+    #[param(value_type = Option<String>)]
+    actor: Option<Id>,
     #[serde(default)]
     #[param(inline)]
     int64: Int64,
@@ -45,6 +48,7 @@ pub struct StepBody {
     #[schema(nullable = false)]
     by: Option<Int>,
     at: Option<Time>,
+    actor: Option<WireId>,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -111,7 +115,9 @@ async fn step(
 ) -> Result<Response> {
     let by = either("by", query.by, body.by)?.map(Into::into);
     let at = either("at", query.at, body.at)?.map(Into::into);
-    let update = updates::step(path.element, direction, by, at);
+    let actor = either("actor", query.actor, body.actor.map(Id::from))?;
+    let update =
+        updates::step(&path.record.layout, path.element, direction, Step { by, at, actor })?;
     write(records, path.record, update, key, query.int64, render_change(query.int64)).await
 }
 
@@ -130,7 +136,7 @@ pub async fn set_field(
     key: Option<CallerKey>,
     QueryAndBody(query, body): QueryAndBody<Int64Query, NewValue>,
 ) -> Result<Response> {
-    let update = updates::set(path.element, body.value.into());
+    let update = updates::set(&path.record.layout, path.element, body.value.into())?;
     write(&records, path.record, update, key, query.int64, render_change(query.int64)).await
 }
 
@@ -174,84 +180,4 @@ pub async fn get_field(
         records.read_field(&layout, &record, selection).await.map_err(Problem::in_path)?;
     let value = FieldValue { numbers: &reading.numbers, is_array: reading.is_array, int64 };
     Ok(Json(FieldState { id: record.id.as_str(), field: &reading.label, value }).into_response())
-}
-
-#[derive(Serialize, ToSchema)]
-struct MembershipChange<'a> {
-    id: &'a str,
-    field: Cow<'a, str>,
-    value: Number,
-    /// False if the actor was in, or out, already.
-    changed: bool,
-}
-
-impl<'a> MembershipChange<'a> {
-    fn new(id: &'a Id, written: &'a Written, element: Element, int64: Int64) -> Self {
-        let found = &written.applied.found;
-        let effect = written.applied.effects.first();
-        let value = match effect {
-            Some(effect) => effect.value,
-            None => found.get(element).unwrap_or_default(),
-        };
-        Self {
-            id: id.as_str(),
-            field: label(found, element),
-            value: Number(value, int64),
-            changed: effect.is_some(),
-        }
-    }
-}
-
-#[derive(Deserialize)]
-pub struct ActorParameter {
-    actor: Id,
-}
-
-/// Count an actor, once
-///
-/// Adds 1 unless the actor is counted already. At the field's max, this is a 409 under any policy.
-#[utoipa::path(
-    put, path = "/_record/{id}/{field}/actors/{actor}/",
-    params(Int64Query, CallerKey),
-    responses((status = 200, body = MembershipChange, description = "The count")),
-)]
-pub async fn add_actor(
-    path: FieldPath<scope::Write>,
-    State(records): State<Arc<RecordService>>,
-    Path(ActorParameter { actor }): Path<ActorParameter>,
-    key: Option<CallerKey>,
-    Query(Int64Query { int64 }): Query<Int64Query>,
-) -> Result<Response> {
-    count_actor(&records, path, actor, key, int64, Direction::Up).await
-}
-
-/// Take an actor's count back
-#[utoipa::path(
-    delete, path = "/_record/{id}/{field}/actors/{actor}/",
-    params(Int64Query, CallerKey),
-    responses((status = 200, body = MembershipChange, description = "The count")),
-)]
-pub async fn remove_actor(
-    path: FieldPath<scope::Write>,
-    State(records): State<Arc<RecordService>>,
-    Path(ActorParameter { actor }): Path<ActorParameter>,
-    key: Option<CallerKey>,
-    Query(Int64Query { int64 }): Query<Int64Query>,
-) -> Result<Response> {
-    count_actor(&records, path, actor, key, int64, Direction::Down).await
-}
-
-async fn count_actor(
-    records: &RecordService,
-    FieldPath { record, element }: FieldPath<scope::Write>,
-    actor: Id,
-    key: Option<CallerKey>,
-    int64: Int64,
-    direction: Direction,
-) -> Result<Response> {
-    let update = updates::count_actor(&record.layout, element, actor, direction)?;
-    let render = |id: &Id, written: &Written| {
-        Json(MembershipChange::new(id, written, element, int64)).into_response()
-    };
-    write(records, record, update, key, int64, render).await
 }

@@ -141,6 +141,8 @@ pub struct TopQuery {
     /// The last day; by default, today in the layout's zone.
     #[param(value_type = Option<String>, format = Date)]
     to: Option<Day>,
+    /// Ranks only the children of one parent that has `ranked`, as in `community:rust`.
+    parent: Option<String>,
     #[serde(default)]
     #[param(inline)]
     int64: Int64,
@@ -177,8 +179,8 @@ pub async fn top(
     State(records): State<Arc<RecordService>>,
     Query(query): Query<TopQuery>,
 ) -> Result<Response> {
-    let TopQuery { field, limit, from, to, int64 } = query;
-    let asked = TopRequest { field, limit: limit.map(i64::from), from, to };
+    let TopQuery { field, limit, from, to, parent, int64 } = query;
+    let asked = TopRequest { field, limit: limit.map(i64::from), from, to, parent };
     let TopList { field, top } = records.top(&layout, asked).await?;
     let listed = top
         .records

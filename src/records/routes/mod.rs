@@ -5,11 +5,12 @@
 //!
 //! | File | Job |
 //! |---|---|
-//! | `field`, `record`, `batch`, `batch_history`, `lists`, `changes`, `masks` | The handlers |
+//! | `field`, `actors`, `record`, `parents`, `batch`, `batch_history`, `lists`, `changes`, `masks` | The handlers |
 //! | `extract`, `values` | What their requests and replies share |
 //! | `paths` | Finds a request's layout, and turns its path into an internal one |
 //! | `openapi` | Gives each layout its own copy of the routes in the OpenAPI document |
 
+mod actors;
 mod batch;
 mod batch_history;
 mod changes;
@@ -18,6 +19,7 @@ mod field;
 mod lists;
 mod masks;
 pub mod openapi;
+mod parents;
 pub mod paths;
 mod record;
 mod values;
@@ -48,9 +50,12 @@ pub fn record_routes() -> OpenApiRouter<Arc<RecordService>> {
         .routes(routes!(record::history).labelled("record_history"))
         .routes(routes!(batch::batch_get).labelled("record_batch_get"))
         .routes(routes!(batch::batch_update).labelled("record_batch_update"))
-        .routes(routes!(field::add_actor).labelled("actor_add"))
-        .routes(routes!(field::remove_actor).labelled("actor_remove"))
+        .routes(routes!(actors::get_actor).labelled("actor_get"))
+        .routes(routes!(actors::add_actor).labelled("actor_add"))
+        .routes(routes!(actors::remove_actor).labelled("actor_remove"))
         .routes(routes!(lists::list_actors).labelled("actor_list"))
+        .routes(routes!(parents::get_parents).labelled("parents_get"))
+        .routes(routes!(parents::set_parents).labelled("parents_set"))
         .routes(routes!(lists::top).labelled("record_top"))
         .routes(routes!(lists::list).labelled("record_list"))
         .routes(routes!(changes::changes).labelled("record_changes"))

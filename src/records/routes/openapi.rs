@@ -19,8 +19,8 @@ use crate::layouts::cells::Field;
 use crate::layouts::definition::Ids;
 use crate::layouts::layout::Layout;
 
-/// The schemas that are maps by field name.
-const MAPS: [&str; 4] = ["Values", "DayValues", "Sums", "Amounts"];
+/// The schemas that are maps by the name of a field or a parent.
+const MAPS: [&str; 6] = ["Values", "DayValues", "Sums", "Amounts", "ParentIds", "NewParents"];
 
 /// `record_routes` and `mask_routes` have the internal paths.
 pub fn add_layouts(
@@ -82,10 +82,11 @@ fn add_layout(
         })
     };
 
-    let labels = labels(layout);
     let mut needed = Vec::new();
     for operation in operations.iter().filter(|operation| is_of_use(operation, layout)) {
         needed.extend(referred_names(&operation.json));
+        let takes_sums = operation_id(operation) == "get_field";
+        let labels = labels(layout, takes_sums);
         let mut operation = own_operation(operation.clone(), layout, &labels);
         redirect(&mut operation.json);
         document.add_operation(operation, |name| path_parameter_schema(name, layout, &labels));
@@ -109,7 +110,8 @@ fn operation_id(operation: &Operation) -> &str {
 fn is_of_use(operation: &Operation, layout: &Layout) -> bool {
     match operation_id(operation) {
         "history" | "batch_history" => layout.definition.daily.is_some(),
-        "add_actor" | "remove_actor" | "list_actors" => layout.definition.total,
+        "get_actor" | "add_actor" | "remove_actor" | "list_actors" => layout.definition.total,
+        "get_parents" | "set_parents" => !layout.parents.is_empty(),
         "top" => layout.has_ranked_fields(),
         "changes" => layout.definition.changes.is_some(),
         _ => true,
@@ -136,7 +138,7 @@ fn own_operation(mut operation: Operation, layout: &Layout, labels: &[String]) -
     }
 
     // Every write to a layout takes an idempotency key, and no read does.
-    if operation.takes_idempotency_key() {
+    if operation.takes_idempotency_key() && id != "set_parents" {
         operation.add_problem(Code::Overflow);
     }
     if id == "changes" {
@@ -155,10 +157,12 @@ fn path_parameter_schema(name: &str, layout: &Layout, labels: &[String]) -> Opti
     }
 }
 
-/// The name of every value that a request may address.
-fn labels(layout: &Layout) -> Vec<String> {
+/// The name of every value that a request may address. A sum can only be read.
+fn labels(layout: &Layout, with_sums: bool) -> Vec<String> {
     let mut labels = Vec::new();
-    for field in layout.fields.iter().filter(|field| !field.retired) {
+    for field in
+        layout.fields.iter().filter(|field| !field.retired && (with_sums || !field.is_sum()))
+    {
         labels.extend(field.elements().map(|element| field.label(element.index).into_owned()));
     }
     labels
@@ -199,14 +203,22 @@ fn capitalized(word: &str) -> String {
 fn add_fields(layout: &Layout, name: &str, schema: &mut Value) {
     let all = layout.fields.iter();
     let with_days = all.clone().filter(|field| field.has_history);
+    let of_each_parent = |schema: Value| {
+        layout.parents.iter().map(|parent| (parent.name.clone(), schema.clone())).collect()
+    };
     let (properties, are_required): (Map<_, _>, _) = match name {
         "Values" => (all.map(|field| property(field, "Number")).collect(), true),
         "DayValues" => (with_days.map(|field| property(field, "Number")).collect(), true),
         "Sums" => (with_days.map(|field| property(field, "Sum")).collect(), false),
         "Amounts" => (
-            labels(layout).into_iter().map(|label| (label, reference_to("Integer"))).collect(),
+            labels(layout, false)
+                .into_iter()
+                .map(|label| (label, reference_to("Integer")))
+                .collect(),
             false,
         ),
+        "ParentIds" => (of_each_parent(json!({ "type": "string" })), false),
+        "NewParents" => (of_each_parent(json!({ "type": ["string", "integer", "null"] })), false),
         _ => return,
     };
     *schema = json!({ "type": "object", "description": schema["description"] });

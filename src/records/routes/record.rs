@@ -18,7 +18,7 @@ use super::values::{
 };
 use crate::calendar::Day;
 use crate::http::{
-    CallerKey, Query, QueryAndBody, Result, Time, marked_if_replayed, scope, to_json,
+    CallerKey, Query, QueryAndBody, Result, Time, WireId, marked_if_replayed, scope, to_json,
 };
 use crate::id::Id;
 use crate::records::service::RecordService;
@@ -50,6 +50,8 @@ pub struct PatchBody {
     #[serde(default)]
     pub expect: Amounts,
     pub at: Option<Time>,
+    /// For fields with `once`: whose increments they are.
+    pub actor: Option<WireId>,
 }
 
 impl From<PatchBody> for Patch {
@@ -57,7 +59,13 @@ impl From<PatchBody> for Patch {
         let Amounts(increments) = body.incr;
         let Amounts(sets) = body.set;
         let Amounts(expects) = body.expect;
-        Self { increments, sets, expects, at: body.at.map(Into::into) }
+        Self {
+            increments,
+            sets,
+            expects,
+            at: body.at.map(Into::into),
+            actor: body.actor.map(Into::into),
+        }
     }
 }
 

@@ -1,7 +1,8 @@
 //! How values, outcomes and refusals appear in requests and replies.
 
 use std::borrow::Cow;
-use std::fmt;
+use std::marker::PhantomData;
+use std::{fmt, iter};
 
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde::ser::{SerializeMap, Serializer};
@@ -141,6 +142,7 @@ impl Serialize for ValueMap {
 }
 
 /// `saturated` means that part of the change was lost. Reaching a bound exactly is `applied`.
+/// `repeated` means that a field with `once` had counted the actor already.
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 #[schema(as = Outcome)]
@@ -148,6 +150,7 @@ pub enum OutcomeName {
     Applied,
     Saturated,
     Wrapped,
+    Repeated,
 }
 
 impl From<Outcome> for OutcomeName {
@@ -156,6 +159,7 @@ impl From<Outcome> for OutcomeName {
             Outcome::Applied => Self::Applied,
             Outcome::Saturated(_) => Self::Saturated,
             Outcome::Wrapped(_) => Self::Wrapped,
+            Outcome::Repeated => Self::Repeated,
         }
     }
 }
@@ -188,7 +192,7 @@ impl Written {
                 Err(expectation_failed(&found, element, expected, int64))
             }
             WriteResult::OutsideRetention(cause) => Err(Code::OutsideRetention.because(cause)),
-            WriteResult::Mismatch => Err(idempotency_mismatch()),
+            WriteResult::Mismatch | WriteResult::Delivered => Err(idempotency_mismatch()),
             WriteResult::FieldDropped => {
                 Err(Code::UnknownField.because("a field of this write has just been dropped"))
             }
@@ -257,24 +261,29 @@ schema!(Amounts, "Amounts", {
 
 impl<'de> Deserialize<'de> for Amounts {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct AmountsVisitor;
+        let amounts = members(deserializer, "an object of integers by field")?.into_iter();
+        Ok(Self(amounts.map(|(field, Int(value))| Amount { field, value }).collect()))
+    }
+}
 
-        impl<'de> Visitor<'de> for AmountsVisitor {
-            type Value = Amounts;
+/// Reads an object's members in order, repeats included.
+pub fn members<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+    expecting: &'static str,
+) -> Result<Vec<(String, T)>, D::Error> {
+    struct MembersVisitor<T>(&'static str, PhantomData<T>);
 
-            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-                f.write_str("an object of integers by field")
-            }
+    impl<'de, T: Deserialize<'de>> Visitor<'de> for MembersVisitor<T> {
+        type Value = Vec<(String, T)>;
 
-            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Amounts, A::Error> {
-                let mut amounts = Vec::new();
-                while let Some((field, Int(value))) = map.next_entry()? {
-                    amounts.push(Amount { field, value });
-                }
-                Ok(Amounts(amounts))
-            }
+        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+            f.write_str(self.0)
         }
 
-        deserializer.deserialize_map(AmountsVisitor)
+        fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+            iter::from_fn(|| map.next_entry().transpose()).collect()
+        }
     }
+
+    deserializer.deserialize_map(MembersVisitor(expecting, PhantomData))
 }

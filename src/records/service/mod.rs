@@ -5,12 +5,14 @@
 //! |---|---|
 //! | `reads`, `updates`, `masks` | What a request may select, change and check |
 //! | `reports`, `history` | Reads across records |
+//! | `parents` | Reads and changes a record's parents |
 //! | `changes` | Follows a layout's feed |
 //! | `reply_size` | Estimates a reply's memory |
 
 pub mod changes;
 pub mod history;
 pub mod masks;
+mod parents;
 pub mod reads;
 mod reply_size;
 pub mod reports;
@@ -38,6 +40,7 @@ use crate::http::{
     Batch, Budgeted, CallerKey, KeyLifetime, Problem, REPLY_BYTES_PER_VALUE, ReplyBudget, Result,
 };
 use crate::id::Id;
+use crate::layouts::cells::Element;
 use crate::layouts::layout::{Layout, RecordId};
 use crate::layouts::permitted::PermittedLayout;
 use crate::tokens::Scope;
@@ -112,6 +115,21 @@ impl RecordService {
     ) -> Result<FieldReading> {
         let record = self.read(layout, record).await?;
         selection.read(&record.values)
+    }
+
+    /// The record, and whether the actor is counted in one of its values.
+    pub async fn read_actor(
+        &self,
+        layout: &PermittedLayout,
+        record: &RecordId,
+        element: Element,
+        actor: &Id,
+    ) -> Result<(Record, bool)> {
+        layout.check_counts_actors(element)?;
+        let (ids, deadline) = (slice::from_ref(record), self.timeouts.deadline());
+        let memberships = self.store.actors.memberships(layout.lineage(), ids, actor, deadline);
+        let (found, memberships) = tokio::join!(self.read(layout, record), memberships);
+        Ok((found?, memberships?.swap_remove(0)?.contains(&element)))
     }
 
     /// Returns the records in the order of `ids`.
@@ -240,7 +258,7 @@ impl RecordService {
         Ok(room.holding(results))
     }
 
-    /// Deletes the record with its day slices and actors.
+    /// Deletes the record with all that is its own.
     pub async fn delete(
         &self,
         layout: &PermittedLayout,

@@ -26,18 +26,23 @@ pub struct FieldReading {
     pub is_array: bool,
 }
 
+impl From<Element> for FieldSelection {
+    fn from(element: Element) -> Self {
+        Self { number: element.field, index: Some(element.index) }
+    }
+}
+
 impl FieldSelection {
     /// Resolves `likes`, `hours` or `hours.3`.
     pub fn new(layout: &PermittedLayout, label: &str) -> Result<Self> {
         if let Some(field) = layout.latest().named(label) {
             return Ok(Self { number: field.number, index: None });
         }
-        let element = layout.element(label)?;
-        Ok(Self { number: element.field, index: Some(element.index) })
+        layout.element(label).map(Self::from)
     }
 
     /// `values` may be of a later version of the layout than the one that resolved the selection.
-    pub(super) fn read(self, values: &Values) -> Result<FieldReading> {
+    pub fn read(self, values: &Values) -> Result<FieldReading> {
         let Some(field) = values.layout.numbered(self.number) else {
             return Err(Code::UnknownField.because("the field has just been dropped"));
         };
@@ -116,7 +121,8 @@ fn labels(layout: &Layout, elements: Vec<Element>) -> Vec<String> {
 /// For a field of a layout with days.
 pub(super) fn check_has_history(field: &Field) -> Result<()> {
     if !field.has_history {
-        return Err(Problem::invalid(format!("`{}` wraps, and so has no days", field.name)));
+        let cause = if field.is_sum() { "has a term that wraps or is too wide" } else { "wraps" };
+        return Err(Problem::invalid(format!("`{}` {cause}, and so has no days", field.name)));
     }
     Ok(())
 }

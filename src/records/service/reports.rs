@@ -17,7 +17,8 @@ use crate::http::{Budgeted, Caller, Code, Page, Problem, Result, Seal, days_thro
 use crate::id::Id;
 use crate::layouts::cells::{Element, Field, Part};
 use crate::layouts::codec::Values;
-use crate::layouts::layout::RecordId;
+use crate::layouts::layout::{Layout, RecordId};
+use crate::layouts::parents::ParentId;
 use crate::layouts::permitted::{PermittedLayout, permitted_layouts};
 use crate::records::journal::Need;
 use crate::records::rankings::shortlist::Top;
@@ -94,7 +95,7 @@ impl RecordService {
         element: Element,
         request: PageRequest,
     ) -> Result<Page<Id>> {
-        layout.check_has_actors()?;
+        layout.check_counts_actors(element)?;
         let name = layout.latest().name();
         let seal = Seal::new(
             &self.store.context.namespace,
@@ -199,6 +200,8 @@ pub struct TopRequest {
     pub limit: Option<i64>,
     pub from: Option<Day>,
     pub to: Option<Day>,
+    /// A parent's name, a colon and its id.
+    pub parent: Option<String>,
 }
 
 pub struct TopList {
@@ -226,7 +229,9 @@ impl TopRequest {
         let limit =
             within("limit", self.limit.unwrap_or(DEFAULT_TOP_RECORDS), 1..=TOP_RECORDS_MAX as i64)?;
         let days = self.days(layout, field, now)?;
-        Ok((field.label(element.index).into_owned(), TopQuery { element, days, limit }))
+        let within = self.parent.as_deref().map(|text| ranked_parent(layout.latest(), text));
+        let within = within.transpose().map_err(Problem::invalid)?.map(Arc::new);
+        Ok((field.label(element.index).into_owned(), TopQuery { within, element, days, limit }))
     }
 
     /// A layout without totals ranks today, which is what a read of one record gives.
@@ -249,4 +254,19 @@ impl TopRequest {
         let days = days_through(self.from.unwrap_or(to), to, TOP_DAYS_MAX)?;
         Ok(days.into_iter().map(Some).collect())
     }
+}
+
+fn ranked_parent(layout: &Layout, text: &str) -> Result<ParentId, String> {
+    let (name, id) = text
+        .split_once(':')
+        .ok_or("`parent` is a name, a colon and an id, as in `community:rust`")?;
+    let name = layout.parent(name)?.name.clone();
+    if !layout.ranks_within(&name) {
+        return Err(format!(
+            "the parent `{name}` is not ranked: give it `ranked = true` in a new version of {}, and \
+             run `tallybit migrate`",
+            layout.name()
+        ));
+    }
+    Ok(ParentId { name, id: Id::new(id).map_err(|cause| format!("in `parent`: {cause}"))? })
 }

@@ -31,6 +31,15 @@ pub struct Patch {
     pub expects: Vec<Amount>,
     /// When it happened, which picks the day.
     pub at: Option<Timestamp>,
+    /// Whose increments they are, in fields with `once`.
+    pub actor: Option<Id>,
+}
+
+/// An amount for one field. The members are those of a [`Patch`].
+pub struct Step {
+    pub by: Option<i64>,
+    pub at: Option<Timestamp>,
+    pub actor: Option<Id>,
 }
 
 impl Patch {
@@ -41,17 +50,17 @@ impl Patch {
 
 /// Adds to one field, or subtracts from it.
 pub fn step(
+    layout: &PermittedLayout,
     element: Element,
     direction: Direction,
-    by: Option<i64>,
-    at: Option<Timestamp>,
-) -> Update {
-    let action = add(direction, by.unwrap_or(DEFAULT_STEP));
-    Update { target: target(at), ..Update::single(element, action) }
+    step: Step,
+) -> Result<Update> {
+    let change = Update::single(element, add(direction, step.by.unwrap_or(DEFAULT_STEP)));
+    checked(layout, Update { target: target(step.at), viewer: step.actor, ..change })
 }
 
-pub fn set(element: Element, value: i64) -> Update {
-    Update::single(element, Action::Set(value))
+pub fn set(layout: &PermittedLayout, element: Element, value: i64) -> Result<Update> {
+    checked(layout, Update::single(element, Action::Set(value)))
 }
 
 /// Counts an actor in a field, or takes their count back, unless that is done already.
@@ -61,7 +70,7 @@ pub fn count_actor(
     actor: Id,
     direction: Direction,
 ) -> Result<Update> {
-    layout.check_has_actors()?;
+    layout.check_counts_actors(element)?;
     Ok(Update { actor: Some(actor), ..Update::single(element, add(direction, 1)) })
 }
 
@@ -73,7 +82,7 @@ pub fn patch(layout: &PermittedLayout, patch: Patch) -> Result<Update> {
         )));
     }
 
-    let mut update = Update { target: target(patch.at), ..Update::default() };
+    let mut update = Update { target: target(patch.at), viewer: patch.actor, ..Update::default() };
     for Amount { field, value } in patch.increments {
         let element = layout.element(&field)?;
         update.changes.push(Change { element, action: Action::Add(value.into()) });
@@ -97,7 +106,27 @@ pub fn patch(layout: &PermittedLayout, patch: Patch) -> Result<Update> {
         let cause = format!("`{label}` is repeated, or both set and incremented");
         return Err(Problem::invalid(cause));
     }
-    Ok(update)
+    checked(layout, update)
+}
+
+/// Refuses an update that writes a sum, or whose actor is missing or would go unheeded.
+fn checked(layout: &PermittedLayout, update: Update) -> Result<Update> {
+    update.elements().try_for_each(|element| layout.check_is_stored(element))?;
+    let field_of = |change: &Change| layout.latest().field_of(change.element);
+    let mut counted_once = update.changes.iter().filter(|change| field_of(change).once.is_some());
+    if update.viewer.is_some() && counted_once.next().is_none() {
+        return Err(Problem::invalid(
+            "`actor` is for a field with `once`, and none is changed: to count an actor once for \
+             good, use `PUT .../actors/{actor}`",
+        ));
+    }
+    match counted_once.find(|change| update.viewer.is_none() && change.is_increment()) {
+        Some(change) => Err(Problem::invalid(format!(
+            "`{}` has `once`, so an increment needs an `actor`",
+            field_of(change).name
+        ))),
+        None => Ok(update),
+    }
 }
 
 fn add(direction: Direction, amount: i64) -> Action {

@@ -1,5 +1,6 @@
 //! The actors of records. Nothing here moves a value: a like that counts is a write.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use redis::Value;
@@ -42,6 +43,7 @@ pub struct Members {
 #[derive(Serialize)]
 struct AddArguments<'a> {
     memberships: &'a [(&'a Id, u32)],
+    rivals: BTreeMap<u32, Vec<u32>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     ttl_seconds: Option<u32>,
 }
@@ -134,7 +136,12 @@ impl RecordActors {
         let calls = lists.iter().map(|(record, memberships)| {
             let keys = placement::record_keys(&self.context.namespace, layout, record);
             let call = redis.script(&RECORD_ADD_ACTORS, &[keys.total(), &keys.actors()]);
-            call.packed(&AddArguments { memberships, ttl_seconds })
+            let mut rivals = BTreeMap::new();
+            for &(_, element) in memberships {
+                let of_element = || layout.rivals(element.into()).map(u32::from).collect();
+                rivals.entry(element).or_insert_with(of_element);
+            }
+            call.packed(&AddArguments { memberships, rivals, ttl_seconds })
         });
         let replies = redis.run(Access::Write, calls.collect(), deadline).await;
         let results = replies.into_iter().map(|reply| match parse::<String>(reply?)?.as_str() {

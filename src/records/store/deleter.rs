@@ -1,4 +1,4 @@
-//! Deletes one record, with its slices and its actors.
+//! Deletes one record, with its slices, its actors, its viewers and its link.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::keys::LayoutKeys;
 use super::placement::interface::{Place, Shape};
-use super::{placement, report};
+use super::{placement, report, viewers};
 use crate::calendar::Day;
 use crate::digest::Digest;
 use crate::idempotency::{IdempotencyKey, KeyedRequest};
@@ -16,7 +16,7 @@ use crate::layouts::layout::RecordId;
 use crate::layouts::lineage::Lineage;
 use crate::layouts::registry::Registry;
 use crate::records::journal::agenda::Agendas;
-use crate::records::journal::entry::DeletionEntries;
+use crate::records::journal::entry::PartEntries;
 use crate::redis::{
     Access, Cause, Context, Result, Script, StoreError, Unreadable, Workload, parse, script,
 };
@@ -36,6 +36,8 @@ pub enum Deletion {
 pub struct Spared {
     pub total: bool,
     pub days: BTreeSet<Day>,
+    /// It has to stay if any other part does, since the parents count that.
+    pub link: bool,
 }
 
 /// What to do with a total that is of no version that this instance knows.
@@ -53,7 +55,15 @@ struct DeleteArguments<'a> {
     idempotency: Option<KeyedRequest>,
     force: bool,
     spare_total: bool,
-    journal: Option<DeletionEntries>,
+    viewer_keys: usize,
+    link: Option<LinkArguments<'a>>,
+    journal: Option<PartEntries>,
+}
+
+#[derive(Serialize)]
+struct LinkArguments<'a> {
+    id: &'a str,
+    is_spared: bool,
 }
 
 pub struct Deleter {
@@ -133,13 +143,22 @@ impl Deleter {
         let mut names = vec![keys.total().to_owned()];
         names.extend(idempotency_key.map(|idempotency_key| keys.marker(idempotency_key.key)));
         names.push(keys.actors());
+        let viewer_keys: Vec<_> = layout
+            .once_fields()
+            .flat_map(|field| viewers::all_keys(layout, &keys, field, clock))
+            .collect();
+        names.extend_from_slice(&viewer_keys);
         let mut days = lineage.possible_days(clock.now());
         days.retain(|day| !spared.days.contains(day));
         names.extend(days.iter().map(|&day| keys.slice(day)));
+        let link = layout.has_links().then(|| {
+            names.push(keys.links());
+            LinkArguments { id: record.id.as_str(), is_spared: spared.link }
+        });
         let slot = redis.slot(keys.total());
         let journal = layout.has_journal().then(|| {
             names.push(LayoutKeys::new(namespace, layout.name()).journal(redis.tag(slot)));
-            DeletionEntries::new(&record.id, &days)
+            PartEntries::new(&record.id, &days)
         });
 
         let placement = placement::of(layout);
@@ -149,6 +168,8 @@ impl Deleter {
             idempotency: idempotency_key.map(|key| KeyedRequest::new(key, Digest::of("delete"))),
             force: if_unknown == IfUnknown::Delete,
             spare_total: spared.total,
+            viewer_keys: viewer_keys.len(),
+            link,
             journal,
         });
         let reply = redis.call(Access::Write, call, deadline).await;

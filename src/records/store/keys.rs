@@ -1,15 +1,20 @@
 //! The keys of a layout and its records. A placement chooses among these spellings.
 
+use std::sync::Arc;
+
 use crate::calendar::Day;
 use crate::digest::Digest;
 use crate::id::Id;
 use crate::layouts::buckets::BucketPosition;
 use crate::layouts::cells::Element;
 use crate::layouts::lineage::Ranking;
-use crate::redis::{Namespace, escape};
+use crate::layouts::parents::ParentId;
+use crate::redis::{Namespace, escape, unescape};
 
 /// Most stems fit this, and so are built without growing.
 const BUCKET_STEM_BYTES: usize = 80;
+/// Follows the key of some totals, to name that of the same records' links.
+const LINKS_SUFFIX: &str = ":p";
 
 /// All the keys of one layout share a prefix, so that `forget` can find them.
 #[derive(Clone, Copy)]
@@ -46,19 +51,37 @@ impl<'a> LayoutKeys<'a> {
         }
     }
 
-    pub fn ranking(self, Ranking { element, day }: Ranking) -> String {
-        let of_totals = format!("{}top:{}.{}", self.prefix(), element.field, element.index);
-        match day {
-            Some(day) => format!("{of_totals}:{}", day.number()),
-            None => of_totals,
+    /// All the lists of one parent share a slot.
+    pub fn ranking(self, Ranking { within, element, day }: &Ranking) -> String {
+        let mut number = itoa::Buffer::new();
+        let mut key =
+            [self.namespace, ":", self.layout, ":top:", number.format(element.field)].concat();
+        key.extend([".", number.format(element.index)]);
+        if let Some(parent) = within {
+            key.extend([":{", &parent.name, "=", &escape(parent.id.as_str()), "}"]);
         }
+        if let Some(day) = day {
+            key.extend([":", number.format(day.number())]);
+        }
+        key
     }
 
-    /// The element whose totals or days `key` ranks, if it is a ranking's.
-    pub fn ranked_element(self, key: &str) -> Option<Element> {
-        let rest = key.strip_prefix(&self.prefix())?.strip_prefix("top:")?;
-        let (field, index) = rest.split(':').next()?.split_once('.')?;
-        Some(Element { field: field.parse().ok()?, index: index.parse().ok()? })
+    /// The ranking whose list `key` is, if it is one.
+    pub fn ranking_of(self, key: &str) -> Option<Ranking> {
+        let mut parts = key.strip_prefix(&self.prefix())?.strip_prefix("top:")?.split(':');
+        let (field, index) = parts.next()?.split_once('.')?;
+        let element = Element { field: field.parse().ok()?, index: index.parse().ok()? };
+        let mut ranking = Ranking::of_all(element, None);
+        for part in parts {
+            if let Some(tag) = part.strip_prefix('{') {
+                let (name, id) = tag.strip_suffix('}')?.split_once('=')?;
+                let id = Id::new(unescape(id)?).ok()?;
+                ranking.within = Some(Arc::new(ParentId { name: name.to_owned(), id }));
+            } else {
+                ranking.day = Some(Day::from_number(part.parse().ok()?));
+            }
+        }
+        Some(ranking)
     }
 
     /// The journal that shares a slot with `tag`. A server without shards has one, without a tag.
@@ -68,6 +91,16 @@ impl<'a> LayoutKeys<'a> {
             key.extend([":{", itoa::Buffer::new().format(tag), "}"]);
         }
         key
+    }
+
+    /// Of the shares that this layout's records in the slot of `tag` have had from one batch.
+    pub fn receipts(self, batch: u64, tag: Option<u32>) -> String {
+        let tag = tag.map(|tag| format!(":{{{tag}}}")).unwrap_or_default();
+        format!("{}receipts:{batch:016x}{tag}", self.prefix())
+    }
+
+    pub fn holds_links(self, key: &str) -> bool {
+        self.split_tag(key).is_some_and(|(_, suffix)| suffix.ends_with(LINKS_SUFFIX))
     }
 
     pub fn drain_state(self) -> String {
@@ -147,6 +180,7 @@ pub enum RecordKey {
     Slice(Day),
     Actors,
     Marker,
+    Viewers,
 }
 
 impl RecordKeys {
@@ -171,6 +205,16 @@ impl RecordKeys {
         format!("{}:a", self.stem)
     }
 
+    /// The records whose totals share a key share this one too.
+    pub fn links(&self) -> String {
+        [self.total(), LINKS_SUFFIX].concat()
+    }
+
+    /// `period` tells it from the field's other keys.
+    pub fn viewers(&self, field: u16, period: &str) -> String {
+        format!("{}:v:{field}:{period}", self.stem)
+    }
+
     pub fn marker(&self, idempotency_key: Digest) -> String {
         format!("{}:k:{}", self.stem, idempotency_key.hex())
     }
@@ -183,6 +227,7 @@ impl RecordKeys {
         match key.strip_prefix(&self.stem)?.strip_prefix(':')? {
             "a" => Some(RecordKey::Actors),
             marker if marker.starts_with("k:") => Some(RecordKey::Marker),
+            viewers if viewers.starts_with("v:") => Some(RecordKey::Viewers),
             day => Some(RecordKey::Slice(Day::from_number(day.parse().ok()?))),
         }
     }

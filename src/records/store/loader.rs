@@ -32,6 +32,7 @@ struct LoadArguments<'a> {
     places: Vec<Place<'a>>,
     may_replace: Vec<bool>,
     entry_names: Option<Vec<String>>,
+    has_links: bool,
     today: Option<DaySpan>,
 }
 
@@ -122,6 +123,7 @@ fn call(context: &Context, lineage: &Lineage, loads: &[Load]) -> Call {
         places: Vec::new(),
         may_replace: Vec::new(),
         entry_names: None,
+        has_links: layout.has_links(),
         today: lineage.zone().zip(first.today).map(|(zone, today)| DaySpan::new(zone, today)),
     };
     let mut shape_numbers = BTreeMap::new();
@@ -139,6 +141,9 @@ fn call(context: &Context, lineage: &Lineage, loads: &[Load]) -> Call {
         arguments.may_replace.push(has_every_value || prepared.write.update.replace);
         keys.push(prepared.keys.values(day));
         bodies.push(placement.encode_body(layout, prepared.part, values));
+    }
+    if layout.has_links() {
+        keys.extend(loads.iter().map(|load| load.prepared.keys.links()));
     }
     if layout.has_journal() {
         let journal_keys = LayoutKeys::new(&context.namespace, layout.name());

@@ -73,9 +73,10 @@ impl Maintenance {
         let keys = LayoutKeys::new(&self.context.namespace, layout.name());
         let kind = match str::from_utf8(key) {
             Ok(key) => match keys.subject(key) {
-                Some("top") => keys.ranked_element(key).map(KeyKind::Ranking),
+                Some("top") => keys.ranking_of(key).map(KeyKind::Ranking),
                 Some("journal") => Some(KeyKind::Journal),
                 Some("feed") => Some(KeyKind::Feed),
+                _ if keys.holds_links(key) => Some(KeyKind::Links),
                 _ => placement::of(layout).identify(layout, keys, key),
             },
             Err(_) => None,

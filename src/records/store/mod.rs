@@ -8,6 +8,7 @@
 //! | `protocol` | The arguments and replies of `lua/records/update.lua` |
 //! | `upgrader` | Repacks keys of an older version |
 //! | `reader`, `deleter`, `actors` | The other things that a request can do to a record |
+//! | `links`, `viewers` | A record's parents, and who has been counted in a field with `once` |
 //! | `grid`, `lister`, `hash_page` | Read across records: the same days of many, and a page of them all |
 //! | `maintenance`, `buckets`, `inspector` | Work on the keys themselves, for commands |
 //! | `placement`, `keys` | Know which keys hold a record. Nothing else asks which form a layout has |
@@ -23,6 +24,7 @@ pub mod grid;
 pub mod hash_page;
 pub mod inspector;
 pub mod keys;
+pub mod links;
 pub mod lister;
 pub mod loader;
 pub mod maintenance;
@@ -32,6 +34,7 @@ pub mod protocol;
 pub mod reader;
 pub mod report;
 pub mod upgrader;
+pub mod viewers;
 pub mod writer;
 
 use std::sync::Arc;
@@ -43,6 +46,7 @@ use self::deleter::Deleter;
 use self::expiry::Expiry;
 use self::grid::Grid;
 use self::inspector::Inspector;
+use self::links::Links;
 use self::lister::{KeyReader, Lister};
 use self::loader::Loader;
 use self::maintenance::Maintenance;
@@ -104,6 +108,10 @@ impl Records {
     /// The primaries answer its reads, so they cover the latest write.
     pub fn primary_grid(&self, lineage: &Arc<Lineage>, pace: Pace) -> Grid<'_> {
         Grid::new(&self.context, &self.registry, lineage, Access::Read, pace)
+    }
+
+    pub fn links(&self, lineage: &Arc<Lineage>, pace: Pace) -> Links<'_> {
+        Links { records: self, lineage: Arc::clone(lineage), pace }
     }
 
     pub fn key_reader(&self, lineage: &Arc<Lineage>) -> KeyReader<'_> {

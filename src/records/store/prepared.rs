@@ -8,13 +8,15 @@ use super::keys::RecordKeys;
 use super::placement;
 use super::placement::interface::Place;
 use super::upgrader::ValuesKey;
+use super::viewers::{self, Viewer};
 use crate::bounds::EVENT_LEAD_MAX;
 use crate::calendar::Day;
 use crate::layouts::cells::Part;
+use crate::layouts::counting::Once;
 use crate::layouts::layout::Layout;
 use crate::layouts::lineage::{Lineage, Retention};
 use crate::records::journal::entry::{self, Ranked};
-use crate::records::update::{Action, Change, Target, Write};
+use crate::records::update::{Action, Change, Target, Update, Write};
 use crate::redis::{Context, Slot};
 
 pub struct PreparedWrite {
@@ -33,6 +35,11 @@ pub struct PreparedWrite {
     pub outside_retention: Option<String>,
     /// What its entry in the journal says of the ranked values, if it needs an entry.
     pub entry: Option<Ranked>,
+    /// Whether the record's parents have to hear of it, if it has any.
+    pub is_shared: bool,
+    /// For an actor who joins a choice: the changes that would take back its other values.
+    pub rivals: Vec<Change>,
+    pub viewer: Option<Box<Viewer>>,
 }
 
 impl PreparedWrite {
@@ -53,17 +60,35 @@ impl PreparedWrite {
             return None;
         }
         let today = lineage.zone().map(|zone| zone.day_of(now));
-        let moves_any_slice = update.changes.iter().any(|change| moves_slice(layout, change));
-        let (day, outside_retention) = match day_of(lineage, update.target, now, today) {
-            Ok(day) if part == Part::Slice || moves_any_slice => (day, None),
-            Ok(_) => (None, None),
+        let rivals = update.joined().into_iter().flat_map(|element| layout.rivals(element));
+        let rivals: Vec<_> =
+            rivals.map(|element| Change { element, action: Action::Add(-1) }).collect();
+        let changes = || update.changes.iter().chain(&rivals);
+        let (event_day, outside_retention) = match day_of(lineage, update, now, today) {
+            Ok(day) => (day, None),
             Err(cause) => (None, Some(cause)),
         };
+        let has_day = part == Part::Slice || changes().any(|change| moves_slice(layout, change));
+        let is_shared =
+            layout.has_links() && changes().any(|change| layout.is_shared(change.element));
+        let entry = entry::needed_for(layout, changes(), update.replace, is_shared);
         let keys = placement::record_keys(&context.namespace, layout, &write.record);
-        let slot = context.redis.slot(keys.total());
-        let entry = entry::needed_for(layout, update);
-        let lineage = Arc::clone(lineage);
-        Some(Self { lineage, write, keys, slot, part, day, today, outside_retention, entry })
+        let mut prepared = Self {
+            lineage: Arc::clone(lineage),
+            slot: context.redis.slot(keys.total()),
+            day: event_day.filter(|_| has_day),
+            viewer: None,
+            write,
+            keys,
+            part,
+            today,
+            outside_retention,
+            entry,
+            is_shared,
+            rivals,
+        };
+        prepared.viewer = Viewer::new(&prepared, event_day).map(Box::new);
+        Some(prepared)
     }
 
     pub fn place(&self) -> Place<'_> {
@@ -73,7 +98,7 @@ impl PreparedWrite {
     /// Redis's work for the write, where that of an increment to a key of its own is 1.
     pub fn weight(&self) -> usize {
         let extra = placement::of(self.lineage.latest()).write_weight() - 1;
-        self.write.update.weight() + extra
+        self.write.update.weight() + self.rivals.len() / 4 + extra
     }
 
     /// The day of the key that the changes apply to, which a total does not have.
@@ -109,6 +134,8 @@ impl PreparedWrite {
             && ours.expects == theirs.expects
             && ours.replace == theirs.replace
             && ours.actor == theirs.actor
+            && ours.viewer.is_none()
+            && theirs.viewer.is_none()
             && self.write.idempotency_key == other.write.idempotency_key
             && self.part == other.part
             && self.day == other.day
@@ -122,6 +149,7 @@ impl PreparedWrite {
         self.write.idempotency_key.is_none()
             && self.outside_retention.is_none()
             && update.actor.is_none()
+            && update.viewer.is_none()
             && update.expects.is_empty()
             && !update.replace
             && update.changes.iter().all(|change| matches!(change.action, Action::Add(_)))
@@ -133,13 +161,14 @@ impl PreparedWrite {
     }
 }
 
-/// The day that `target` means, if the layout has days. The error says why it cannot be written.
+/// The day that the update's target means, if the layout has days. The error says why it cannot be written.
 fn day_of(
     lineage: &Lineage,
-    target: Target,
+    update: &Update,
     now: Timestamp,
     today: Option<Day>,
 ) -> Result<Option<Day>, String> {
+    let target = update.target;
     if let Target::At(time) = target
         && time > now + EVENT_LEAD_MAX
     {
@@ -153,6 +182,15 @@ fn day_of(
         Target::Slice(day) if day <= zone.day_of(now + EVENT_LEAD_MAX) => day,
         Target::Slice(day) => return Err(format!("{day} has not begun in {}", zone.name())),
     };
+    if day + 1 < today
+        && let Some((field, ..)) =
+            viewers::counted_once(lineage.latest(), update).find(|&(_, once, _)| once == Once::Day)
+    {
+        let name = &field.name;
+        return Err(format!(
+            "`{name}` counts once a day, and the viewers of {day} are no longer kept"
+        ));
+    }
     match lineage.retention(day, today) {
         Retention::Gone => Err(format!("{day} in {} is no longer kept", zone.name())),
         Retention::Kept | Retention::Untracked => Ok(Some(day)),

@@ -78,6 +78,7 @@ impl<'a> Counter<'a> {
     fn report(&self, capped: &Capped, id: &Id, effect: &Effect) {
         match effect.outcome {
             Outcome::Applied => {}
+            Outcome::Repeated => return,
             Outcome::Wrapped(bound) => self.meters().wraps(bound).increment(1),
             Outcome::Saturated(bound) => {
                 self.meters().saturations(bound).increment(1);

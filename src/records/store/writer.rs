@@ -29,6 +29,8 @@ use crate::redis::{
 /// A write can be stale for an old version, and again for one registered meanwhile. After that,
 /// what stops it is damage that an upgrade does not see, such as a marker of no known version.
 const STALE_TRIES_MAX: u8 = 3;
+const LATE: StoreError =
+    StoreError::Unavailable("a write to a parent was delayed, or its server's clock is far ahead");
 
 pub struct Writer {
     context: Context,
@@ -112,6 +114,16 @@ impl Writer {
         Ok(self.run_rounds(lineage, writes, deadline).await)
     }
 
+    /// As [`Self::apply_all`], for shares that go to parents. Their children's writes were admitted.
+    pub async fn deliver(
+        &self,
+        lineage: &Arc<Lineage>,
+        writes: Vec<Write>,
+        deadline: Instant,
+    ) -> Vec<Result<Receipt>> {
+        self.run_rounds(lineage, writes, deadline).await
+    }
+
     async fn run_rounds(
         &self,
         lineage: &Arc<Lineage>,
@@ -191,6 +203,7 @@ impl Progress<'_> {
         match answer {
             WriteAnswer::Done(receipt) => self.results[attempt.position] = Ok(receipt),
             WriteAnswer::Damaged => self.fail(&prepared, attempt, Unreadable::Malformed.into()),
+            WriteAnswer::Late => self.fail(&prepared, attempt, LATE),
             WriteAnswer::Stale if attempt.stale_tries == STALE_TRIES_MAX => {
                 self.fail(&prepared, attempt, Unreadable::Malformed.into());
             }

@@ -111,7 +111,7 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, job: j, layout: posts/stats }
             exp_annotations:
-              summary: The top lists and the feed of posts/stats are behind its writes
+              summary: The top lists, the feed and the parents of posts/stats are behind its writes
               runbook: docs/runbooks.md#tallybitjournalbehind
               runbook_url: http://localhost:8080/_/console/#/runbooks/tallybitjournalbehind
               console_url: http://localhost:8080/_/console/#/layouts/posts/stats

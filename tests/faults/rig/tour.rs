@@ -7,6 +7,13 @@ use crate::support::{Client, PACKED, Project, Service, day, layout, policy, unti
 const IDS: [&str; 6] = ["1", "2", "3", "200", "4000", "50000"];
 const DAILY: &str = "daily = { zone = \"UTC\", keep_days = 3 }\nchanges = { keep = 6 }";
 const MASK: &str = "layout = \"users/rights\"\nversion = 1\nflags = [\"read\", \"write\"]";
+const VOTES: [&str; 3] = [
+    "up u8 sat choice = \"v\", ranked = true",
+    "down u8 sat choice = \"v\"",
+    "views u8 sat once = 600",
+];
+const AUTHOR: &str =
+    "parents.author = { layout = \"users/karma\", adds = { karma = \"up\" }, ranked = true }";
 const METERED: &str =
     "[policies.metered]\nwindows = [{ limit = 50, period = \"month\" }]\nconcurrent = 1";
 
@@ -20,6 +27,8 @@ pub fn tour(project: Project) -> Service {
         layout("clips/stats", 1, &format!("{DAILY}\n{PACKED}"), &fields),
         MASK.to_owned(),
         format!("{}\n{PACKED}", MASK.replace("users", "staff")),
+        layout("links/votes", 1, &format!("{DAILY}\n{AUTHOR}"), &VOTES),
+        layout("users/karma", 1, DAILY, &["karma u32 sat"]),
     ]);
     let service = project.serve();
     let start = service.get("/posts/stats:changes").ok();
@@ -37,12 +46,37 @@ pub fn tour(project: Project) -> Service {
     }
     let changes = format!("/posts/stats:changes?cursor={}", start["cursor"].as_str().unwrap());
     assert_eq!(column(&service.get(&changes).ok()["changes"], "/values/views"), [255; IDS.len()]);
+    votes(&service);
     across_ids(&service);
     metering(&service);
     audiences(&service);
     commands(&project, &service);
     transfer(&project, &service);
     service
+}
+
+fn votes(client: &Client) {
+    for id in IDS {
+        let path = format!("/links/{id}/votes");
+        client.call("PUT", &format!("{path}/down/actors/bo")).ok();
+        client.send("PUT", &format!("{path}:parents"), json!({ "author": "cy" })).ok();
+        client
+            .call("PUT", &format!("{path}/up/actors/bo"))
+            .status(200)
+            .has(json!({ "replaced": "down" }));
+        for outcome in ["applied", "repeated"] {
+            client
+                .post(&format!("{path}/views:incr?actor=bo"))
+                .status(200)
+                .has(json!({ "outcome": outcome }));
+        }
+    }
+    client.call("DELETE", "/links/1/votes").ok();
+    until("the author has the votes", || {
+        let top = client.get("/links/votes:top?field=up&parent=author:cy").ok();
+        client.get("/users/cy/karma/karma").ok()["value"] == 5
+            && column(&top["records"], "/value") == [1; 5]
+    });
 }
 
 fn record(client: &Client, path: &str) {

@@ -71,15 +71,18 @@ impl<'a> HashReader<'a> {
 
     /// With any mapping, a name that is no field, or is one that another is mapped to, is skipped.
     fn element(&self, name: &str) -> Result<Option<Element>, String> {
-        let own = self.validator.layout.element(name);
+        let layout = self.validator.layout;
+        let own = layout.element(name).map(|own| (!layout.field_of(own).is_sum()).then_some(own));
         if self.headings.mapped.is_empty() {
             let advice = "--map NAME=FIELD reads a field of the Hash, and skips unknown ones";
-            return own.map(Some).map_err(|cause| format!("{cause}; {advice}"));
+            return own.map_err(|cause| format!("{cause}; {advice}"));
         }
         Ok(match self.headings.mapped_column(name) {
             Some(Column::Value(element)) => Some(element),
             Some(_) => None,
-            None => own.ok().filter(|&own| !self.headings.is_mapped_to(Column::Value(own))),
+            None => {
+                own.ok().flatten().filter(|&own| !self.headings.is_mapped_to(Column::Value(own)))
+            }
         })
     }
 

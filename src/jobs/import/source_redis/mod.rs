@@ -58,7 +58,10 @@ impl SourceRedis {
             "{name} is a mask, and programs differ in how bits are ordered"
         );
         ensure!(layout.definition.total, "{name} has `total = false`, and a key names no day");
-        let element = |label| layout.element(label).map_err(|cause| anyhow!(cause));
+        let element = |label| {
+            let stored = |element| layout.field_of(element).check_is_stored().map(|()| element);
+            layout.element(label).and_then(stored).map_err(|cause| anyhow!(cause))
+        };
         let reading = match reading {
             Reading::Records => Reading::Records,
             Reading::Bitfields => Reading::Bitfields,

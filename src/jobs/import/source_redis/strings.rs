@@ -61,7 +61,7 @@ pub fn decode_bitfield(validator: &RowValidator, bytes: &[u8]) -> Result<RowValu
     }
     let mut values = Vec::new();
     let mut end_bit = 0;
-    for field in &layout.fields {
+    for field in layout.fields.iter().filter(|field| !field.is_sum()) {
         for element in field.elements() {
             values.push((element, codec::read(bytes, end_bit, field.kind)));
             end_bit += field.kind.bits();

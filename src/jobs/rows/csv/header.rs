@@ -20,7 +20,7 @@ pub enum Column {
     Value(Element),
     /// Spreadsheets save empty columns that were once in use.
     Unnamed,
-    /// With `--map`, one that is of no use here.
+    /// A sum's, or with `--map`, one that is of no use here.
     Skipped,
 }
 
@@ -32,7 +32,12 @@ impl Column {
             "day" if layout.definition.daily.is_some() => Ok(Self::Day),
             name => {
                 let unprefixed = name.strip_prefix(FIELD_PREFIX).filter(|rest| is_reserved(rest));
-                layout.element(unprefixed.unwrap_or(name)).map(Self::Value)
+                let element = layout.element(unprefixed.unwrap_or(name))?;
+                Ok(if layout.field_of(element).is_sum() {
+                    Self::Skipped
+                } else {
+                    Self::Value(element)
+                })
             }
         }
     }

@@ -22,11 +22,14 @@ pub fn write(
     // A record that happens to equal the sum of the others must come back as a record.
     let mut sums = Sums::default();
     for row in spool.sorted_rows()? {
-        sums.add(TableRow { row: row?, has_text: false, is_kept: false });
+        let mut row = row?;
+        // An import sees only the stored values.
+        row.values.retain(|&(element, _)| layout.cells(element, part).is_some());
+        sums.add(TableRow { row, has_text: false, is_kept: false });
     }
     let doubted: BTreeSet<_> = sums.suspects(false).map(|(row, _)| &row.record).collect();
 
-    let has_column = |field: &&Field| !field.retired && field.cells(part).is_some();
+    let has_column = |field: &&Field| !field.retired && field.is_in(part);
     let fields: Vec<_> = layout.fields.iter().filter(has_column).collect();
     write_header(&fields, part, out)?;
     for row in spool.sorted_rows()? {

@@ -46,6 +46,10 @@ impl<'a> RawJson<'a> {
         JsonError { at: self.text, cause: cause.into() }
     }
 
+    pub fn is_null(self) -> bool {
+        self.text == "null"
+    }
+
     pub fn is_array(self) -> bool {
         self.text.starts_with('[')
     }

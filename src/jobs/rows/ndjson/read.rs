@@ -96,6 +96,7 @@ impl RecordReader<'_, '_> {
             }
             "days" if !definition.mask => self.read_days(json),
             "actors" if !definition.mask && definition.total => self.read_actors(json),
+            "parents" if !definition.parents.is_empty() => self.read_parents(json),
             name => {
                 let known = known_members(definition);
                 let cause = format!("{} is unknown: this layout takes {known}", quote(name));
@@ -116,10 +117,25 @@ impl RecordReader<'_, '_> {
     fn read_actors<'a>(&mut self, lists: RawJson<'a>) -> Result<(), LineError<'a>> {
         for JsonMember { name, value: actors } in lists.members()? {
             let element = element(self.validator, &name, actors)?;
+            self.validator
+                .layout
+                .field_of(element)
+                .check_is_stored()
+                .map_err(|cause| actors.error(cause))?;
             for actor in actors.items()? {
                 let id = Id::new(actor.id()?).map_err(|cause| actor.error(cause.to_string()))?;
                 self.push(Subject::Actor(id), vec![(element, 1)])?;
             }
+        }
+        Ok(())
+    }
+
+    fn read_parents<'a>(&mut self, parents: RawJson<'a>) -> Result<(), LineError<'a>> {
+        for JsonMember { name, value } in parents.members()? {
+            let id = (!value.is_null()).then(|| value.id()).transpose()?;
+            let id =
+                self.validator.parent(&name, id.as_deref()).map_err(|cause| value.error(cause))?;
+            self.push(Subject::Parent { name: name.into_owned(), id }, Vec::new())?;
         }
         Ok(())
     }
@@ -133,6 +149,8 @@ impl RecordReader<'_, '_> {
 fn known_members(definition: &Definition) -> &'static str {
     if definition.mask {
         "`id` and `flags`"
+    } else if !definition.parents.is_empty() {
+        "`id`, `values`, `days`, `parents` and `actors`"
     } else if definition.total {
         "`id`, `values`, `days` and `actors`"
     } else {
@@ -140,7 +158,8 @@ fn known_members(definition: &Definition) -> &'static str {
     }
 }
 
-/// An array may be shorter than its field, as in an export from before the field grew.
+/// An array may be shorter than its field, as in an export from before the field grew. A sum is
+/// passed over.
 fn values<'a>(
     validator: &RowValidator,
     part: Part,
@@ -149,6 +168,7 @@ fn values<'a>(
     let mut values = BTreeMap::new();
     for JsonMember { name, value: json } in object.members()? {
         match validator.layout.named(&name) {
+            Some(field) if field.is_sum() => {}
             Some(field) if field.len.is_some() && json.is_array() => {
                 let mut elements = field.elements();
                 for item in json.items()? {

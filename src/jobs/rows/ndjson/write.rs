@@ -119,6 +119,11 @@ impl Serialize for RecordLine<'_> {
         if !days.is_empty() {
             object.serialize_entry("days", &days)?;
         }
+        let parents: BTreeMap<_, _> =
+            self.rows.iter().filter_map(|row| row.subject.parent()).collect();
+        if !parents.is_empty() {
+            object.serialize_entry("parents", &parents)?;
+        }
         let actors = self.actors_by_label();
         if !actors.is_empty() {
             object.serialize_entry("actors", &actors)?;

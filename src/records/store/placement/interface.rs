@@ -12,7 +12,7 @@ use crate::id::Id;
 use crate::layouts::cells::{Element, Part};
 use crate::layouts::codec::Values;
 use crate::layouts::layout::{FINGERPRINT_BYTES, Layout, RecordId};
-use crate::layouts::lineage::Lineage;
+use crate::layouts::lineage::{Lineage, Ranking};
 use crate::records::store::keys::{LayoutKeys, RecordKey, RecordKeys};
 use crate::records::update::Body;
 use crate::redis::{Access, Call, Redis, Result, Script, Unreadable, parse, script};
@@ -107,8 +107,10 @@ pub enum KeyKind {
         day: Option<Day>,
     },
     Actors(RecordId),
-    /// The list of a ranking of this element.
-    Ranking(Element),
+    Viewers(RecordId),
+    /// The links of records that only the key's contents name.
+    Links,
+    Ranking(Ranking),
     /// A journal, or the state of their draining.
     Journal,
     Feed,
@@ -131,6 +133,7 @@ impl KeyKind {
             RecordKey::Total => Self::Values { day: None, records: vec![record] },
             RecordKey::Slice(day) => Self::Values { day: Some(day), records: vec![record] },
             RecordKey::Actors => Self::Actors(record),
+            RecordKey::Viewers => Self::Viewers(record),
             RecordKey::Marker => Self::Bookkeeping,
         }
     }

@@ -9,6 +9,7 @@ use bytes::{Buf, Bytes};
 use jiff::Timestamp;
 use redis::Value;
 
+use crate::layouts::cells::Element;
 use crate::layouts::field::Bound;
 use crate::records::store::placement;
 use crate::records::store::placement::interface::Container;
@@ -25,6 +26,8 @@ pub enum WriteAnswer {
     Damaged,
     /// Nothing was written, to keep its place behind a stale write to the same key.
     Skipped,
+    /// Nothing was written, because the delivery came too late.
+    Late,
     /// Nothing of the whole call was written, because for Redis it is another day.
     WrongDay {
         now: Timestamp,
@@ -129,6 +132,8 @@ fn read_answer(prepared: &PreparedWrite, reply: &[Value]) -> Option<WriteAnswer>
         [b"stale"] => Some(WriteAnswer::Stale),
         [b"damaged"] => Some(WriteAnswer::Damaged),
         [b"skipped"] => Some(WriteAnswer::Skipped),
+        [b"late"] => Some(WriteAnswer::Late),
+        [b"delivered"] => Some(WriteAnswer::Done(WriteResult::Delivered.into())),
         [b"mismatch"] => Some(WriteAnswer::Done(WriteResult::Mismatch.into())),
         [b"outside_retention"] => {
             let cause = prepared.outside_retention.clone()?;
@@ -174,7 +179,10 @@ fn read_details(prepared: &PreparedWrite, word: &[u8], details: &[u8]) -> Option
         b"applied" => {
             let mut effects = Vec::with_capacity(update.changes.len());
             for change in &update.changes {
-                effects.push(read_effect(&found, change, &mut details)?);
+                effects.push(read_effect(&found, change.element, &mut details)?);
+            }
+            while let Ok(replaced) = details.try_get_u32() {
+                effects.push(read_effect(&found, replaced.into(), &mut details)?);
             }
             WriteResult::Applied(Applied { found, effects })
         }
@@ -183,11 +191,12 @@ fn read_details(prepared: &PreparedWrite, word: &[u8], details: &[u8]) -> Option
     Some(WriteAnswer::Done(result.into()))
 }
 
-fn read_effect(found: &Snapshot, change: &Change, details: &mut Bytes) -> Option<Effect> {
+fn read_effect(found: &Snapshot, element: Element, details: &mut Bytes) -> Option<Effect> {
     let code = details.try_get_u8().ok()?;
     let value = details.try_get_i64().ok()?;
     let outcome = match code {
         b'a' | b'A' => Outcome::Applied,
+        b'r' => Outcome::Repeated,
         b's' | b'S' => Outcome::Saturated(Bound::Max),
         b'f' | b'F' => Outcome::Saturated(Bound::Min),
         b'w' | b'W' => Outcome::Wrapped(Bound::Max),
@@ -195,7 +204,6 @@ fn read_effect(found: &Snapshot, change: &Change, details: &mut Bytes) -> Option
         _ => return None,
     };
     let slice_saturated = matches!(code, b'A' | b'S' | b'F' | b'W' | b'U');
-    let element = change.element;
     let previous = found.get(element)?;
     Some(Effect { element, previous, value, outcome, slice_saturated })
 }

@@ -9,6 +9,7 @@ use crate::calendar::Day;
 use crate::layouts::cells::{Cells, Element, Part};
 use crate::layouts::layout::Layout;
 use crate::layouts::lineage::Ranking;
+use crate::records::journal::entry::Ranked;
 use crate::records::store::placement;
 use crate::records::store::placement::interface::{BucketShape, Shape};
 use crate::records::store::prepared::PreparedWrite;
@@ -65,6 +66,7 @@ impl FastIncrement {
         let &[Change { element, action: Action::Add(amount) }] = changes else { return None };
         if !prepared.only_adds()
             || plan::uses_actors(prepared)
+            || prepared.is_shared
             || prepared.is_day_unknown()
             || amount.unsigned_abs() > AMOUNT_MAX
         {
@@ -72,24 +74,32 @@ impl FastIncrement {
         }
         let layout = prepared.lineage.latest();
         let amount = amount as i64;
-        let cell = FastCell::new(layout, element, prepared.main_day(), amount)?;
+        // The value tells nothing of a ranked sum that has it as a term.
+        let raises_rank = amount > 0 && prepared.entry == Some(Ranked::One(element));
+        let cell_of = |day| FastCell::new(layout, element, day, amount, raises_rank);
+        let cell = cell_of(prepared.main_day())?;
         let slice_cell = match prepared.following_day() {
-            Some(day) => Some(FastCell::new(layout, element, Some(day), amount)?),
+            Some(day) => Some(cell_of(Some(day))?),
             None => None,
         };
         let days = [Some(prepared.main_day()), prepared.following_day().map(Some)];
         let raised_rankings =
-            days.map(|day| Some(Ranking { element, day: day.filter(|_| cell.raises_rank())? }));
+            days.map(|day| Some(Ranking::of_all(element, day.filter(|_| raises_rank)?)));
         Some(Self { cell, slice_cell, raised_rankings })
     }
 }
 
 impl FastCell {
-    fn new(layout: &Layout, element: Element, day: Option<Day>, amount: i64) -> Option<Self> {
+    fn new(
+        layout: &Layout,
+        element: Element,
+        day: Option<Day>,
+        amount: i64,
+        raises_rank: bool,
+    ) -> Option<Self> {
         let cells = layout.cells(element, Part::of(day))?;
         let placement = placement::of(layout);
         let fingerprint = layout.fingerprint;
-        let raises_rank = amount > 0 && layout.is_ranked(element);
         match placement.shape(layout, day) {
             Shape::String(shape) if shape.is_one_image() && cells.kind.bits() <= BITS_MAX => {
                 let first_bit = 8 * shape.header_bytes + cells.offset_of(element.index.into());
@@ -116,13 +126,6 @@ impl FastCell {
                     raises_rank,
                 }))
             }
-        }
-    }
-
-    fn raises_rank(&self) -> bool {
-        match self {
-            Self::Bits(cell) => cell.raises_rank,
-            Self::Column(cell) => cell.raises_rank,
         }
     }
 }

@@ -21,6 +21,7 @@ use super::prepared::PreparedWrite;
 use super::{placement, report};
 use crate::records::journal::agenda::Agendas;
 use crate::records::journal::entry;
+use crate::records::update::Delivery;
 use crate::redis::{BatchScript, Call, Context, DaySpan, Script, Slot, read_wrong_day, script};
 
 static RECORD_UPDATE: LazyLock<Script> = script!("records/update");
@@ -46,8 +47,8 @@ impl UpdateScript {
         let mut lists = Vec::new();
         if tag.is_none() && layout.definition.changes.is_none() {
             for fast in &arguments.fast_plans {
-                for ranking in fast.as_ref().map_or([None; 2], |fast| fast.raised_rankings) {
-                    lists.push(ranking.map(|ranking| {
+                for ranking in fast.as_ref().map_or(&[None, None], |fast| &fast.raised_rankings) {
+                    lists.push(ranking.as_ref().map(|ranking| {
                         arguments.keys.push(keys.ranking(ranking).into());
                         arguments.keys.len()
                     }));
@@ -57,6 +58,26 @@ impl UpdateScript {
         arguments.keys.push(keys.journal(tag).into());
         let names = steps(writes).map(|step| entry::name_for_write(&step[0])).collect();
         (names, lists.iter().any(Option::is_some).then_some(lists))
+    }
+
+    /// Adds the key of a delivery's receipts, and returns the argument of `lua/records/receipts.lua`.
+    fn add_receipts(
+        &self,
+        writes: &[PreparedWrite],
+        arguments: &mut Arguments,
+    ) -> Option<(usize, i64, Vec<String>)> {
+        let PreparedWrite { lineage, slot, write, .. } = &writes[0];
+        let Delivery { batch, in_time_until } = write.update.delivery?;
+        let keys = LayoutKeys::new(&self.context.namespace, lineage.latest().name());
+        arguments.keys.push(keys.receipts(batch, self.context.redis.tag(*slot)).into());
+        let name = |step: &[PreparedWrite]| {
+            entry::name_for_part(step[0].main_day(), &step[0].write.record.id)
+        };
+        Some((
+            arguments.keys.len(),
+            in_time_until.as_millisecond(),
+            steps(writes).map(name).collect(),
+        ))
     }
 
     /// For a call that may have been applied.
@@ -77,7 +98,12 @@ impl BatchScript for UpdateScript {
     fn order(first: &PreparedWrite, second: &PreparedWrite) -> Ordering {
         fn rank(prepared: &PreparedWrite) -> impl Ord {
             let write = &prepared.write;
-            let call = (prepared.slot, Arc::as_ptr(&prepared.lineage), prepared.today);
+            let call = (
+                prepared.slot,
+                Arc::as_ptr(&prepared.lineage),
+                prepared.today,
+                &write.update.delivery,
+            );
             (call, &write.record, &write.update)
         }
         rank(first).cmp(&rank(second))
@@ -87,6 +113,7 @@ impl BatchScript for UpdateScript {
         first.slot == second.slot
             && Arc::ptr_eq(&first.lineage, &second.lineage)
             && first.today == second.today
+            && first.write.update.delivery == second.write.update.delivery
     }
 
     fn weight(prepared: &PreparedWrite) -> usize {
@@ -100,6 +127,7 @@ impl BatchScript for UpdateScript {
         }
         let PreparedWrite { slot, lineage, today, .. } = &writes[0];
         let today = lineage.zone().zip(*today).map(|(zone, today)| DaySpan::new(zone, today));
+        let receipts = self.add_receipts(writes, &mut arguments);
         let (entry_names, lists) =
             has_entries(writes).then(|| self.add_journal(writes, &mut arguments)).unzip();
         let mut call = Call::script(*slot, &RECORD_UPDATE, &arguments.keys)
@@ -107,7 +135,8 @@ impl BatchScript for UpdateScript {
             .packed(&arguments.plans)
             .arg(fast_fetch(writes, &arguments))
             .unrolled(&today.map(DaySpan::bounds))
-            .unrolled(&entry_names);
+            .unrolled(&entry_names)
+            .unrolled(&receipts);
         for fast in &arguments.fast_plans {
             call = call
                 .unrolled(&fast.as_ref().map(|fast| &fast.cell))
@@ -238,5 +267,9 @@ impl<'a> Arguments<'a> {
         if let Some(idempotency_key) = prepared.write.idempotency_key {
             self.keys.push(keys.marker(idempotency_key.key).into());
         }
+        if prepared.is_shared {
+            self.keys.push(keys.links().into());
+        }
+        self.keys.extend(prepared.viewer.iter().flat_map(|viewer| &viewer.keys).map(Cow::from));
     }
 }

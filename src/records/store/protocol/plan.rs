@@ -15,7 +15,8 @@ use crate::layouts::layout::Layout;
 use crate::records::store::placement;
 use crate::records::store::placement::interface::Shape;
 use crate::records::store::prepared::{PreparedWrite, moves_slice};
-use crate::records::update::{Action, Change, Update};
+use crate::records::store::viewers::Viewer;
+use crate::records::update::{Action, Change};
 
 #[derive(Default, Serialize)]
 pub struct WritePlans<'a> {
@@ -41,6 +42,7 @@ struct WritePlan<'a> {
     shape: Shape,
     /// Eight items for each: whether it sets or adds, the two halves of its amount, its overflow policy,
     /// and the range and position of its value and then of that in the slice. Range 0 is none.
+    /// Those for a membership's rivals come last.
     changes: Vec<Item>,
     /// Four items for each: the two halves of what is expected, and the range and position of the value.
     expects: Vec<Item>,
@@ -50,11 +52,15 @@ struct WritePlan<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     membership: Option<Membership<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    viewer: Option<&'a Viewer>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     idempotency: Option<KeyedRequest>,
     #[serde(skip_serializing_if = "Option::is_none")]
     ttl_seconds: Option<u32>,
     #[serde(skip_serializing_if = "Not::not")]
     uses_actors: bool,
+    #[serde(skip_serializing_if = "Not::not")]
+    is_shared: bool,
     #[serde(skip_serializing_if = "Not::not")]
     replace: bool,
     #[serde(skip_serializing_if = "Not::not")]
@@ -78,11 +84,16 @@ struct Membership<'a> {
     actor: &'a str,
     element: u32,
     joining: bool,
+    /// The other values of the element's choice.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    rivals: Vec<u32>,
+    #[serde(skip_serializing_if = "Not::not")]
+    only_if_held: bool,
 }
 
 /// Whether the script needs the key of the record's actors, to change it or to renew its expiry.
 pub fn uses_actors(prepared: &PreparedWrite) -> bool {
-    membership(&prepared.write.update).is_some() || ttl_seconds(prepared).is_some()
+    prepared.write.update.actor.is_some() || ttl_seconds(prepared).is_some()
 }
 
 impl<'a> WritePlans<'a> {
@@ -91,8 +102,8 @@ impl<'a> WritePlans<'a> {
         let placement = placement::of(layout);
         let update = &prepared.write.update;
 
-        let changes =
-            update.changes.iter().flat_map(|&change| self.change(prepared, change)).collect();
+        let changes = update.changes.iter().chain(&prepared.rivals);
+        let changes = changes.flat_map(|&change| self.change(prepared, change)).collect();
         let mut expects = Vec::new();
         for &(element, value) in &update.expects {
             let (high, low) = halves(value.into());
@@ -105,7 +116,9 @@ impl<'a> WritePlans<'a> {
             changes,
             expects,
             slice: prepared.following_day().map(|day| placement.shape(layout, Some(day))),
-            membership: membership(update),
+            membership: membership(prepared),
+            viewer: prepared.viewer.as_deref(),
+            is_shared: prepared.is_shared,
             idempotency: idempotency_key.map(|key| KeyedRequest::new(key, update.digest())),
             ttl_seconds: ttl_seconds(prepared),
             uses_actors: uses_actors(prepared),
@@ -124,9 +137,9 @@ impl<'a> WritePlans<'a> {
             Action::Set(value) => (true, value.into()),
         };
         let (high, low) = halves(amount);
-        let overflow = match membership(&prepared.write.update) {
+        let overflow = match prepared.write.update.actor {
             // A like must count in full. An unlike must succeed, even after a correction to zero.
-            Some(membership) if membership.joining => Overflow::Fail,
+            Some(_) if amount >= 0 => Overflow::Fail,
             Some(_) => Overflow::Sat,
             // A slice beside a total always saturates, whatever the field's policy.
             None if prepared.part != layout.main_part() => Overflow::Sat,
@@ -157,11 +170,16 @@ impl<'a> WritePlans<'a> {
     }
 }
 
-fn membership(update: &Update) -> Option<Membership<'_>> {
-    let actor = update.actor.as_ref()?;
+fn membership(prepared: &PreparedWrite) -> Option<Membership<'_>> {
+    let update = &prepared.write.update;
     let change = update.changes.first()?;
-    let joining = matches!(change.action, Action::Add(0..));
-    Some(Membership { actor: actor.as_str(), element: change.element.into(), joining })
+    Some(Membership {
+        actor: update.actor.as_ref()?.as_str(),
+        element: change.element.into(),
+        joining: update.joined().is_some(),
+        rivals: prepared.rivals.iter().map(|rival| rival.element.into()).collect(),
+        only_if_held: change.action == Action::Add(0),
+    })
 }
 
 /// Only a write to the total renews a record's life.

@@ -1,0 +1,36 @@
+-- Makes sure that a parent gets each share of a batch once, however often the batch is drained.
+--
+-- The receipts are a Hash, with a field for each part of a parent that has had its share. Once the
+-- batch is finished, a String takes their place until no call for that batch can be in time.
+
+local clock = require("lib/clock")
+
+-- Takes the position of the receipts in `keys`, the Unix milliseconds until which the call is in
+-- time, and the name of each step's receipt.
+return function(keys, has_journal, position, in_time_until, names)
+  local key = keys[position]
+  local is_late = clock.now_ms() >= in_time_until
+  if has_journal then
+    -- A journal of another type must end the script before the first receipt, and not after it.
+    redis.call("HLEN", keys[#keys])
+  end
+  local is_finished = type(redis.pcall("GET", key)) == "string"
+
+  local receipts = {}
+
+  -- Returns nil if the step is to be applied, and otherwise its reply.
+  function receipts.claim(step)
+    if is_late then
+      return { "late" }
+    elseif is_finished or redis.call("HSET", key, names[step], "") == 0 then
+      return { "delivered" }
+    end
+  end
+
+  -- For a step that was claimed, and then not applied.
+  function receipts.give_back(step)
+    redis.call("HDEL", key, names[step])
+  end
+
+  return receipts
+end

@@ -1,0 +1,117 @@
+//! Changes the links of many records: those that an import names, or all of a layout's.
+
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+
+use super::steps::{Observer, Warning, deadline, pace, progress};
+use super::store::Store;
+use crate::bounds::REGISTRY_LAG_MAX;
+use crate::layouts::layout::RecordId;
+use crate::layouts::lineage::Lineage;
+use crate::layouts::link::Link;
+use crate::records::store::links::ParentChanges;
+use crate::records::store::placement::interface::KeyKind;
+use crate::redis::{Result, Unreadable, isolate_damage};
+
+/// Each record names all its possible days, and live requests wait behind a pipeline.
+const RECORDS_PER_PIPELINE: usize = 32;
+
+pub struct Relink {
+    pub record: RecordId,
+    /// The link that the record is taken to have.
+    pub stored: Vec<u8>,
+    pub changes: ParentChanges,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Goal {
+    /// Only counts the links that [`Self::Update`] would change.
+    Count,
+    /// Has each record add to its parents what the latest version says.
+    Update,
+    /// Takes back from the parents all that each record has added.
+    Remove,
+}
+
+#[derive(Default)]
+pub struct Relinked {
+    pub records: u64,
+    /// The observer was warned of each.
+    pub unreadable: u64,
+}
+
+/// A damaged record fails alone.
+pub async fn relink_all(
+    store: &Store,
+    lineage: &Arc<Lineage>,
+    relinks: &[Relink],
+) -> Result<Vec<Result<(), Unreadable>>> {
+    let mut results = Vec::with_capacity(relinks.len());
+    for relinks in relinks.chunks(RECORDS_PER_PIPELINE) {
+        store.context.clock.wait_until(lineage.links_start(), REGISTRY_LAG_MAX).await;
+        let linking = relinks.iter().map(|Relink { record, stored, changes }| {
+            store.records.links(lineage, pace()).change(record, stored.clone(), changes, None)
+        });
+        for result in join_all(linking).await {
+            results.push(isolate_damage(result)?.map(drop));
+        }
+    }
+    Ok(results)
+}
+
+/// Returns once the parents have been told. It keeps no state, so a rerun skips what is done.
+pub async fn relink_layout(
+    store: &Store,
+    lineage: &Arc<Lineage>,
+    goal: Goal,
+    observer: &dyn Observer,
+) -> anyhow::Result<Relinked> {
+    let layout = lineage.latest();
+    let maintenance = &store.records.maintenance;
+    let links = store.records.links(lineage, pace());
+    let removed = layout.parents.iter().filter(|_| goal == Goal::Remove);
+    let changes: ParentChanges = removed.map(|parent| (parent.name.clone(), None)).collect();
+    let is_done = |stored: &[u8]| {
+        let version = Link::decode(lineage, stored).map(|link| link.version.definition.version);
+        goal != Goal::Remove && version == Some(layout.parents_since)
+    };
+
+    let progress = progress(observer, layout.name(), "links");
+    let mut relinked = Relinked::default();
+    let mut warn = |what: &str, cause: &Unreadable| {
+        observer.warn(Warning::Unreadable { what: &what, cause });
+        relinked.unreadable += 1;
+    };
+    let mut scan = maintenance.scan(layout.name(), deadline()).await?;
+    while let Some(keys) = scan.next(deadline()).await? {
+        let keys = keys.iter().map(|key| maintenance.identify(layout, key));
+        let keys: Vec<_> = keys.filter(|key| key.kind == Some(KeyKind::Links)).collect();
+        let mut relinks = Vec::new();
+        for (key, contents) in
+            keys.iter().zip(join_all(keys.iter().map(|key| links.in_key(&key.name))).await)
+        {
+            let contents = isolate_damage(contents)?.inspect_err(|cause| warn(&key.name, cause));
+            let pending = contents.into_iter().flatten().filter(|(_, stored)| !is_done(stored));
+            relinks.extend(pending.map(|(record, stored)| Relink {
+                record,
+                stored,
+                changes: changes.clone(),
+            }));
+        }
+        progress.advance(relinks.len() as u64);
+        if goal != Goal::Count {
+            for (relink, result) in relinks.iter().zip(relink_all(store, lineage, &relinks).await?)
+            {
+                if let Err(cause) = result {
+                    warn(
+                        &format!("id {:?}, to move its parents' sums", relink.record.id.as_str()),
+                        &cause,
+                    );
+                }
+            }
+        }
+    }
+    store.journal.flush(deadline()).await?;
+    Ok(Relinked { records: progress.done(), ..relinked })
+}

@@ -1,0 +1,112 @@
+//! Parents get each change once, whatever befalls a drain.
+
+use std::slice;
+use std::thread::sleep;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::{add, assert_karma, link, project, start, total_and_days, wait_until_drained};
+use crate::support::{Cluster, PLACEMENTS, Redis, until};
+
+const JOURNAL: &str = "tb:t/r:journal";
+
+fn allow(redis: &Redis, change: &str) {
+    redis.run(&["ACL", "SETUSER", "default", change]);
+}
+
+#[test]
+fn a_batch_that_is_drained_again_and_again_adds_once_and_its_receipts_outlast_it() {
+    for placement in PLACEMENTS {
+        let (app, redis, _project) = start(placement);
+        link(&app, 1, json!({ "author": "ana" }));
+        // The lists cannot be raised, so the batch is never finished.
+        allow(&redis, "-zadd");
+        add(&app, 1, "up", 5, 0);
+        assert_karma(&app, "ana", [5, 0, 0, 5]);
+        let batch: Vec<u8> = redis.get(&["HGET", JOURNAL, ""]);
+        let receipts = redis.keys("*:receipts:*").remove(0);
+        sleep(Duration::from_millis(500));
+        assert_eq!(redis.get::<i64>(&["TTL", &receipts]), -1);
+        allow(&redis, "+zadd");
+        wait_until_drained(slice::from_ref(&redis));
+        until("the receipts are set to expire", || redis.get::<i64>(&["TTL", &receipts]) > 30);
+
+        // A stalled instance would go on with a batch that another has finished.
+        let mut put_back = redis::cmd("HSET");
+        put_back.arg(JOURNAL).arg("").arg(batch).exec(&mut redis.connect().unwrap()).unwrap();
+        wait_until_drained(slice::from_ref(&redis));
+        assert_eq!(total_and_days(&app, "u/ana/k", "karma"), [5, 0, 0, 5]);
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_write_to_a_parent_that_comes_too_late_is_refused_and_is_made_again() {
+    use crate::faults::rig::owner;
+    use crate::support::WallClock;
+
+    let clocks = [(); 3].map(|()| WallClock::at("2030-01-01T12:00:00Z"));
+    let cluster = Cluster::on_clocks(clocks.each_ref());
+    let app = project(&cluster.url(), "").serve();
+    let registry = owner(&cluster, "tb:layouts");
+    let author = (0..).map(|n| format!("a{n}")).find(|id| owner(&cluster, id) != registry).unwrap();
+    let its_clock = &clocks[owner(&cluster, &author)];
+    its_clock.set("2030-01-01T12:10:00Z");
+    link(&app, 1, json!({ "author": author }));
+    app.post("/t/1/r/up:incr").ok();
+    until("the delay is logged", || app.log().contains("a write to a parent was delayed"));
+    let karma = || app.get(&format!("/u/{author}/k/karma")).ok()["value"].take();
+    assert_eq!(karma(), 0);
+    its_clock.set("2030-01-01T12:00:00Z");
+    until("the parent has it", || karma() == 1);
+}
+
+#[test]
+fn on_a_cluster_the_parents_have_what_a_killed_instance_wrote_with_nobody_reading_the_child() {
+    let cluster = Cluster::start();
+    let project = project(&cluster.url(), "");
+    let (mut writer, other) = (project.serve(), project.serve());
+    (0..50).for_each(|id| link(&writer, id, json!({ "author": "ana" })));
+    wait_until_drained(&cluster.nodes);
+    let updates: Vec<_> = (0..50).map(|id| json!({ "id": id, "incr": { "up": 2 } })).collect();
+    writer.send("POST", "/t/r:batchUpdate", json!({ "updates": updates })).ok();
+    writer.process.kill();
+    assert_karma(&other, "ana", [100, 0, 0, 100]);
+}
+
+#[test]
+fn a_full_redis_and_a_hot_child_leave_two_entries_that_wait() {
+    let (app, redis, _project) = start("");
+    link(&app, 1, json!({ "author": "ana" }));
+    allow(&redis, "-hscan");
+    (0..50).for_each(|_| add(&app, 1, "up", 1, 0));
+    assert_eq!(redis.get::<u32>(&["HLEN", JOURNAL]), 2);
+    redis.run(&["CONFIG", "SET", "maxmemory", "1"]);
+    allow(&redis, "+hscan");
+    until("the batch is sealed", || redis.get(&["HEXISTS", JOURNAL, ""]));
+    redis.run(&["CONFIG", "SET", "maxmemory", "0"]);
+    assert_karma(&app, "ana", [50, 0, 0, 50]);
+}
+
+#[test]
+fn damage_to_a_parent_or_a_link_is_reported_and_holds_up_no_other() {
+    let (app, redis, project) = start("");
+    redis.run(&["SET", "tb:u/k:{bad}", "junk"]);
+    redis.run(&["HSET", "tb:t/r:{3}:p", "3", "junk"]);
+    link(&app, 1, json!({ "author": "bad" }));
+    link(&app, 2, json!({ "author": "ana" }));
+    (1..=3).for_each(|id| add(&app, id, "up", 1, 0));
+    assert_karma(&app, "ana", [1, 0, 0, 1]);
+    wait_until_drained(slice::from_ref(&redis));
+    for layout in ["u/k", "t/r"] {
+        assert!(
+            app.metric("tallybit_unreadable_records_total", &[("layout", layout)]) > Some(0.),
+            "{layout}"
+        );
+    }
+    app.get("/t/3/r:parents").problem(503, "store_unavailable");
+    project.run(&["export", "t/r"]).fails_with(&["the parents of id \"3\""]);
+    app.call("DELETE", "/t/3/r").ok();
+    link(&app, 3, json!({ "author": "ana" }));
+}

@@ -1,0 +1,111 @@
+//! A later version adds the options, and `migrate` brings what is stored into line.
+
+use serde_json::json;
+
+use super::{
+    DAILY, FIELDS, PARENTS, add, assert_karma, assert_top, child, files, link, start, top,
+    total_and_days,
+};
+use crate::support::{PLACEMENTS, Project, Redis, Service, day, layout, until};
+
+fn wait_for_version(app: &Service, layout: &str, version: u32) {
+    until("the instance knows the version", || {
+        app.metric("tallybit_layout_version", &[("layout", layout)]) == Some(version.into())
+    });
+}
+
+#[test]
+fn a_plain_layout_gains_a_choice_a_ranked_sum_and_parents() {
+    for placement in PLACEMENTS {
+        let redis = Redis::start();
+        day(0);
+        let plain =
+            layout("t/r", 1, &format!("{DAILY}\n{placement}"), &["down u32 sat", "up u32 sat"]);
+        let project =
+            Project::new(&redis.url()).layouts(&[&[plain], &files(placement)[1..]].concat());
+        let app = project.serve();
+        for (field, actor) in
+            [("up", "ana"), ("down", "ana"), ("down", "bo"), ("up", "bo"), ("up", "cy")]
+        {
+            app.call("PUT", &format!("/t/1/r/{field}/actors/{actor}")).ok();
+        }
+        project.write("migrations/4.toml", child(2, placement, FIELDS, PARENTS));
+        let planned = project.run(&["migrate", "--dry-run"]).ok();
+        assert!(planned.contains("would keep only the last value of 2 votes"), "{planned}");
+
+        let newer = project.serve();
+        assert!(top(&newer, "").ends_with('?'));
+        newer.get("/t/1/r/score").status(200).has(json!({ "value": 1 }));
+        link(&newer, 2, json!({ "author": "ana" }));
+        // The first instance has no file for the version, and must know it by now.
+        add(&app, 2, "up", 7, 0);
+        link(&app, 1, json!({ "author": "ana" }));
+        assert!(project.run(&["migrate"]).ok().contains("kept only the last value of 2 votes"));
+
+        let holders = |field| app.get(&format!("/t/1/r/{field}/actors")).ok()["actors"].take();
+        assert_eq!((holders("down"), holders("up").as_array().unwrap().len()), (json!(["ana"]), 2));
+        assert_eq!(total_and_days(&app, "t/1/r", "up"), [2, 0, 0, 3]);
+        assert_top(&app, "", "2=7 1=1");
+        assert_karma(&app, "ana", [8, 0, 0, 8]);
+    }
+}
+
+#[test]
+fn migrate_moves_the_parents_to_what_a_version_adds_once_and_back() {
+    for placement in PLACEMENTS {
+        let (app, redis, project) = start(placement);
+        for id in 1..=3 {
+            link(&app, id, json!({ "author": "ana", "community": "rust" }));
+            add(&app, id, "up", 10, -1);
+            add(&app, id, "down", id, 0);
+        }
+        assert_karma(&app, "ana", [24, 0, 30, -6]);
+
+        let heavier = FIELDS.replace("down = -1", "down = -2");
+        let parents = PARENTS.replace("views = \"views\" }", "views = \"down\" }\nranked = true");
+        project.write("migrations/4.toml", child(2, placement, &heavier, &parents));
+        drop(project.serve());
+        wait_for_version(&app, "t/r", 2);
+        assert!(top(&app, "parent=author:ana").ends_with('?'));
+        add(&app, 1, "down", 1, 0);
+        for count in [3, 0] {
+            let printed = project.run(&["migrate"]).ok();
+            assert!(
+                printed.contains(&format!("brought the parents of {count} records into line")),
+                "{printed}"
+            );
+            assert_karma(&app, "ana", [16, 0, 30, -14]);
+            assert_eq!(total_and_days(&app, "u/ana/k", "views"), [7, 0, 0, 7]);
+        }
+        assert_top(&app, "parent=author:ana", "1=6 2=6 3=4");
+
+        project.write("migrations/5.toml", child(3, placement, &heavier, ""));
+        project.run(&["migrate"]).ok();
+        assert_karma(&app, "ana", [0; 4]);
+        assert_eq!(total_and_days(&app, "c/rust/t", "score"), [0; 4]);
+        assert_eq!([redis.keys("tb:t/r:*:p"), redis.keys("tb:t/r:top:*{*")], [[""; 0]; 2]);
+    }
+}
+
+#[test]
+fn renames_on_both_sides_change_no_sum_and_a_sum_goes_without_a_drop() {
+    let (app, _redis, project) = start("");
+    link(&app, 1, json!({ "author": "ana" }));
+    add(&app, 1, "up", 4, 0);
+    let fields = FIELDS.replace("name = \"up\"", "name = \"yes\", renamed_from = \"up\"");
+    project.write(
+        "migrations/4.toml",
+        child(2, "", &format!("{fields} {{ name = \"all\", sum = {{ yes = 1 }} }}"), PARENTS),
+    );
+    project.write(
+        "migrations/5.toml",
+        child(3, "", &fields.replace(", renamed_from = \"up\"", ""), PARENTS),
+    );
+    let renamed = ["views u40 sat", "points i64 sat renamed_from = \"karma\""];
+    project.write("migrations/6.toml", layout("u/k", 2, DAILY, &renamed));
+    drop(project.serve());
+    wait_for_version(&app, "t/r", 3);
+    add(&app, 1, "yes", 1, 0);
+    until("the parent has both", || app.get("/u/ana/k").ok()["values"]["points"] == 5);
+    assert!(!project.run(&["migrate"]).ok().contains("into line"));
+}
