@@ -14,6 +14,9 @@ interface Field {
   len: number | null;
   alert: boolean;
   ranked: boolean;
+  choice?: string;
+  once?: number | "day";
+  sum?: Record<string, Int>;
 }
 
 interface Layout {
@@ -24,6 +27,7 @@ interface Layout {
   daily: { zone: string; keep_days: number } | null;
   ttl_seconds: number | null;
   storage: string;
+  parents?: Record<string, { layout: string }>;
   record_bytes: number;
   fields?: Field[];
   flags?: string[];

@@ -7,13 +7,13 @@ const ROWS_MAX = 12;
 const COLOURS = 8;
 
 /**
- * Each field's first bit and its width. Fields follow each other without padding.
+ * Each stored field's first bit and its width. Fields follow each other without padding.
  * @param {Layout} layout
  */
 export function spansOf(layout) {
   const flags = (layout.flags ?? []).map((name) => ({ name, type: "u1", len: null }));
   let start = 0;
-  return (layout.fields ?? flags).map(({ name, type, len }) => {
+  return (layout.fields?.filter((field) => !field.sum) ?? flags).map(({ name, type, len }) => {
     const bits = Number(type.slice(1)) * (len ?? 1);
     start += bits;
     return { name, type: len === null ? type : `${type} × ${len}`, start: start - bits, bits };

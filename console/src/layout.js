@@ -138,9 +138,10 @@ async function cappedCard(layout) {
  */
 function fieldTable(layout, fields) {
   const spans = spansOf(layout);
-  const rows = fields.map(({ name, overflow, min, max }, position) => {
-    const { type = "", start = 0 } = spans[position] ?? {};
-    return [name, type, overflow, String(start), number(min), number(max)];
+  const rows = fields.map(({ name, overflow, min, max }) => {
+    const span = spans.find((stored) => stored.name === name);
+    const storage = span ? [span.type, overflow, String(span.start)] : ["sum", "", ""];
+    return [name, ...storage, number(min), number(max)];
   });
   const headings = ["Field", "Type", "Overflow", "#First bit", "#Min", "#Max"];
   return element("details", {}, element("summary", {}, "Types and bounds"), table(headings, rows));

@@ -1,12 +1,24 @@
-// One record: its values against their caps, its days, its actors, and a correction.
+// One record: its values against their caps, its parents, its days, its actors, and a correction.
 
 import { call, get, getPage, recordPath } from "./api.js";
 import { columnChart, meter } from "./charts.js";
 import { confirmChange } from "./dialogs.js";
-import { box, element } from "./dom.js";
+import { box, element, link } from "./dom.js";
 import { dayIn, labels, number } from "./format.js";
-import { badge, card, form, idText, input, later, note, pager, select, tabs } from "./parts.js";
-import { go, here, layoutHref } from "./routes.js";
+import {
+  badge,
+  card,
+  form,
+  idText,
+  input,
+  later,
+  note,
+  pager,
+  select,
+  table,
+  tabs,
+} from "./parts.js";
+import { go, here, layoutHref, recordHref } from "./routes.js";
 
 /** @type {Record<string, number>} How many days each kind of chart goes back, if they are kept. */
 const CHART_DAYS = { day: 30, week: 182, month: 365 };
@@ -25,6 +37,7 @@ export function recordView(layout, fields, id, query) {
   const path = recordPath(layout, id);
   const all = fields.flatMap(labels);
   const label = query.get("field") ?? all[0] ?? "";
+  const field = fields.find((candidate) => labels(candidate).includes(label));
 
   const chooser = select("Field", "field", all, label);
   chooser.addEventListener("change", ({ target }) => {
@@ -35,17 +48,23 @@ export function recordView(layout, fields, id, query) {
       layout.total ? "Values" : "Today's values",
       later(() => meters(fields, path)),
     ),
+    layout.parents &&
+      card(
+        "Parents",
+        later(() => parents(layout, path)),
+      ),
     box("toolbar", chooser),
     layout.daily && historyCard(layout.layout, layout.daily, id, label, query.get("by") ?? "day"),
-    box(
-      "pair",
-      layout.total &&
-        card(
-          `Actors in ${label}`,
-          later(() => actors(path, label, query.get("actors"))),
-        ),
-      card(`Correct ${label}`, correction(layout, path, id, label)),
-    ),
+    !field?.sum &&
+      box(
+        "pair",
+        layout.total &&
+          card(
+            `Actors in ${label}`,
+            later(() => actors(path, label, query.get("actors"))),
+          ),
+        card(`Correct ${label}`, correction(layout, path, id, label, Boolean(field?.once))),
+      ),
   ];
   return {
     title: id,
@@ -69,7 +88,8 @@ async function meters(fields, path) {
     return [values[field.name] ?? []].flat().map((value, index) => {
       const bound = BigInt(value) < 0n ? field.min : field.max;
       const isWatched = field.alert && field.overflow !== "wrap";
-      const remark = isWatched && BigInt(value) === BigInt(bound) && badge("At its cap", "bad");
+      const isCapped = isWatched && BigInt(value) === BigInt(bound);
+      const remark = isCapped ? badge("At its cap", "bad") : kindOf(field);
       return meter(names[index], value, bound, { isWatched, remark });
     });
   });
@@ -77,6 +97,28 @@ async function meters(fields, path) {
     !exists && note(badge("Nothing stored", "warn"), " These values read as zeros. Check the id."),
     box("meters", all),
   ];
+}
+
+/** @param {Field} field */
+function kindOf({ sum, choice, once }) {
+  if (sum) return badge(`sum of ${Object.keys(sum).join(", ")}`);
+  if (choice) return badge(`choice: ${choice}`);
+  if (once) return badge(once === "day" ? "once a day" : `once in ${once} s`);
+  return null;
+}
+
+/**
+ * @param {Layout} layout
+ * @param {string} path
+ */
+async function parents(layout, path) {
+  /** @type {{parents: Record<string, string>}} */
+  const { parents: ids } = await get(`${path}:parents`);
+  const rows = Object.entries(layout.parents ?? {}).map(([name, parent]) => {
+    const id = Object.hasOwn(ids, name) ? ids[name] : null;
+    return [name, parent.layout, id ? link(recordHref(parent.layout, id), idText(id)) : "None"];
+  });
+  return table(["Parent", "Layout", "Id"], rows);
 }
 
 /**
@@ -138,10 +180,11 @@ async function actors(path, label, cursor) {
  * @param {string} path
  * @param {string} id
  * @param {string} label
+ * @param {boolean} countsOnce Such a field takes an increment only from an actor.
  */
-function correction(layout, path, id, label) {
+function correction(layout, path, id, label, countsOnce) {
   const controls = [
-    select("Change", "change", [ADD, SET]),
+    select("Change", "change", countsOnce ? [SET] : [ADD, SET]),
     input("Amount", "amount", {
       required: true,
       pattern: "-?[0-9]{1,19}",
@@ -165,7 +208,7 @@ function correction(layout, path, id, label) {
       return `${label} went from ${number(previous)} to ${number(value)}.${loss}`;
     });
   });
-  const hasBoth = layout.daily && layout.total;
+  const hasBoth = layout.daily && layout.total && !countsOnce;
   return [
     correcting,
     hasBoth &&

@@ -128,3 +128,19 @@ fn audiences_show_a_funnel_and_retention() {
     browser.shows(".funnel", "view 4 buy 1 25% of the step before");
     browser.shows(&card("Funnel"), "Never marked byu");
 }
+
+#[test]
+fn a_record_shows_its_sums_and_leads_to_its_parents() {
+    let site = Site::with(|project| project.layouts(&crate::votes::files("")));
+    site.app.send("PUT", "/t/1/r:parents", json!({ "author": "ana" })).ok();
+    site.app.post("/t/1/r/down:incr?by=3").ok();
+    until("the author has it", || site.app.get("/u/ana/k").text.contains("-3"));
+
+    site.open("#/layouts/t/r").shows(&card("Bit map"), "down");
+    let browser = site.open("#/layouts/t/r/record?id=1&field=score");
+    browser.shows(&card("Values"), "score sum of down, up -3");
+    assert!(!browser.shows("main", "score by day").contains("Correct score"));
+    browser.shows(&card("Parents"), "community c/t None");
+    browser.click("ana");
+    browser.shows(&card("Values"), "karma -3");
+}
