@@ -1,17 +1,16 @@
 //! What the journal costs a write, how far the feed lags under that load, and the bytes of both.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::thread::{scope, sleep};
-use std::time::{Duration, Instant};
+use std::thread::scope;
+use std::time::Instant;
 
 use serde_json::{Value, json};
 
+use crate::draining::{ROUNDS, Site};
 use crate::speed::loads::{FIRST_ID, LIKE, Load};
-use crate::speed::wrk::{self, Figures};
-use crate::support::{Cluster, KEYED, Project, Redis, Service, layout, until};
+use crate::support::{Cluster, KEYED, Project, Redis, layout};
 use crate::{freed, median, milliseconds, verdict};
 
-const ROUNDS: usize = 9;
 const LAG_ROUNDS: usize = 4;
 const PACKED: &str = "storage = \"packed\"\nexpected_records = 200_000";
 const FOLLOWED: &str = "changes = { keep = 1_000_000 }";
@@ -24,11 +23,6 @@ const LOADS: [Load; 3] = [
     Load { path: "/ranked/ID/r/likes:incr", ..LIKE },
     Load { path: "/followed/ID/r/likes:incr", ..LIKE },
 ];
-
-struct Site {
-    app: Service,
-    servers: Vec<Redis>,
-}
 
 pub fn run() {
     println!("Ratios to the plain rate are the median of {ROUNDS} interleaved rounds.\n");
@@ -69,20 +63,10 @@ impl Site {
         for (kind, _) in KINDS {
             self.fill(kind, ids, value_of);
         }
-        self.wait_until_drained();
         let loads = LOADS.map(|load| Load { ids, ..load });
-        let round = |round| {
-            let mut rates = [0.; KINDS.len()];
-            // The order rotates, so that no load always runs in the wake of the same one.
-            for kind in (round..round + KINDS.len()).map(|turn| turn % KINDS.len()) {
-                rates[kind] = self.rate_with_draining(&loads[kind]);
-            }
-            rates
-        };
-        let rounds: Vec<_> = (0..ROUNDS).map(round).collect();
-        print!("| {name} | {:.0} ", median(rounds.iter().map(|rates| rates[0])));
-        for (position, (_, target)) in KINDS.into_iter().enumerate().skip(1) {
-            let ratio = median(rounds.iter().map(|rates| rates[position] / rates[0]));
+        let (plain_rate, ratios) = self.compare(&loads);
+        print!("| {name} | {plain_rate:.0} ");
+        for (ratio, (_, target)) in ratios.into_iter().zip(KINDS).skip(1) {
             print!("| {ratio:.2} | {} ", verdict(ratio >= target));
         }
         let lags = self.lags_under(&loads[2]);
@@ -98,28 +82,6 @@ impl Site {
                 .send("POST", &format!("/{kind}/r:batchUpdate"), json!({ "updates": updates }))
                 .ok();
         }
-    }
-
-    /// The CPU time for the entries that the load leaves behind is charged to the load's requests.
-    fn rate_with_draining(&self, load: &Load) -> f64 {
-        let cpu_seconds =
-            || wrk::cpu_seconds(&self.app.process) + wrk::redis_cpu_seconds(&self.servers);
-        let Figures { rate, service, redis, .. } = self.load(load);
-        let during = rate * wrk::SECONDS * (service + redis) / 1e6;
-        let before = cpu_seconds();
-        self.wait_until_drained();
-        rate * during / (during + cpu_seconds() - before)
-    }
-
-    fn load(&self, load: &Load) -> Figures {
-        wrk::measure(load, &self.app.address, &self.app.process, &self.servers)
-    }
-
-    fn wait_until_drained(&self) {
-        until("the journals are drained", || {
-            sleep(Duration::from_millis(100));
-            self.app.metric("tallybit_journal_oldest_entry_seconds", &[]) == Some(0.)
-        });
     }
 
     /// The milliseconds from a write's reply until a follower has read it, for write after write.

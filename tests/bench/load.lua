@@ -1,9 +1,11 @@
 -- For wrk: cycles through prepared requests, and ends with one line of figures.
 -- Arguments: method, path with ID for the id, how many ids, and optionally the size of a batch.
+-- A path with ACTOR is made anew for each request, with a random id, actor and VOTE.
 -- luacheck: globals init request done, read globals wrk
 
 local requests, turn = {}, 0
 
+local VOTES = { "up", "up", "up", "up", "down" }
 local THREE_CHECKS = '{"checks":[{"id":ID},{"id":ID,"policy":"second"},{"id":ID,"policy":"third"}]}'
 
 local function batch(first, size, ids)
@@ -16,6 +18,14 @@ end
 
 function init(arguments)
   local method, path, ids, size = arguments[1], arguments[2], tonumber(arguments[3]), tonumber(arguments[4])
+  if path:find("ACTOR") then
+    math.randomseed(os.time())
+    request = function()
+      local words = { ID = 999999 + math.random(ids), ACTOR = math.random(1000000), VOTE = VOTES[math.random(#VOTES)] }
+      return wrk.format(method, (path:gsub("%u+", words)))
+    end
+    return
+  end
   for index = 1, ids / (size or 1) do
     -- A prime stride, so that requests in flight together do not name neighbours.
     local id = 1000000 + index * 7919 % ids

@@ -4,6 +4,7 @@
 
 mod audiences;
 mod bounds;
+mod draining;
 mod envoy;
 mod journal;
 mod memory;
@@ -15,17 +16,19 @@ mod speed;
 #[path = "../support/mod.rs"]
 mod support;
 mod transfer;
+mod votes;
 
 use std::time::Instant;
 
 use support::Redis;
 
-const SECTIONS: [(&str, fn()); 9] = [
+const SECTIONS: [(&str, fn()); 10] = [
     ("speed", speed::run),
     ("memory", memory::run),
     ("transfer", transfer::run),
     ("reads", reads::run),
     ("journal", journal::run),
+    ("votes", votes::run),
     ("metering", metering::run),
     ("envoy", envoy::run),
     ("audiences", audiences::run),
