@@ -94,9 +94,10 @@ local function add_to_journal(record, stored, image, slice_image)
   end
   local note = require("records/shares").note
   local new_image = placement_of(stored.main.shape).new_image
-  note(record.journal_key, share.main_name, share.link, image, new_image(stored.main))
+  local journal_key, link = record.journal_key, share.link
+  note(journal_key, share.main_name, link, image, link, new_image(stored.main))
   if stored.slice then
-    note(record.journal_key, share.slice_name, share.link, slice_image, new_image(stored.slice))
+    note(journal_key, share.slice_name, link, slice_image, link, new_image(stored.slice))
   end
 end
 

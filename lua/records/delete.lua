@@ -60,7 +60,7 @@ local function delete_total()
     if total then
       if total.exists then
         if from then
-          shares.move(journal_key, journal.total, placement.image(total), from, false)
+          shares.note(journal_key, journal.total, from, placement.image(total), false)
         end
         add_entry(journal and journal.total)
         placement.delete(total)

@@ -47,7 +47,8 @@ if new ~= expected then
   end
   local names, to = arguments.names, new ~= NONE and new
   if total.exists then
-    shares.move(journal_key, names.total, placement.image(total), from, to)
+    local image = placement.image(total)
+    shares.note(journal_key, names.total, from, image, to, image)
   end
   shares.move_slices(journal_key, names, placement, slice_keys, arguments.place, from, to)
   if to then

@@ -33,7 +33,7 @@ local function add_to_journal(position, placement, part, body)
   local link = shares and shares.link(KEYS[#arguments.places + position], (shares.names(name)))
   if link then
     local image = placement.image(part)
-    shares.note(journal_key, name, link, image, image:sub(1, FINGERPRINT_BYTES) .. body)
+    shares.note(journal_key, name, link, image, link, image:sub(1, FINGERPRINT_BYTES) .. body)
   elseif link == false then
     redis.call("HSET", journal_key, name, "")
   end

@@ -169,7 +169,9 @@ impl Shared {
             let prepared_job = async {
                 store.registry.set_clock(deadline()).await?;
                 store.context.redis.detect_sharding(deadline()).await?;
-                job(&store).await
+                let result = job(&store).await?;
+                store.check_parents().await?;
+                Ok(result)
             };
             let journal = Arc::clone(&store.journal);
             let cleanup = async move {

@@ -21,7 +21,8 @@ pub async fn forget(
     if let Some(child) = catalog.children(name).next() {
         let child = child.name();
         bail!(
-            "{name} is a parent of {child}: forget that first, or give it a version without this parent"
+            "{name} is a parent of {child}: forget that first, or give it a version without this \
+             parent and run `tallybit migrate`"
         );
     }
     if delete_data {

@@ -81,7 +81,7 @@ pub async fn register(
 }
 
 impl Swept {
-    /// The walks meet the same damage, so it is not added up.
+    /// Each walk over the keys can meet the same damaged key, so this is the most that one of them met.
     pub fn unreadable(&self) -> u64 {
         let in_keys = self.keys.as_ref().map_or(0, |sweep| sweep.unreadable);
         let in_links = self.links.as_ref().map_or(0, |links| links.unreadable);

@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
+use anyhow::bail;
+
 use super::import::checkpoint_store::Checkpoints;
 use super::memory::Memory;
+use super::steps::deadline;
 use crate::audiences::store::Audiences;
 use crate::layouts::registry::Registry;
 use crate::records::journal::{Journal, Process};
@@ -34,5 +37,21 @@ impl Store {
             records,
             context,
         }
+    }
+
+    /// Drains what a job has written, and fails if a parent could not hold that.
+    pub async fn check_parents(&self) -> anyhow::Result<()> {
+        // A failure is reported as the command ends.
+        let _ = self.journal.flush_before_exit().await;
+        let fields = self.records.saturated_parents.fields();
+        if fields.is_empty() {
+            return Ok(());
+        }
+        self.records.capped.flush(deadline()).await;
+        bail!(
+            "it is done, but parents have saturated in {}, and now differ from their children's sum. \
+             /capped lists those at a bound other than 0",
+            fields.join(", ")
+        )
     }
 }

@@ -58,6 +58,8 @@ pub struct Field {
     pub has_history: bool,
     /// Only a sum has any.
     pub terms: Vec<Term>,
+    /// The version since which `once` has been as it is.
+    pub once_since: u32,
 }
 
 impl Deref for Field {

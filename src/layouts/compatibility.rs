@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::definition::{Definition, DefinitionError, FieldDefinition, Place};
 use super::layout::Layout;
+use super::parents::Parent;
 
 /// What the checks need to know of the version before. Positions are those of `definition.fields`.
 pub struct PreviousVersion<'a> {
@@ -94,16 +95,23 @@ fn check_options(old: &Definition, new: &Definition) -> Result<(), DefinitionErr
     }
 }
 
-/// Refuses a change after which `migrate` could not take back what a record has added to a parent.
-pub(super) fn check_parents(old: &Layout, new: &Layout) -> Result<(), DefinitionError> {
-    for parent in &old.parents {
-        let (name, layout) = (&parent.name, &parent.layout);
-        if let Some(position) = new.parents.iter().position(|other| other.name == *name)
-            && new.parents[position].layout != *layout
+/// A link that `migrate` has not reached keeps its ids, which would mean other records.
+pub(super) fn check_parent_names(earlier: &Layout, new: &Layout) -> Result<(), DefinitionError> {
+    for (position, Parent { name, layout, .. }) in new.parents.iter().enumerate() {
+        if let Ok(old) = earlier.parent(name)
+            && old.layout != *layout
         {
-            let cause = format!("the parent `{name}` cannot move from {layout}: use a new name");
+            let cause =
+                format!("the parent `{name}` cannot move from {}: use a new name", old.layout);
             return Err(Place::Parent(position).error(cause));
         }
+    }
+    Ok(())
+}
+
+/// Without such a field, `migrate` could not take back what a record has added to a parent.
+pub(super) fn check_keeps_added_fields(old: &Layout, new: &Layout) -> Result<(), DefinitionError> {
+    for parent @ Parent { name, .. } in &old.parents {
         let mut terms = parent.additions.iter().flat_map(|addition| &addition.terms);
         if let Some(term) = terms.find(|term| new.numbered(term.element.field).is_none()) {
             return Err(Place::Member("dropped").error(format!(

@@ -4,7 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::cells::{Element, Field};
 use super::definition::{Definition, DefinitionError, FieldDefinition};
+use super::layout::Layout;
 use crate::bounds::{CHOICE_VALUES_MAX, ONCE_FIELDS_MAX, ONCE_SECONDS_MAX};
 use crate::id::check_name;
 
@@ -33,6 +35,20 @@ impl fmt::Display for Once {
             Self::Day => f.write_str("once a day"),
             Self::Seconds(seconds) => write!(f, "once in {seconds} s"),
         }
+    }
+}
+
+impl Layout {
+    pub fn once_fields(&self) -> impl Iterator<Item = (&Field, Once)> {
+        self.fields.iter().filter_map(|field| Some((field, field.once?)))
+    }
+
+    /// The other values of the element's choice, if it has one.
+    pub fn rivals(&self, element: Element) -> impl Iterator<Item = Element> {
+        let choice = self.numbered(element.field).and_then(|field| field.choice.as_ref());
+        let fields = if choice.is_some() { &self.fields[..] } else { &[] };
+        let sharing = fields.iter().filter(move |field| field.choice.as_ref() == choice);
+        sharing.flat_map(Field::elements).filter(move |&other| other != element)
     }
 }
 

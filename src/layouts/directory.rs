@@ -9,9 +9,9 @@ use anyhow::{Context, bail};
 use jiff::Timestamp;
 
 use super::file::LayoutFile;
+use super::kinship;
 use super::layout::Layout;
 use super::lineage::Lineage;
-use super::parents;
 use crate::source::Source;
 
 /// The name and the text of each layout file that is used when no directory is given.
@@ -64,7 +64,7 @@ impl LayoutFiles {
         let latest = |name: &str| lineages.get(name).map(|lineage| lineage.latest().as_ref());
         for versions in files.chunk_by(|a, b| a.file.name() == b.file.name()) {
             let ParsedFile { source, file } = &versions[versions.len() - 1];
-            parents::check(lineages[file.name()].latest(), latest)
+            kinship::check(lineages[file.name()].latest(), latest)
                 .map_err(|error| source.error(file.span(error.place), error))?;
         }
         Ok(Self { lineages: lineages.into_values().collect(), are_built_in: false })

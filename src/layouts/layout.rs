@@ -7,12 +7,10 @@ use sha2::{Digest, Sha256};
 use super::buckets::{Buckets, Columns};
 use super::cells::{Cells, Element, Field, Part};
 use super::compatibility::{self, PreviousVersion};
-use super::counting::Once;
 use super::definition::{Definition, DefinitionError, FieldDefinition, Ids};
 use super::field::Overflow;
 use super::page::PageSize;
-use super::parents::{self, Parent};
-use super::sums::Sum;
+use super::parents::Parent;
 use crate::bounds::SLICE_GRACE_SECONDS;
 use crate::calendar::Day;
 use crate::id::{Id, InvalidId, plain_number};
@@ -52,11 +50,11 @@ pub struct Layout {
     /// The first version of the unbroken run that adds the same to the same parents. Links name it.
     pub parents_since: u32,
     /// Positions in `fields`.
-    sums: Vec<usize>,
+    pub(super) sums: Vec<usize>,
     /// The numbers of the fields that a parent or its top lists depend on, in this or an earlier
     /// version. A record keeps an earlier version's link until `migrate` reaches it.
-    shared_fields: BTreeSet<u16>,
-    has_links: bool,
+    pub(super) shared_fields: BTreeSet<u16>,
+    pub(super) has_links: bool,
     /// Positions in `fields` by name, former names included.
     by_name: HashMap<String, usize>,
     /// Positions in `fields` by every number ever given out. A dropped field has none.
@@ -111,38 +109,6 @@ impl Layout {
         Ok(layout)
     }
 
-    fn work_out_sums(&mut self) -> Result<(), DefinitionError> {
-        for position in 0..self.fields.len() {
-            let field = &self.fields[position];
-            let Some(weights) = &field.sum else { continue };
-            let Sum { terms, min, max, has_history } = Sum::new(self, &field.name, weights)
-                .map_err(|cause| field.error(position, cause))?;
-            let field = &mut self.fields[position];
-            (field.terms, field.has_history) = (terms, has_history);
-            (field.definition.min, field.definition.max) = (min, max);
-            self.sums.push(position);
-        }
-        Ok(())
-    }
-
-    fn work_out_parents(&mut self, previous: Option<&Self>) -> Result<(), DefinitionError> {
-        self.parents = parents::resolve(self)?;
-        if let Some(previous) = previous {
-            compatibility::check_parents(previous, self)?;
-            self.shared_fields = previous.shared_fields.clone();
-            if previous.parents == self.parents {
-                self.parents_since = previous.parents_since;
-            }
-        }
-        let additions = self.parents.iter().flat_map(|parent| &parent.additions);
-        let added = additions.flat_map(|addition| addition.terms.clone());
-        let ranked = self.ranked_elements(Part::Total).filter(|_| self.has_links);
-        let ranked = ranked.flat_map(|element| self.field_of(element).stored_terms(element));
-        let shared: Vec<_> = added.chain(ranked).map(|term| term.element.field).collect();
-        self.shared_fields.extend(shared);
-        Ok(())
-    }
-
     fn first_storage(&self) -> Storage {
         let definition = &self.definition;
         if let Some(expected_records) = definition.expected_records {
@@ -194,6 +160,8 @@ impl Layout {
         }
 
         let first = self.value_count();
+        let alike = ancestor.filter(|ancestor| ancestor.once == definition.once);
+        let once_since = alike.map_or(self.definition.version, |ancestor| ancestor.once_since);
         self.fields.push(Field {
             definition,
             number,
@@ -202,6 +170,7 @@ impl Layout {
             slice,
             has_history,
             terms: Vec::new(),
+            once_since,
         });
     }
 
@@ -277,51 +246,6 @@ impl Layout {
             // A new field starts from zero, and a new sum from its terms.
             None => !later.is_sum(),
         }
-    }
-
-    pub fn sums(&self) -> impl Iterator<Item = &Field> + Clone {
-        self.sums.iter().map(|&position| &self.fields[position])
-    }
-
-    pub fn once_fields(&self) -> impl Iterator<Item = (&Field, Once)> {
-        self.fields.iter().filter_map(|field| Some((field, field.once?)))
-    }
-
-    /// The other values of the element's choice, if it has one.
-    pub fn rivals(&self, element: Element) -> impl Iterator<Item = Element> {
-        let choice = self.numbered(element.field).and_then(|field| field.choice.as_ref());
-        let fields = if choice.is_some() { &self.fields[..] } else { &[] };
-        let sharing = fields.iter().filter(move |field| field.choice.as_ref() == choice);
-        sharing.flat_map(Field::elements).filter(move |&other| other != element)
-    }
-
-    /// Whether its records can have links, as they can once any version has had a parent.
-    pub fn has_links(&self) -> bool {
-        self.has_links
-    }
-
-    /// Whether a record's parents have to hear of a change to this element.
-    pub fn is_shared(&self, element: Element) -> bool {
-        self.shared_fields.contains(&element.field)
-    }
-
-    /// Finds a parent by its name, or says why it cannot.
-    pub fn parent(&self, name: &str) -> Result<&Parent, String> {
-        let found = self.parents.iter().find(|parent| parent.name == name);
-        found.ok_or_else(|| format!("{} has no parent {name:?}", self.name()))
-    }
-
-    pub fn has_parent_in(&self, layout: &str) -> bool {
-        self.parents.iter().any(|parent| parent.layout == layout)
-    }
-
-    /// Whether there are top lists within each parent of this name.
-    pub fn ranks_within(&self, parent: &str) -> bool {
-        self.definition.parents.get(parent).is_some_and(|parent| parent.ranked)
-    }
-
-    pub fn ranks_within_any(&self) -> bool {
-        self.definition.parents.values().any(|parent| parent.ranked)
     }
 
     /// How many field numbers this and earlier versions have given out.

@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::cells::Element;
+use super::compatibility;
 use super::definition::{Definition, DefinitionError, Place};
 use super::layout::Layout;
 use super::parents::ParentId;
@@ -57,6 +58,9 @@ impl Lineage {
         if versions.iter().any(|version| version.layout.fingerprint == layout.fingerprint) {
             let cause = "its fingerprint is that of an earlier version: reorder two fields";
             return Err(Place::Member("version").error(cause));
+        }
+        for earlier in &versions {
+            compatibility::check_parent_names(&earlier.layout, &layout)?;
         }
         versions.push(Version { layout, registered_at, swept_at: None });
         Ok(Self { versions })
@@ -145,6 +149,28 @@ impl Lineage {
     /// From then on, only a stalled process writes by a version that adds less to the parents.
     pub fn links_start(&self) -> Timestamp {
         self.known_to_all_at(&self.versions[self.latest().parents_since as usize - 1])
+    }
+
+    /// The versions by which a record may still add to its parents: those that have served since
+    /// `migrate` last finished.
+    pub fn linked_versions(&self) -> impl Iterator<Item = &Arc<Layout>> {
+        let start = self.versions.iter().rposition(|version| version.swept_at.is_some());
+        let since = &self.versions[start.unwrap_or(0)..];
+        let replaced = since.windows(2).filter(|pair| ever_served(&pair[0], &pair[1..]));
+        replaced.map(|pair| &pair[0].layout).chain([self.latest()])
+    }
+
+    /// Whether `daily` was added during `day`.
+    pub fn has_only_part_of(&self, day: Day) -> bool {
+        self.versions.windows(2).any(|pair| {
+            match (keep_days(&pair[0].layout), &pair[1].layout.definition.daily) {
+                (None, Some(daily)) => {
+                    ever_served(&pair[0], &pair[1..])
+                        && day <= last_day_written(&daily.zone, &pair[1..])
+                }
+                _ => false,
+            }
+        })
     }
 
     fn known_to_all_at(&self, version: &Version) -> Timestamp {

@@ -7,6 +7,7 @@
 //! | `directory`, `file` | Read the layout files |
 //! | `lineage` | All the versions of one layout, and which days they keep |
 //! | `compatibility`, `evolution` | Which changes between versions are safe, and how to describe one |
+//! | `kinship` | Whether a layout fits those of its parents |
 //! | `definition`, `field` | What one version says |
 //! | `counting`, `sums`, `parents` | Its options for votes: what they mean, and what is refused |
 //! | `layout`, `cells` | Where that puts each value |
@@ -25,6 +26,7 @@ pub mod entry;
 pub mod evolution;
 pub mod field;
 pub mod file;
+pub mod kinship;
 pub mod layout;
 pub mod lineage;
 pub mod link;

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::cells::Field;
+use super::cells::{Element, Part};
+use super::compatibility;
 use super::definition::{DefinitionError, Place};
-use super::field::Overflow;
 use super::layout::Layout;
 use super::sums::Term;
 use crate::bounds::PARENTS_MAX;
@@ -46,8 +46,60 @@ pub struct ParentId {
     pub id: Id,
 }
 
+impl Layout {
+    /// Whether its records can have links, as they can once any version has had a parent.
+    pub fn has_links(&self) -> bool {
+        self.has_links
+    }
+
+    /// Whether a record's parents have to hear of a change to this element.
+    pub fn is_shared(&self, element: Element) -> bool {
+        self.shared_fields.contains(&element.field)
+    }
+
+    /// Finds a parent by its name, or says why it cannot.
+    pub fn parent(&self, name: &str) -> Result<&Parent, String> {
+        let found = self.parents.iter().find(|parent| parent.name == name);
+        found.ok_or_else(|| format!("{} has no parent {name:?}", self.name()))
+    }
+
+    pub fn has_parent_in(&self, layout: &str) -> bool {
+        self.parents.iter().any(|parent| parent.layout == layout)
+    }
+
+    /// Whether there are top lists within each parent of this name.
+    pub fn ranks_within(&self, parent: &str) -> bool {
+        self.definition.parents.get(parent).is_some_and(|parent| parent.ranked)
+    }
+
+    pub fn ranks_within_any(&self) -> bool {
+        self.definition.parents.values().any(|parent| parent.ranked)
+    }
+
+    pub(super) fn work_out_parents(
+        &mut self,
+        previous: Option<&Self>,
+    ) -> Result<(), DefinitionError> {
+        self.parents = resolve(self)?;
+        if let Some(previous) = previous {
+            compatibility::check_keeps_added_fields(previous, self)?;
+            self.shared_fields = previous.shared_fields.clone();
+            if previous.parents == self.parents {
+                self.parents_since = previous.parents_since;
+            }
+        }
+        let additions = self.parents.iter().flat_map(|parent| &parent.additions);
+        let added = additions.flat_map(|addition| addition.terms.clone());
+        let ranked = self.ranked_elements(Part::Total).filter(|_| self.has_links);
+        let ranked = ranked.flat_map(|element| self.field_of(element).stored_terms(element));
+        let shared: Vec<_> = added.chain(ranked).map(|term| term.element.field).collect();
+        self.shared_fields.extend(shared);
+        Ok(())
+    }
+}
+
 /// The parents of `child`, in order of name. It checks all that can be told without their layouts.
-pub(super) fn resolve(child: &Layout) -> Result<Vec<Parent>, DefinitionError> {
+fn resolve(child: &Layout) -> Result<Vec<Parent>, DefinitionError> {
     let parents = child.definition.parents.iter().enumerate();
     let resolved = parents.map(|(position, (name, definition))| {
         let parent = match position {
@@ -83,20 +135,6 @@ fn resolve_one(
     Ok(Parent { name: name.to_owned(), layout: definition.layout.clone(), additions })
 }
 
-/// Refuses a parent that could not hold the sum of its children. `find` gives a layout's latest version.
-pub fn check<'a>(
-    child: &Layout,
-    find: impl Fn(&str) -> Option<&'a Layout>,
-) -> Result<(), DefinitionError> {
-    for (position, (name, definition)) in child.definition.parents.iter().enumerate() {
-        let parent = find(&definition.layout)
-            .ok_or_else(|| format!("there is no layout {:?}", definition.layout));
-        let checked = parent.and_then(|parent| check_pair(child, definition, parent));
-        checked.map_err(|cause| error(position, name, &cause))?;
-    }
-    Ok(())
-}
-
 /// Refuses a parent that `child` does not have, and an id that the parent's layout does not take.
 pub fn check_id<'a>(
     child: &Layout,
@@ -111,49 +149,8 @@ pub fn check_id<'a>(
     }
 }
 
-fn check_pair(
-    child: &Layout,
-    definition: &ParentDefinition,
-    parent: &Layout,
-) -> Result<(), String> {
-    let name = parent.name();
-    check_can_be_kin(parent)?;
-    if !parent.definition.parents.is_empty() {
-        return Err(format!("{name} has parents itself, and a parent cannot"));
-    }
-    if let (Some(ours), Some(theirs)) = (&child.definition.daily, &parent.definition.daily)
-        && ours.zone.name() != theirs.zone.name()
-    {
-        let (ours, theirs) = (ours.zone.name(), theirs.zone.name());
-        return Err(format!(
-            "the `zone` of {name} is {theirs} and not {ours}, so its days are other hours"
-        ));
-    }
-    for (to, from) in &definition.adds {
-        let target = parent.field_of(parent.element(to)?);
-        let source = child.field_of(child.element(from)?);
-        check_target(target, source).map_err(|cause| format!("`{to}` of {name} {cause}"))?;
-    }
-    Ok(())
-}
-
-fn check_target(target: &Field, source: &Field) -> Result<(), String> {
-    let from = &source.name;
-    if target.is_sum() {
-        Err("is a sum, which cannot be added to".into())
-    } else if target.overflow != Overflow::Sat {
-        Err(r#"needs `overflow = "sat"`, since a parent never refuses its child's write"#.into())
-    } else if source.min < 0 && target.min == 0 {
-        Err(format!("cannot be negative, and `{from}` can: give it a signed type"))
-    } else if source.max > 0 && target.max == 0 {
-        Err(format!("cannot be positive, and `{from}` can"))
-    } else {
-        Ok(())
-    }
-}
-
 /// This holds for a child and for a parent.
-fn check_can_be_kin(layout: &Layout) -> Result<(), String> {
+pub(super) fn check_can_be_kin(layout: &Layout) -> Result<(), String> {
     let (name, definition) = (layout.name(), &layout.definition);
     if definition.mask {
         Err(format!("{name} is a mask, which has no values to add up"))
@@ -168,6 +165,6 @@ fn check_can_be_kin(layout: &Layout) -> Result<(), String> {
     }
 }
 
-fn error(position: usize, name: &str, cause: &str) -> DefinitionError {
+pub(super) fn error(position: usize, name: &str, cause: &str) -> DefinitionError {
     Place::Parent(position).error(format!("the parent `{name}`: {cause}"))
 }

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::cells::{Element, Part};
+use super::cells::{Element, Field, Part};
+use super::definition::DefinitionError;
 use super::layout::Layout;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -12,21 +13,37 @@ pub struct Term {
     pub weight: i64,
 }
 
+impl Layout {
+    pub fn sums(&self) -> impl Iterator<Item = &Field> + Clone {
+        self.sums.iter().map(|&position| &self.fields[position])
+    }
+
+    pub(super) fn work_out_sums(&mut self) -> Result<(), DefinitionError> {
+        for position in 0..self.fields.len() {
+            let field = &self.fields[position];
+            let Some(weights) = &field.sum else { continue };
+            let Sum { terms, min, max, has_history } = Sum::new(self, &field.name, weights)
+                .map_err(|cause| field.error(position, cause))?;
+            let field = &mut self.fields[position];
+            (field.terms, field.has_history) = (terms, has_history);
+            (field.definition.min, field.definition.max) = (min, max);
+            self.sums.push(position);
+        }
+        Ok(())
+    }
+}
+
 /// What follows from a sum's weights.
-pub(super) struct Sum {
-    pub terms: Vec<Term>,
-    pub min: i64,
-    pub max: i64,
-    pub has_history: bool,
+struct Sum {
+    terms: Vec<Term>,
+    min: i64,
+    max: i64,
+    has_history: bool,
 }
 
 impl Sum {
     /// `name` is the sum's own. An error is a cause, before which the caller puts that name.
-    pub fn new(
-        layout: &Layout,
-        name: &str,
-        weights: &BTreeMap<String, i64>,
-    ) -> Result<Self, String> {
+    fn new(layout: &Layout, name: &str, weights: &BTreeMap<String, i64>) -> Result<Self, String> {
         let mut terms = Vec::new();
         let mut has_history = true;
         for (label, &weight) in weights {

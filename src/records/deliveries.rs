@@ -5,7 +5,7 @@
 //! The receipts stay for as long as the batch does, and then until no write for it can be in time.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -14,12 +14,16 @@ use jiff::Timestamp;
 use super::journal::share::Share;
 use super::store::keys::LayoutKeys;
 use super::store::{Records, placement};
-use super::update::{Action, Change, Delivery, Target, Update, Write, WriteResult};
+use super::update::{
+    Action, Applied, Change, Delivery, Outcome, Target, Update, Write, WriteResult,
+};
 use crate::bounds::EVENT_LEAD_MAX;
 use crate::calendar::Day;
 use crate::deadline::Pace;
 use crate::id::Id;
 use crate::layouts::lineage::{Lineage, Retention};
+use crate::layouts::parents::{Addition, Parent};
+use crate::layouts::registry::catalog::Catalog;
 use crate::redis::{Access, CALL_WEIGHT_MAX, Channel, Context, Result, StoreError, isolate_damage};
 
 /// From the taking of a batch. This also allows for a parent's server whose clock is ahead.
@@ -40,6 +44,26 @@ struct Amount<'a> {
     amount: i128,
 }
 
+/// The parents' fields that this process has saturated, for a command, whose metrics nobody reads.
+#[derive(Default)]
+pub struct Saturations(Mutex<BTreeSet<String>>);
+
+impl Saturations {
+    pub fn fields(&self) -> Vec<String> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
+    }
+
+    fn note(&self, Applied { found, effects }: &Applied) {
+        for effect in
+            effects.iter().filter(|effect| matches!(effect.outcome, Outcome::Saturated(_)))
+        {
+            let field = &found.layout.field_of(effect.element).name;
+            let name = format!("`{field}` of {}", found.layout.name());
+            self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(name);
+        }
+    }
+}
+
 pub struct Deliveries<'a> {
     records: &'a Records,
     /// The keys of the receipts for the batches that were delivered last.
@@ -57,7 +81,7 @@ impl<'a> Deliveries<'a> {
     pub async fn deliver(&mut self, shares: &[Share<'_>], taken_at: Timestamp) -> Result<()> {
         let Records { context, registry, writer, .. } = self.records;
         let catalog = registry.catalog()?;
-        let amounts = amounts(shares);
+        let amounts = amounts(shares, &catalog);
         let mut calls = Vec::new();
         for amounts in amounts.chunk_by(|a, b| (a.batch, a.layout) == (b.batch, b.layout)) {
             let Some(parent) = catalog.get(amounts[0].layout) else { continue };
@@ -73,15 +97,19 @@ impl<'a> Deliveries<'a> {
                 calls.push(writer.deliver(parent, call, self.pace.next_deadline()));
             }
         }
+        let mut outcome = Ok(());
         for result in join_all(calls).await.into_iter().flatten() {
             // The writer has reported any damage.
-            if let Ok(WriteResult::OutsideRetention(_)) =
-                isolate_damage(result.map(|receipt| receipt.result))?
-            {
-                return Err(DAY_ENDED);
+            match isolate_damage(result.map(|receipt| receipt.result)) {
+                Ok(Ok(WriteResult::Applied(applied))) => {
+                    self.records.saturated_parents.note(&applied)
+                }
+                Ok(Ok(WriteResult::OutsideRetention(_))) => outcome = Err(DAY_ENDED),
+                Ok(_) => {}
+                Err(error) => outcome = Err(error),
             }
         }
-        Ok(())
+        outcome
     }
 
     /// Comes once the batches that were delivered last have been removed from their journals.
@@ -113,18 +141,26 @@ impl<'a> Deliveries<'a> {
 }
 
 /// In order, with those for the same value added up, and without zeros.
-fn amounts<'a>(shares: &'a [Share]) -> Vec<Amount<'a>> {
+fn amounts<'a>(shares: &'a [Share], catalog: &Catalog) -> Vec<Amount<'a>> {
     let mut amounts = Vec::new();
-    for share in shares {
-        for (parent, id) in share.link.iter().flat_map(|link| link.parents()) {
-            amounts.extend(parent.additions.iter().map(|addition| Amount {
-                batch: share.batch,
-                layout: &parent.layout,
-                id,
-                day: share.day,
-                to: &addition.to,
-                amount: share.change_of(&addition.terms),
-            }));
+    for share @ &Share { batch, day, .. } in shares {
+        for (side, sign) in [(&share.before, -1), (&share.after, 1)] {
+            for (Parent { layout, additions, .. }, id) in side.parents() {
+                // On the day on which a parent gains `daily`, it counts only what is added from then on.
+                let has_only_part_of =
+                    |day| catalog.get(layout).is_some_and(|it| it.has_only_part_of(day));
+                if day.is_some_and(has_only_part_of) && !share.has_stayed() {
+                    continue;
+                }
+                amounts.extend(additions.iter().map(|Addition { to, terms }| Amount {
+                    batch,
+                    layout,
+                    id,
+                    day,
+                    to,
+                    amount: side.sum(terms).saturating_mul(sign),
+                }));
+            }
         }
     }
     amounts.sort_unstable();

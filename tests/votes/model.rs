@@ -116,15 +116,18 @@ fn assert_explained(project: &Project, app: &Client) {
             );
         }
     }
-    for community in (0..PARENT_IDS).map(|id| format!("p{id}")) {
-        let children = posts.iter().filter(|post| post["parents"]["community"] == *community);
+    for community in (0..PARENT_IDS).map(|id| Some(format!("p{id}"))).chain([None]) {
+        let belongs = |post: &&Value| {
+            community.as_ref().is_none_or(|id| post["parents"]["community"] == **id)
+        };
         let standing = |post: &Value| {
             Some((-post["values"]["score"].as_i64()?, post["id"].as_str()?.to_owned()))
         };
-        let positive: BTreeSet<_> =
-            children.filter_map(standing).filter(|(score, _)| *score < 0).collect();
+        let standings = posts.iter().filter(belongs).filter_map(standing);
+        let positive: BTreeSet<_> = standings.filter(|(score, _)| *score < 0).collect();
         let words: Vec<_> = positive.iter().map(|(score, id)| format!("{id}={}", -score)).collect();
-        assert_top(app, &format!("parent=community:{community}&limit=100"), &words.join(" "));
+        let parent = community.map(|id| format!("&parent=community:{id}")).unwrap_or_default();
+        assert_top(app, &format!("limit=100{parent}"), &words.join(" "));
     }
 }
 

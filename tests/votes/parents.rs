@@ -156,3 +156,27 @@ fn forgetting_a_child_takes_back_its_sums_and_a_parent_goes_only_after_it() {
     assert_eq!(total_and_days(&app, "u/ana/k", "karma"), [1, 0, 0, 1]);
     project.run(&["forget", "u/k", "--delete-data"]).ok();
 }
+
+#[test]
+fn a_change_of_one_parent_never_swings_the_other_and_a_command_tells_of_a_saturation() {
+    let redis = Redis::start();
+    let parents = "parents.author = { layout = \"p/small\", adds = { n = \"n\" } }\n\
+        parents.group = { layout = \"p/wide\", adds = { n = \"n\" } }";
+    let project = Project::new(&redis.url()).layouts(&[
+        child(1, "", r#"{ name = "n", type = "u32", overflow = "sat" }"#, parents),
+        layout("p/small", 1, "", &["n u8 sat"]),
+        layout("p/wide", 1, "", &["n u48 sat"]),
+    ]);
+    let import = |count: u32, line: &dyn Fn(u32) -> serde_json::Value| {
+        project.write("rows", (0..count).map(|id| format!("{}\n", line(id))).collect::<String>());
+        project.run(&["import", "t/r", "rows"])
+    };
+    import(3_000, &|id| json!({ "id": id, "values": { "n": 200 }, "parents": { "author": id, "group": "x" } })).ok();
+    import(3_000, &|id| json!({ "id": id, "parents": { "group": "y" } })).ok();
+    assert_eq!(project.run(&["export", "p/small"]).ok().matches(r#""n":200"#).count(), 3_000);
+    assert_eq!(project.run(&["export", "p/wide", "--format", "csv"]).ok(), "id,n\nx,0\ny,600000\n");
+
+    import(1, &|id| json!({ "id": id, "values": { "n": 256 } }))
+        .fails_with(&["saturated in `n` of p/small"]);
+    assert!(project.serve().get("/capped").text.contains("p/small"));
+}

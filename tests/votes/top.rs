@@ -82,3 +82,17 @@ fn a_bad_parent_is_refused_by_name() {
             .naming(cause);
     }
 }
+
+#[test]
+fn a_record_that_rises_and_loses_its_parents_before_a_drain_is_in_the_list_of_all() {
+    let (app, redis, _project) = start("");
+    assert_top(&app, "", "");
+    link(&app, 1, json!({ "community": "rust" }));
+    redis.run(&["ACL", "SETUSER", "default", "-hscan"]);
+    add(&app, 1, "up", 5, 0);
+    link(&app, 1, json!({ "community": null }));
+    redis.run(&["ACL", "SETUSER", "default", "+hscan"]);
+    wait_until_drained(std::slice::from_ref(&redis));
+    assert_top(&app, "", "1=5");
+    assert_top(&app, "parent=community:rust", "");
+}

@@ -109,3 +109,91 @@ fn renames_on_both_sides_change_no_sum_and_a_sum_goes_without_a_drop() {
     until("the parent has both", || app.get("/u/ana/k").ok()["values"]["points"] == 5);
     assert!(!project.run(&["migrate"]).ok().contains("into line"));
 }
+
+#[test]
+fn what_stored_links_rely_on_stays_until_migrate_has_moved_them() {
+    let (app, _redis, project) = start("");
+    link(&app, 1, json!({ "author": "ana", "community": "rust" }));
+    add(&app, 1, "views", 10, 0);
+    let refuse = |files: &[String], cause| {
+        for (number, file) in files.iter().enumerate() {
+            project.write(&format!("migrations/later{number}.toml"), file);
+        }
+        project.run(&["migrate", "--allow-drop"]).fails_with(&[cause, "version 1 says"]);
+        for number in 0..files.len() {
+            std::fs::remove_file(project.path().join(format!("migrations/later{number}.toml")))
+                .unwrap();
+        }
+    };
+    let again = [
+        (2, "dropped = [\"score\"]", "other i48 sat"),
+        (3, "dropped = [\"other\"]", "score i48 sat"),
+    ];
+    refuse(
+        &again.map(|(version, dropped, field)| {
+            layout("c/t", version, &format!("{DAILY}\n{dropped}"), &[field])
+        }),
+        "cannot be dropped",
+    );
+
+    project.write("migrations/4.toml", child(2, "", FIELDS, ""));
+    drop(project.serve());
+    let without_views =
+        FIELDS.replace(r#"{ name = "views", type = "u32", overflow = "sat" },"#, "");
+    let dropping = child(3, "dropped = [\"views\"]", &without_views, "");
+    refuse(std::slice::from_ref(&dropping), "`views` is added");
+    project.run(&["forget", "c/t", "--delete-data"]).fails_with(&["is a parent of t/r", "migrate"]);
+
+    project.run(&["migrate"]).ok();
+    assert_eq!(total_and_days(&app, "u/ana/k", "views"), [0; 4]);
+    project.write("migrations/5.toml", dropping);
+    project.run(&["migrate", "--allow-drop"]).ok();
+    project.run(&["forget", "c/t", "--delete-data"]).ok();
+    project.write(
+        "migrations/6.toml",
+        child(4, "", &without_views, "parents.author = { layout = \"c/t\" }"),
+    );
+    project.run(&["check"]).fails_with(&["cannot move from u/k"]);
+}
+
+#[test]
+fn on_the_day_that_a_parent_gains_days_it_loses_nothing_that_it_never_had() {
+    let redis = Redis::start();
+    day(0);
+    let mut files = files("");
+    files[2] = layout("c/t", 1, "", &["score i48 sat"]);
+    let project = Project::new(&redis.url()).layouts(&files);
+    let app = project.serve();
+    let community = |route: &str| app.get(&format!("/c/rust/t{route}")).ok();
+    link(&app, 1, json!({ "community": "rust" }));
+    add(&app, 1, "up", 10, 0);
+    until("the parent has it", || community("/score")["value"] == 10);
+    project.write("migrations/4.toml", layout("c/t", 2, DAILY, &["score i48 sat"]));
+    project.run(&["migrate"]).ok();
+    add(&app, 1, "up", 1, 0);
+    until("the parent has that too", || community("/score")["value"] == 11);
+    app.call("DELETE", "/t/1/r").ok();
+    until("the parent has lost both", || community("/score")["value"] == 0);
+    super::wait_until_drained(std::slice::from_ref(&redis));
+    assert_eq!(community(":history")["days"][6]["values"]["score"], 1);
+}
+
+#[test]
+fn a_change_of_once_starts_afresh_and_a_replacing_import_does_not() {
+    let (app, _redis, project) = start("");
+    let outcome = || app.post("/t/1/r/reads:incr?actor=ana").ok()["outcome"].take();
+    assert_eq!(outcome(), "applied");
+    project.write("rows", r#"{"id":1,"values":{"reads":1}}"#);
+    project.run(&["import", "t/r", "rows", "--mode", "replace"]).ok();
+    for (version, once, expected) in
+        [(2, "once = 60", "repeated"), (3, "once = 61", "applied"), (4, "once = 60", "applied")]
+    {
+        project.write(
+            &format!("migrations/v{version}.toml"),
+            child(version, "", &FIELDS.replace("once = 60", once), PARENTS),
+        );
+        drop(project.serve());
+        wait_for_version(&app, "t/r", version);
+        assert_eq!(outcome(), expected);
+    }
+}

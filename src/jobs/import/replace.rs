@@ -137,7 +137,7 @@ fn fill_with_zeros(layout: &Layout, row: &mut Row) {
 
 /// The parts that `rows` are about to overwrite.
 fn spared(rows: &[Row]) -> Spared {
-    let mut spared = Spared { link: true, ..Spared::default() };
+    let mut spared = Spared { link_and_viewers: true, ..Spared::default() };
     for row in rows {
         match row.subject {
             Subject::Total => spared.total = true,

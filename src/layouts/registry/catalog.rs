@@ -38,9 +38,12 @@ impl Catalog {
         Some(self.get(layout)?.latest())
     }
 
-    /// The layouts that have this one as a parent.
+    /// The layouts whose records may have a parent in this one.
     pub fn children(&self, layout: &str) -> impl Iterator<Item = &Arc<Layout>> {
-        self.layouts().filter(move |child| child.has_parent_in(layout))
+        let is_child = move |child: &&Arc<Lineage>| {
+            child.linked_versions().any(|version| version.has_parent_in(layout))
+        };
+        self.lineages().filter(is_child).map(|child| child.latest())
     }
 
     /// Whether the layout is registered, or once was.

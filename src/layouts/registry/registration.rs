@@ -1,6 +1,6 @@
 //! Compares a layout's files with its registered versions.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
@@ -8,7 +8,7 @@ use super::catalog::Catalog;
 use super::hash::RegistryError;
 use crate::layouts::layout::Layout;
 use crate::layouts::lineage::Lineage;
-use crate::layouts::{evolution, parents};
+use crate::layouts::{evolution, kinship};
 
 /// What to do with a pending version that drops a field.
 #[derive(Clone, Copy, PartialEq)]
@@ -72,14 +72,10 @@ pub(super) fn check_parents(
     registrations: &[Registration],
     registered: &Catalog,
 ) -> Result<(), RegistryError> {
-    let planned = registrations.iter().map(|registration| registration.lineage.latest());
-    let latest: BTreeMap<_, &Layout> =
-        registered.layouts().chain(planned).map(|layout| (layout.name(), &**layout)).collect();
-    for (name, child) in &latest {
-        parents::check(child, |name| latest.get(name).copied())
-            .map_err(|error| RegistryError::Conflict(format!("{name}: {error}")))?;
-    }
-    Ok(())
+    let changed = registrations.iter().map(|registration| &registration.lineage);
+    let planned = registered.lineages().map(Arc::as_ref).chain(changed);
+    let planned = planned.map(|lineage| (lineage.latest().name(), lineage)).collect();
+    kinship::check_links(&planned, registered).map_err(RegistryError::Conflict)
 }
 
 /// Stored values are read by their registered version, so its file can never change.

@@ -30,11 +30,9 @@ pub struct Entry {
     pub share: Option<Box<StoredShare>>,
 }
 
-/// What `lua/records/shares.lua` notes.
+/// The two sides that `lua/records/shares.lua` notes. One without a link is empty.
 #[derive(Debug, PartialEq)]
 pub struct StoredShare {
-    pub link: Vec<u8>,
-    /// The part's images. An empty one stands for zeros.
     pub before: Bytes,
     pub after: Bytes,
 }
@@ -50,10 +48,8 @@ pub enum Ranked {
 impl Entry {
     /// `None` if tallybit would not have written it.
     pub fn parse(name: &[u8], mut value: &[u8]) -> Option<Self> {
-        let (name, share) = match name.iter().position(|&byte| byte == b'\n') {
-            Some(end) => {
-                (&name[..end], Some(StoredShare::parse(&name[end + 1..], take(&mut value))?))
-            }
+        let (name, share) = match name.strip_suffix(b"\n") {
+            Some(name) => (name, Some(StoredShare::parse(take(&mut value))?)),
             None => (name, None),
         };
         let (parts, rest) = str::from_utf8(name).ok()?.split_once(':')?;
@@ -82,6 +78,11 @@ impl Entry {
         if self.parts[0] == self.parts[1] { &self.parts[..1] } else { &self.parts }
     }
 
+    /// Whether it has the part's values as they were when it was sealed.
+    pub fn has_values(&self) -> bool {
+        self.share.as_ref().is_some_and(|share| !share.after.is_empty())
+    }
+
     /// The day whose slice has changed, if any.
     pub fn day(&self) -> Option<Day> {
         self.parts[1]
@@ -89,11 +90,11 @@ impl Entry {
 }
 
 impl StoredShare {
-    fn parse(link: &[u8], images: &[u8]) -> Option<Box<Self>> {
-        let mut after = Bytes::copy_from_slice(images);
+    fn parse(sides: &[u8]) -> Option<Box<Self>> {
+        let mut after = Bytes::copy_from_slice(sides);
         let length = after.try_get_u32().ok()? as usize;
         let before = (length <= after.len()).then(|| after.split_to(length))?;
-        Some(Box::new(Self { link: link.to_vec(), before, after }))
+        Some(Box::new(Self { before, after }))
     }
 }
 

@@ -1,6 +1,6 @@
-//! What one part of a record owes its parents: its values as they last heard of them, and as they are.
+//! What one part of a record owes its parents: how it was when they last heard of it, and how it is.
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 
 use super::entry::Entry;
 use crate::calendar::Day;
@@ -10,6 +10,7 @@ use crate::layouts::codec::{self, Values};
 use crate::layouts::layout::{FINGERPRINT_BYTES, RecordId};
 use crate::layouts::lineage::Lineage;
 use crate::layouts::link::Link;
+use crate::layouts::parents::Parent;
 use crate::layouts::sums::Term;
 use crate::records::store::{placement, report};
 use crate::records::update::Snapshot;
@@ -21,63 +22,68 @@ pub struct Share<'a> {
     pub id: &'a Id,
     /// `None` for the total.
     pub day: Option<Day>,
-    /// `None` if it is damaged.
-    pub link: Option<Link>,
-    before: Option<Values>,
-    after: Option<Values>,
+    pub before: Side,
+    pub after: Side,
+}
+
+/// The default is that of a part that has no link, or is gone.
+#[derive(Default)]
+pub struct Side {
+    link: Option<Link>,
+    values: Option<Values>,
 }
 
 impl<'a> Share<'a> {
-    /// `None` if the entry has no share, or a damaged one. Damage is reported.
+    /// `None` if the entry has no share. Damage is reported, and counts as nothing.
     pub fn read(lineage: &Lineage, batch: u64, entry: &'a Entry) -> Option<Self> {
         let stored = entry.share.as_ref()?;
         let (id, day) = (&entry.id, entry.day());
-        let report =
-            |cause: &_| _ = report::unreadable(lineage, &RecordId { id: id.clone() }, cause);
-        let decode = |image| decode(lineage, Part::of(day), image).inspect_err(report).ok();
-        let link = Link::decode(lineage, &stored.link);
-        if link.is_none() {
-            report(&Unreadable::Malformed);
-        }
-        Some(Self {
-            batch,
-            id,
-            day,
-            link,
-            before: decode(&stored.before)?,
-            after: decode(&stored.after)?,
-        })
+        let [before, after] = [&stored.before, &stored.after].map(|stored| {
+            if stored.is_empty() {
+                return Side::default();
+            }
+            let side = Side::decode(lineage, Part::of(day), stored.clone()).unwrap_or_default();
+            if side.link.is_none() {
+                report::unreadable(lineage, &RecordId { id: id.clone() }, &Unreadable::Malformed);
+            }
+            side
+        });
+        Some(Self { batch, id, day, before, after })
     }
 
-    /// Whether the part has been deleted, or has left these parents.
-    pub fn is_gone(&self) -> bool {
-        self.after.is_none()
-    }
-
-    /// One value, before and after. That of a dropped field is 0.
-    pub fn values(&self, element: Element) -> [i64; 2] {
-        [&self.before, &self.after]
-            .map(|values| values.as_ref().and_then(|values| values.get(element)).unwrap_or(0))
-    }
-
-    /// By how much the weighted sum of some stored values has changed.
-    pub fn change_of(&self, terms: &[Term]) -> i128 {
-        let change = |term: &Term| {
-            let [before, after] = self.values(term.element).map(i128::from);
-            (after - before).saturating_mul(term.weight.into())
-        };
-        terms.iter().map(change).fold(0, i128::saturating_add)
+    /// Whether only its values have changed.
+    pub fn has_stayed(&self) -> bool {
+        self.before.parents().eq(self.after.parents())
     }
 }
 
-/// An empty image has no values.
-fn decode(lineage: &Lineage, part: Part, image: &Bytes) -> Result<Option<Values>, Unreadable> {
-    if image.is_empty() {
-        return Ok(None);
+impl Side {
+    /// With a damaged link, it still has its values.
+    fn decode(lineage: &Lineage, part: Part, mut stored: Bytes) -> Option<Self> {
+        let length = usize::from(stored.try_get_u16().ok()?);
+        let link = Link::decode(lineage, stored.get(..length)?);
+        let layout = codec::split_fingerprint(lineage, &stored[length..]).ok()?.0.clone();
+        stored.advance(length + FINGERPRINT_BYTES);
+        let body = placement::of(&layout).take_body(&layout, part, &mut stored)?;
+        let values = Snapshot { layout, part, exists: true, body }.values_in(lineage.latest());
+        stored.is_empty().then_some(Self { link, values: Some(values) })
     }
-    let layout = codec::split_fingerprint(lineage, image)?.0.clone();
-    let mut rest = image.slice(FINGERPRINT_BYTES..);
-    let body = placement::of(&layout).take_body(&layout, part, &mut rest);
-    let body = body.filter(|_| rest.is_empty()).ok_or(Unreadable::Malformed)?;
-    Ok(Some(Snapshot { layout, part, exists: true, body }.values_in(lineage.latest())))
+
+    pub fn parents(&self) -> impl Iterator<Item = (&Parent, &Id)> {
+        self.link.iter().flat_map(Link::parents)
+    }
+
+    pub fn has_values(&self) -> bool {
+        self.values.is_some()
+    }
+
+    /// That of a dropped field is 0.
+    pub fn value(&self, element: Element) -> i64 {
+        self.values.as_ref().and_then(|values| values.get(element)).unwrap_or(0)
+    }
+
+    pub fn sum(&self, terms: &[Term]) -> i128 {
+        let product = |term: &Term| i128::from(self.value(term.element)) * i128::from(term.weight);
+        terms.iter().map(product).fold(0, i128::saturating_add)
+    }
 }

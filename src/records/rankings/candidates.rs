@@ -80,15 +80,13 @@ impl<'a> Candidates<'a> {
             return Ok(());
         }
         let mut lookups = Vec::new();
-        for entry in step.entries.iter().filter(|entry| entry.share.is_none()) {
+        for entry in step.entries.iter().filter(|entry| !entry.has_values()) {
             let parts = 0..entry.parts().len();
             let all = parts.map(|part| Lookup { entry, part });
             lookups.extend(all.filter(|lookup| self.needs_read(layout, lookup)));
         }
         self.look_up(lineage, &lookups).await?;
-        // A record that has only been given a new link comes first, and so is not taken for gone.
-        let (gone, present): (Vec<_>, Vec<_>) = shares.iter().partition(|share| share.is_gone());
-        present.into_iter().chain(gone).for_each(|share| self.add_share(layout, share));
+        shares.iter().for_each(|share| self.add_share(layout, share));
 
         for ranking in self.rankings() {
             // Totals that expire do so unseen, and a drain that was cut short may have left bounds aside.
@@ -158,22 +156,29 @@ impl<'a> Candidates<'a> {
     }
 
     /// Every ranked value is offered, since one that has not changed may have dipped in between.
-    fn add_share(&mut self, layout: &Layout, share: &Share) {
-        let parents = share.link.iter().flat_map(|link| link.parents());
-        for within in scopes(layout, parents.map(|(parent, id)| (&parent.name, id))) {
-            for element in layout.ranked_elements(Part::of(share.day)) {
-                let [before, after] = share.values(element);
-                // A parent has few children, so a bound that is a little high can wait for a query.
-                let has_fallen = share.is_gone() || (within.is_none() && after < before);
-                if after <= 0 && !has_fallen {
-                    continue;
+    fn add_share(&mut self, layout: &Layout, Share { id, day, before, after, .. }: &Share) {
+        let elements = || layout.ranked_elements(Part::of(*day));
+        let ranking =
+            |within: &Option<_>, element| Ranking { within: within.clone(), element, day: *day };
+        let present = || after.parents().map(|(parent, id)| (&parent.name, id));
+        for within in scopes(layout, present()).filter(|_| after.has_values()) {
+            for element in elements() {
+                let value = after.value(element);
+                // A review for each vote against would cost too much, so a parent's list waits for a query.
+                let has_fallen = within.is_none() && value < before.value(element);
+                if value > 0 || has_fallen {
+                    let pending = self.by_ranking.entry(ranking(&within, element)).or_default();
+                    pending.add(id, value, self.capacity);
+                    pending.may_have_fallen.extend(has_fallen.then(|| (Id::clone(id), value)));
                 }
-                let ranking = Ranking { within: within.clone(), element, day: share.day };
-                let pending = self.by_ranking.entry(ranking).or_default();
-                if has_fallen && pending.unsent.upper_bound_of(share.id).is_none() {
-                    pending.may_have_fallen.push((share.id.clone(), after));
-                }
-                pending.add(share.id, after, self.capacity);
+            }
+        }
+        let former = before.parents().map(|(parent, id)| (&parent.name, id));
+        let left = former.filter(|parent| !present().any(|other| other == *parent));
+        for within in scopes(layout, left).filter(Option::is_some) {
+            for element in elements() {
+                let pending = self.by_ranking.entry(ranking(&within, element)).or_default();
+                pending.may_have_fallen.push((Id::clone(id), 0));
             }
         }
     }

@@ -36,8 +36,8 @@ pub enum Deletion {
 pub struct Spared {
     pub total: bool,
     pub days: BTreeSet<Day>,
-    /// It has to stay if any other part does, since the parents count that.
-    pub link: bool,
+    /// The link has to stay if any other part does, since the parents count that.
+    pub link_and_viewers: bool,
 }
 
 /// What to do with a total that is of no version that this instance knows.
@@ -145,7 +145,8 @@ impl Deleter {
         names.push(keys.actors());
         let viewer_keys: Vec<_> = layout
             .once_fields()
-            .flat_map(|field| viewers::all_keys(layout, &keys, field, clock))
+            .filter(|_| !spared.link_and_viewers)
+            .flat_map(|(field, _)| viewers::all_keys(layout, &keys, field, clock))
             .collect();
         names.extend_from_slice(&viewer_keys);
         let mut days = lineage.possible_days(clock.now());
@@ -153,7 +154,7 @@ impl Deleter {
         names.extend(days.iter().map(|&day| keys.slice(day)));
         let link = layout.has_links().then(|| {
             names.push(keys.links());
-            LinkArguments { id: record.id.as_str(), is_spared: spared.link }
+            LinkArguments { id: record.id.as_str(), is_spared: spared.link_and_viewers }
         });
         let slot = redis.slot(keys.total());
         let journal = layout.has_journal().then(|| {

@@ -53,6 +53,7 @@ use self::maintenance::Maintenance;
 use self::reader::Reader;
 use self::upgrader::Upgrader;
 use self::writer::Writer;
+use super::deliveries::Saturations;
 use super::journal::agenda::Agendas;
 use crate::calendar::Day;
 use crate::deadline::Pace;
@@ -73,6 +74,7 @@ pub struct Records {
     pub capped: Arc<Capped>,
     /// Where writes note which journals they have added to.
     pub agendas: Arc<Agendas>,
+    pub saturated_parents: Saturations,
     pub expiry: Expiry,
     pub context: Context,
     pub registry: Arc<Registry>,
@@ -94,6 +96,7 @@ impl Records {
             inspector: Inspector::new(context),
             capped,
             agendas,
+            saturated_parents: Saturations::default(),
             expiry: Expiry::start(context),
             context: context.clone(),
             registry: Arc::clone(registry),

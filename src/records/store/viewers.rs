@@ -68,7 +68,7 @@ impl Viewer {
             let delay_ms =
                 span_ms.map_or(SHARD_DELAY_MS, |span| SHARD_DELAY_MS.min(span / 2 / SHARDS));
             viewer.fields.push(Visit { changes, span_ms, expires_at, delay_ms: shard * delay_ms });
-            for period in periods(once, day) {
+            for period in periods(field, day) {
                 let first = prepared.keys.viewers(field.number, &period);
                 viewer.keys.extend([first.clone(), format!("{first}:{shard}")]);
             }
@@ -92,15 +92,10 @@ pub fn counted_once<'a>(
 }
 
 /// Every key in which a record can have viewers of one field.
-pub fn all_keys(
-    layout: &Layout,
-    keys: &RecordKeys,
-    (field, once): (&Field, Once),
-    clock: &Clock,
-) -> Vec<String> {
+pub fn all_keys(layout: &Layout, keys: &RecordKeys, field: &Field, clock: &Clock) -> Vec<String> {
     let today = layout.definition.daily.as_ref().map(|daily| daily.zone.day_of(clock.now()));
     let days = today.into_iter().flat_map(|today| (today - 2).through(today + 1));
-    let periods = periods(once, days);
+    let periods = periods(field, days);
     let with_shards = |first: String| {
         let shards: Vec<_> = (0..SHARDS).map(|shard| format!("{first}:{shard}")).collect();
         [first].into_iter().chain(shards)
@@ -118,8 +113,8 @@ pub async fn count<'a>(
     let Context { redis, namespace, clock } = context;
     let keys = placement::record_keys(namespace, layout, record);
     let mut counts = Vec::new();
-    for (field, once) in layout.once_fields() {
-        let calls = all_keys(layout, &keys, (field, once), clock)
+    for (field, _) in layout.once_fields() {
+        let calls = all_keys(layout, &keys, field, clock)
             .into_iter()
             .map(|key| redis.command("HLEN", &key));
         counts.push((field, add_up(redis.run(Access::Read, calls.collect(), deadline).await)?));
@@ -145,10 +140,14 @@ fn add_up(replies: Vec<Result<Value, CallError>>) -> Result<u64> {
     replies.into_iter().map(|reply| Ok(isolate_damage(reply)?.map_or(Ok(0), parse::<u64>)?)).sum()
 }
 
-fn periods(once: Once, days: impl IntoIterator<Item = Day>) -> Vec<String> {
-    match once {
-        Once::Day => days.into_iter().map(|day| format!("d{}", day.number())).collect(),
-        Once::Seconds(seconds) => (0..TURNS).map(|turn| format!("{seconds}s{turn}")).collect(),
+/// A change of `once` starts afresh, even if it goes back to an earlier one.
+fn periods(field: &Field, days: impl IntoIterator<Item = Day>) -> Vec<String> {
+    let since = field.once_since;
+    match field.once {
+        Some(Once::Day) => {
+            days.into_iter().map(|day| format!("{since}.{}", day.number())).collect()
+        }
+        _ => (0..TURNS).map(|turn| format!("{since}.{turn}")).collect(),
     }
 }
 
