@@ -48,8 +48,8 @@ for number, key in ipairs(KEYS) do
     end
     replies[number] = trim(key)
     -- An instance that has yet to learn of a longer `keep_days` must not shorten the list's life.
-    if expires_at ~= NONE and redis.call("EXPIREAT", key, expires_at, "NX") == 0 then
-      redis.call("EXPIREAT", key, expires_at, "GT")
+    if expires_at ~= NONE and redis.call("PEXPIRETIME", key) < expires_at * 1000 then
+      redis.call("EXPIREAT", key, expires_at)
     end
   elseif added.err:find("^WRONGTYPE") then
     replies[number] = false

@@ -46,12 +46,13 @@ local function load(plan, record)
   end
   if record.links_key then
     local shares = require("records/shares")
-    local id, main_name, slice_name = shares.names(record.entry_name)
+    local id, label, slice_label = shares.labels(record.entry_name)
     local link = shares.link(record.links_key, id)
     if link == nil then
       return nil, true
     end
-    stored.share = link and { link = link, main_name = main_name, slice_name = slice_name }
+    stored.share = link and shares.open(record.journal_key, id, link, link)
+    stored.label, stored.slice_label = label, slice_label
   end
   return stored
 end
@@ -92,13 +93,13 @@ local function add_to_journal(record, stored, image, slice_image)
     redis.call("HSET", record.journal_key, record.entry_name, "")
     return
   end
-  local note = require("records/shares").note
+  local shares = require("records/shares")
   local new_image = placement_of(stored.main.shape).new_image
-  local journal_key, link = record.journal_key, share.link
-  note(journal_key, share.main_name, link, image, link, new_image(stored.main))
+  shares.note(share, stored.label, image, new_image(stored.main))
   if stored.slice then
-    note(journal_key, share.slice_name, link, slice_image, link, new_image(stored.slice))
+    shares.note(share, stored.slice_label, slice_image, new_image(stored.slice))
   end
+  shares.save(share)
 end
 
 local function set_expiry(plan, record, stored)

@@ -31,6 +31,7 @@ local slice_keys = { unpack(KEYS, last_viewer_key + 1, last_slice_key) }
 local placement = placement_of(arguments.shapes[1])
 local shares = link and require("records/shares")
 local from = link and shares.link(links_key, link.id)
+local share = from and shares.open(journal_key, link.id, from, link.is_spared and from)
 
 local function add_entry(name)
   if journal then
@@ -42,8 +43,9 @@ local function delete_slices()
   if not journal then
     placement.delete_slices(slice_keys, arguments.place)
     return
-  elseif from then
-    shares.move_slices(journal_key, journal, placement, slice_keys, arguments.place, from, false)
+  elseif share then
+    shares.note_slices(share, journal.days, placement, slice_keys, arguments.place, false)
+    shares.save(share)
   end
   for position, slice_key in ipairs(slice_keys) do
     if placement.delete_slices({ slice_key }, arguments.place) > 0 then
@@ -59,8 +61,8 @@ local function delete_total()
     local total, is_damaged = placement.load(key, shape, arguments.place)
     if total then
       if total.exists then
-        if from then
-          shares.note(journal_key, journal.total, from, placement.image(total), false)
+        if share then
+          shares.note(share, shares.TOTAL, placement.image(total), false)
         end
         add_entry(journal and journal.total)
         placement.delete(total)

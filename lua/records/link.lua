@@ -7,7 +7,7 @@
 --        shape        that of the total, in the latest version
 --        place, id    the record's place in a shared key, and its field among the links
 --        idempotency  for lib/marker
---        names        the entries' names: `total`, and for each slice, `days` and then `suffix`
+--        days         the label of each slice, for records/shares
 --        then the link that the record is taken to have, and its new one. An empty one is none
 -- Reply  {"linked", link} | {"replayed", "linked", link} | {"mismatch"}
 --        | {"other", link}  the record has this link instead
@@ -45,12 +45,14 @@ if new ~= expected then
   if not total then
     return { is_damaged and "damaged" or "stale" }
   end
-  local names, to = arguments.names, new ~= NONE and new
+  local to = new ~= NONE and new
+  local share = shares.open(journal_key, arguments.id, from, to)
   if total.exists then
     local image = placement.image(total)
-    shares.note(journal_key, names.total, from, image, to, image)
+    shares.note(share, shares.TOTAL, image, image)
   end
-  shares.move_slices(journal_key, names, placement, slice_keys, arguments.place, from, to)
+  shares.note_slices(share, arguments.days, placement, slice_keys, arguments.place, true)
+  shares.save(share)
   if to then
     redis.call("HSET", links_key, arguments.id, to)
   else

@@ -30,10 +30,15 @@ local FINGERPRINT_BYTES = 4
 local function add_to_journal(position, placement, part, body)
   local journal_key, name = KEYS[#KEYS], arguments.entry_names[position]
   local shares = arguments.has_links and require("records/shares")
-  local link = shares and shares.link(KEYS[#arguments.places + position], (shares.names(name)))
+  local id, label, link = nil, nil, false
+  if shares then
+    id, label = shares.labels(name)
+    link = shares.link(KEYS[#arguments.places + position], id)
+  end
   if link then
-    local image = placement.image(part)
-    shares.note(journal_key, name, link, image, link, image:sub(1, FINGERPRINT_BYTES) .. body)
+    local share, image = shares.open(journal_key, id, link, link), placement.image(part)
+    shares.note(share, label, image, image:sub(1, FINGERPRINT_BYTES) .. body)
+    shares.save(share)
   elseif link == false then
     redis.call("HSET", journal_key, name, "")
   end

@@ -1,6 +1,6 @@
 -- Makes sure that a parent gets each share of a batch once, however often the batch is drained.
 --
--- The receipts are a Hash, with a field for each part of a parent that has had its share. Once the
+-- The receipts are a Set, with a member for each part of a parent that has had its share. Once the
 -- batch is finished, a String takes their place until no call for that batch can be in time.
 
 local clock = require("lib/clock")
@@ -15,21 +15,25 @@ return function(keys, has_journal, position, in_time_until, names)
     redis.call("HLEN", keys[#keys])
   end
   local is_finished = type(redis.pcall("GET", key)) == "string"
+  local delivered = not (is_late or is_finished) and redis.call("SMISMEMBER", key, unpack(names))
+  if delivered then
+    redis.call("SADD", key, unpack(names))
+  end
 
   local receipts = {}
 
   -- Returns nil if the step is to be applied, and otherwise its reply.
-  function receipts.claim(step)
+  function receipts.refusal(step)
     if is_late then
       return { "late" }
-    elseif is_finished or redis.call("HSET", key, names[step], "") == 0 then
+    elseif is_finished or delivered[step] == 1 then
       return { "delivered" }
     end
   end
 
-  -- For a step that was claimed, and then not applied.
+  -- Every step has its receipt from the start. This is for one that is not applied after all.
   function receipts.give_back(step)
-    redis.call("HDEL", key, names[step])
+    redis.call("SREM", key, names[step])
   end
 
   return receipts

@@ -1,16 +1,19 @@
 -- Notes in the journal what a record has to add to its parents.
 --
--- A share is the entry for one total or slice of a record that has parents. It has two sides: the
--- record's link and the part's image as the parents last heard of them, and as they are now. A
--- later change replaces only the second side. So a hot record has one entry, and a parent that is
--- on both sides gets only the difference.
+-- Such a record has one entry, its share: a MessagePack list of its link as the parents last heard
+-- of it, its link now, and then for each part that has changed, a label and the same two images. A
+-- later change replaces only the second of each pair. So the entry of a hot record does not grow,
+-- and a parent that is in both links gets only the difference.
 
 local shares = {}
 
+-- For a link that is missing, and for the image of a part that is gone or has no link.
 local NOTHING = ""
-local LENGTH_FORMAT = ">I4"
-local LENGTH_BYTES = 4
-local LINK_LENGTH_FORMAT = ">I2"
+local FIRST_PART = 3
+local ITEMS_PER_PART = 3
+local NO_POSITIONS = {}
+
+shares.TOTAL = "t"
 
 -- Returns the record's link, or false if it has none. Returns nil if the key is of another type.
 function shares.link(links_key, id)
@@ -20,39 +23,54 @@ function shares.link(links_key, id)
   end
 end
 
--- Takes the name of a write's entry. Returns the record's id, and the names of the entries for the
--- part that the write changes and for the slice that moves along with it.
-function shares.names(entry_name)
+-- Takes the name of a write's entry. Returns the record's id, and the labels of the part that the
+-- write changes and of the slice that moves along with it.
+function shares.labels(entry_name)
   local kind, day, id = entry_name:match("^(.)(%d*):[^:]*:(.*)$")
-  local slice_name = "s" .. day .. ":*:" .. id
-  return id, kind == "t" and "t:*:" .. id or slice_name, slice_name
+  local slice_label = "s" .. day
+  return id, kind == shares.TOTAL and kind or slice_label, slice_label
 end
 
-local function side(link, image)
-  return link and struct.pack(LINK_LENGTH_FORMAT, #link) .. link .. image or NOTHING
-end
-
--- Notes that a part has gone from one link and image to another. `name` is that of its ordinary
--- entry. A link is false if the record has none, or the part is gone.
-function shares.note(journal_key, name, from, before, to, after)
-  local field = name .. "\n"
-  local noted = redis.call("HGET", journal_key, field)
-  if noted then
-    noted = noted:sub(1, LENGTH_BYTES + struct.unpack(LENGTH_FORMAT, noted))
-  else
-    local first = side(from, before)
-    noted = struct.pack(LENGTH_FORMAT, #first) .. first
+-- Starts to note a change in which the record goes from one link to another, or to the same.
+-- Either may be false.
+function shares.open(journal_key, id, from, to)
+  local name = "p:*:" .. id
+  local stored = redis.call("HGET", journal_key, name)
+  local items, positions = { from or NOTHING, NOTHING }, NO_POSITIONS
+  if stored then
+    items, positions = cmsgpack.unpack(stored), {}
+    for position = FIRST_PART, #items, ITEMS_PER_PART do
+      positions[items[position]] = position
+    end
   end
-  redis.call("HSET", journal_key, field, noted .. side(to, after))
+  items[2] = to or NOTHING
+  return { key = journal_key, name = name, items = items, at = positions, from = from, to = to }
 end
 
--- Notes a change of link for each slice that a record has in `keys`. `names` is {days, suffix}.
-function shares.move_slices(journal_key, names, placement, keys, place, from, to)
+-- `after` is false if the part is gone.
+function shares.note(share, label, before, after)
+  local items = share.items
+  local position = share.at[label]
+  if not position then
+    position = #items + 1
+    items[position], items[position + 1] = label, share.from and before or NOTHING
+  end
+  items[position + 2] = share.to and after or NOTHING
+end
+
+-- Notes each slice that a record has in `keys`, as staying or as gone.
+function shares.note_slices(share, labels, placement, keys, place, do_stay)
   for position, key in ipairs(keys) do
     local image = placement.slice_image(key, place)
     if image then
-      shares.note(journal_key, names.days[position] .. names.suffix, from, image, to, image)
+      shares.note(share, labels[position], image, do_stay and image)
     end
+  end
+end
+
+function shares.save(share)
+  if share.items[FIRST_PART] then
+    redis.call("HSET", share.key, share.name, cmsgpack.pack(share.items))
   end
 end
 

@@ -87,7 +87,8 @@ for start = 1, #steps, ITEMS_PER_STEP do
   step = step + 1
   local entry_name = entry_names and entry_names[step]
 
-  local reply = is_stale[key] and { "skipped" } or receipts and receipts.claim(step)
+  local refusal = receipts and receipts.refusal(step)
+  local reply = refusal or is_stale[key] and { "skipped" }
   if not reply and cell ~= NONE then
     local value, slice_value
     slice_cell = slice_cell ~= NONE and slice_cell
@@ -113,9 +114,9 @@ for start = 1, #steps, ITEMS_PER_STEP do
     if reply[1] == "stale" then
       is_stale[key] = true
     end
-    if receipts and reply[1] ~= "applied" then
-      receipts.give_back(step)
-    end
+  end
+  if receipts and not refusal and type(reply) == "table" and reply[1] ~= "applied" then
+    receipts.give_back(step)
   end
   replies[step] = reply
 end

@@ -24,12 +24,15 @@ use crate::id::Id;
 use crate::layouts::lineage::{Lineage, Retention};
 use crate::layouts::parents::{Addition, Parent};
 use crate::layouts::registry::catalog::Catalog;
-use crate::redis::{Access, CALL_WEIGHT_MAX, Channel, Context, Result, StoreError, isolate_damage};
+use crate::redis::{Access, Channel, Context, Result, StoreError, isolate_damage};
 
 /// From the taking of a batch. This also allows for a parent's server whose clock is ahead.
 const IN_TIME: Duration = Duration::from_secs(30);
 /// From the end of a batch. The rest allows for instances that read the clock differently.
 const RECEIPTS_KEPT: Duration = Duration::from_secs(40);
+
+/// Parents are all active, so their days' buckets are full, and this many take Redis a millisecond.
+const WRITES_PER_CALL: usize = 40;
 
 const DAY_ENDED: StoreError = StoreError::Unavailable("a parent's oldest day ended during a write");
 
@@ -93,7 +96,7 @@ impl<'a> Deliveries<'a> {
             self.note_receipts(parent, delivery, amounts);
             // They can apply in any order, so all the calls go at once.
             while !writes.is_empty() {
-                let call = writes.split_off(writes.len().saturating_sub(CALL_WEIGHT_MAX));
+                let call = writes.split_off(writes.len().saturating_sub(WRITES_PER_CALL));
                 calls.push(writer.deliver(parent, call, self.pace.next_deadline()));
             }
         }

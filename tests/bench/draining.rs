@@ -8,7 +8,7 @@ use crate::speed::loads::Load;
 use crate::speed::wrk::{self, Figures};
 use crate::support::{Redis, Service, until};
 
-pub const ROUNDS: usize = 15;
+pub const ROUNDS: usize = 9;
 
 pub struct Site {
     pub app: Service,

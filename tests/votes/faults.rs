@@ -76,12 +76,12 @@ fn on_a_cluster_the_parents_have_what_a_killed_instance_wrote_with_nobody_readin
 }
 
 #[test]
-fn a_full_redis_and_a_hot_child_leave_two_entries_that_wait() {
+fn a_full_redis_and_a_hot_child_leave_one_entry_that_waits() {
     let (app, redis, _project) = start("");
     link(&app, 1, json!({ "author": "ana" }));
     allow(&redis, "-hscan");
     (0..50).for_each(|_| add(&app, 1, "up", 1, 0));
-    assert_eq!(redis.get::<u32>(&["HLEN", JOURNAL]), 2);
+    assert_eq!(redis.get::<u32>(&["HLEN", JOURNAL]), 1);
     redis.run(&["CONFIG", "SET", "maxmemory", "1"]);
     allow(&redis, "+hscan");
     until("the batch is sealed", || redis.get(&["HEXISTS", JOURNAL, ""]));

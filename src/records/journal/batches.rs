@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use redis::Value;
 
 use super::agenda::Tags;
-use super::entry::Entry;
+use super::entry::{Entry, unpack_strings};
 use super::random_name;
 use super::share::Share;
 use crate::deadline::Pace;
@@ -23,8 +23,9 @@ static JOURNAL_TAKE: LazyLock<Script> = script!("journal/take");
 
 /// Sealing this many takes Redis about a millisecond.
 const ENTRIES_PER_BATCH: usize = 1_000;
-/// A share holds its record twice, so a batch of wide records is shorter.
-const RECORD_BYTES_PER_BATCH: usize = 64 << 10;
+/// A share can hold all of its record's days twice, so a batch of those is shorter.
+const SHARES_PER_BATCH: usize = 500;
+const RECORD_BYTES_PER_BATCH: usize = 32 << 10;
 /// A journal of one slot seldom has more than a few entries.
 const JOURNALS_PER_STEP: usize = 128;
 /// Asking for this many keys takes Redis, and then the service, about a millisecond.
@@ -105,7 +106,7 @@ impl<'a> Batches<'a> {
         let (access, count) = if layout.has_links() {
             (
                 Access::Write,
-                ENTRIES_PER_BATCH.min(RECORD_BYTES_PER_BATCH / layout.bytes(Part::Total)),
+                SHARES_PER_BATCH.min(RECORD_BYTES_PER_BATCH / layout.bytes(Part::Total)),
             )
         } else {
             (Access::RepeatableWrite, ENTRIES_PER_BATCH)
@@ -136,9 +137,9 @@ impl<'a> Batches<'a> {
             (pass.batch, packed, cursor, server) = parse(reply)?;
             pass.next = (cursor != 0).then_some((cursor, server));
         }
-        for pair in unpack_strings(&packed).ok_or(Cause::UnexpectedReply)?.chunks_exact(2) {
-            match Entry::parse(pair[0], pair[1]) {
-                Some(entry) => step.entries.push(entry),
+        for pair in unpack_strings(packed.into()).ok_or(Cause::UnexpectedReply)?.chunks_exact(2) {
+            match Entry::parse(&pair[0], pair[1].clone()) {
+                Some(entries) => step.entries.extend(entries),
                 None => self.report(pass, &Unreadable::Malformed),
             }
         }
@@ -160,14 +161,4 @@ impl Pass {
         }
         call.channel(Channel::BackgroundWrites)
     }
-}
-
-/// Reads a MessagePack list of Lua's strings, which may hold any bytes.
-fn unpack_strings(mut packed: &[u8]) -> Option<Vec<&[u8]>> {
-    let count = rmp::decode::read_array_len(&mut packed).ok()?;
-    let next = |_| {
-        let length = rmp::decode::read_str_len(&mut packed).ok()?;
-        packed.split_off(..length as usize)
-    };
-    (0..count).map(next).collect()
 }

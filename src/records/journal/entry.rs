@@ -3,8 +3,6 @@
 //! An entry says that some parts of one record have changed. It is a field of a Hash, so the same
 //! change to a hot record makes the same entry. `docs/storage.md` describes its bytes.
 
-use std::mem::take;
-
 use bytes::{Buf, Bytes};
 use serde::Serialize;
 
@@ -30,11 +28,18 @@ pub struct Entry {
     pub share: Option<Box<StoredShare>>,
 }
 
-/// The two sides that `lua/records/shares.lua` notes. One without a link is empty.
+/// One part in what `lua/records/shares.lua` notes: as the parents last heard of it, and as it is.
 #[derive(Debug, PartialEq)]
 pub struct StoredShare {
-    pub before: Bytes,
-    pub after: Bytes,
+    pub before: StoredSide,
+    pub after: StoredSide,
+}
+
+/// The image is empty if the part is gone, or has no link.
+#[derive(Debug, PartialEq)]
+pub struct StoredSide {
+    pub link: Bytes,
+    pub image: Bytes,
 }
 
 /// Which of the record's ranked values may have changed.
@@ -46,21 +51,15 @@ pub enum Ranked {
 }
 
 impl Entry {
-    /// `None` if tallybit would not have written it.
-    pub fn parse(name: &[u8], mut value: &[u8]) -> Option<Self> {
-        let (name, share) = match name.strip_suffix(b"\n") {
-            Some(name) => (name, Some(StoredShare::parse(take(&mut value))?)),
-            None => (name, None),
-        };
+    /// A record's share gives an entry for each of its parts. `None` if tallybit would not have
+    /// written it.
+    pub fn parse(name: &[u8], mut value: Bytes) -> Option<Vec<Self>> {
         let (parts, rest) = str::from_utf8(name).ok()?.split_once(':')?;
         let (ranked, id) = rest.split_once(':')?;
-        let day = |number: &str| number.parse().ok().map(Day::from_number);
-        let parts = match parts.split_at_checked(1)? {
-            ("t", "") => [None, None],
-            ("t", number) => [None, Some(day(number)?)],
-            ("s", number) => [Some(day(number)?); 2],
-            _ => return None,
-        };
+        let id = Id::new(id).ok()?;
+        if parts == "p" {
+            return Self::parse_share(&id, value);
+        }
         let ranked = match ranked {
             "" => Ranked::None,
             "*" => Ranked::Any,
@@ -71,7 +70,21 @@ impl Entry {
         };
         let mut next_value = || value.try_get_f64().ok().map(|number| number as i64);
         let risen_to = next_value().zip(next_value()).map(Into::into);
-        Some(Self { id: Id::new(id).ok()?, parts, ranked, risen_to, share })
+        Some(vec![Self { id, parts: parse_parts(parts)?, ranked, risen_to, share: None }])
+    }
+
+    fn parse_share(id: &Id, value: Bytes) -> Option<Vec<Self>> {
+        let items = unpack_strings(value)?;
+        let [from, to, parts @ ..] = &items[..] else { return None };
+        let side =
+            |link: &Bytes, image: &Bytes| StoredSide { link: link.clone(), image: image.clone() };
+        let entry = |[label, before, after]: &[Bytes; 3]| {
+            let share =
+                Some(Box::new(StoredShare { before: side(from, before), after: side(to, after) }));
+            let parts = parse_parts(str::from_utf8(label).ok()?)?;
+            Some(Self { id: id.clone(), parts, ranked: Ranked::Any, risen_to: None, share })
+        };
+        parts.as_chunks().0.iter().map(entry).collect()
     }
 
     pub fn parts(&self) -> &[Option<Day>] {
@@ -80,7 +93,7 @@ impl Entry {
 
     /// Whether it has the part's values as they were when it was sealed.
     pub fn has_values(&self) -> bool {
-        self.share.as_ref().is_some_and(|share| !share.after.is_empty())
+        self.share.as_ref().is_some_and(|share| !share.after.image.is_empty())
     }
 
     /// The day whose slice has changed, if any.
@@ -89,13 +102,25 @@ impl Entry {
     }
 }
 
-impl StoredShare {
-    fn parse(sides: &[u8]) -> Option<Box<Self>> {
-        let mut after = Bytes::copy_from_slice(sides);
-        let length = after.try_get_u32().ok()? as usize;
-        let before = (length <= after.len()).then(|| after.split_to(length))?;
-        Some(Box::new(Self { before, after }))
+fn parse_parts(label: &str) -> Option<[Option<Day>; 2]> {
+    let day = |number: &str| number.parse().ok().map(Day::from_number);
+    match label.split_at_checked(1)? {
+        ("t", "") => Some([None, None]),
+        ("t", number) => Some([None, Some(day(number)?)]),
+        ("s", number) => Some([Some(day(number)?); 2]),
+        _ => None,
     }
+}
+
+/// Reads a MessagePack list of Lua's strings, which may hold any bytes.
+pub fn unpack_strings(packed: Bytes) -> Option<Vec<Bytes>> {
+    let mut rest = &packed[..];
+    let count = rmp::decode::read_array_len(&mut rest).ok()?;
+    let next = |_| {
+        let length = rmp::decode::read_str_len(&mut rest).ok()?;
+        Some(packed.slice_ref(rest.split_off(..length as usize)?))
+    };
+    (0..count).map(next).collect()
 }
 
 /// What the entry for these changes says of the ranked values. `None` if they need no entry.
@@ -122,20 +147,25 @@ pub fn name_for_part(day: Option<Day>, id: &Id) -> String {
     name(Part::of(day), day, Ranked::Any, id)
 }
 
-/// The names for a script that makes an entry for each part that it finds of a record. They
+/// How the name of an entry for each of these slices alone begins.
+pub fn slice_labels(days: &[Day]) -> Vec<String> {
+    days.iter().map(|day| ["s", itoa::Buffer::new().format(day.number())].concat()).collect()
+}
+
+/// The names for `lua/records/delete.lua`, which makes an entry for each part that it finds. They
 /// are those of [`name_for_part`], with the id given once for up to a thousand days.
 #[derive(Serialize)]
-pub struct PartEntries {
+pub struct DeletionEntries {
     total: String,
     days: Vec<String>,
     suffix: String,
 }
 
-impl PartEntries {
+impl DeletionEntries {
     pub fn new(id: &Id, days: &[Day]) -> Self {
         Self {
             total: name_for_part(None, id),
-            days: days.iter().map(|day| format!("s{}", day.number())).collect(),
+            days: slice_labels(days),
             suffix: format!(":*:{id}"),
         }
     }
@@ -189,7 +219,9 @@ mod tests {
             (Part::Slice, day, vec![day]),
         ] {
             for ranked in [Ranked::None, Ranked::One(element), Ranked::Any] {
-                let entry = Entry::parse(name(part, day, ranked, &id).as_bytes(), b"").unwrap();
+                let entry = Entry::parse(name(part, day, ranked, &id).as_bytes(), Bytes::new())
+                    .unwrap()
+                    .remove(0);
                 assert_eq!((&entry.id, entry.parts(), entry.day()), (&id, &parts[..], day));
                 assert_eq!((entry.ranked, entry.risen_to), (ranked, None));
             }

@@ -1,8 +1,6 @@
 //! What one part of a record owes its parents: how it was when they last heard of it, and how it is.
 
-use bytes::{Buf, Bytes};
-
-use super::entry::Entry;
+use super::entry::{Entry, StoredSide};
 use crate::calendar::Day;
 use crate::id::Id;
 use crate::layouts::cells::{Element, Part};
@@ -39,10 +37,10 @@ impl<'a> Share<'a> {
         let stored = entry.share.as_ref()?;
         let (id, day) = (&entry.id, entry.day());
         let [before, after] = [&stored.before, &stored.after].map(|stored| {
-            if stored.is_empty() {
+            if stored.image.is_empty() {
                 return Side::default();
             }
-            let side = Side::decode(lineage, Part::of(day), stored.clone()).unwrap_or_default();
+            let side = Side::decode(lineage, Part::of(day), stored).unwrap_or_default();
             if side.link.is_none() {
                 report::unreadable(lineage, &RecordId { id: id.clone() }, &Unreadable::Malformed);
             }
@@ -59,14 +57,16 @@ impl<'a> Share<'a> {
 
 impl Side {
     /// With a damaged link, it still has its values.
-    fn decode(lineage: &Lineage, part: Part, mut stored: Bytes) -> Option<Self> {
-        let length = usize::from(stored.try_get_u16().ok()?);
-        let link = Link::decode(lineage, stored.get(..length)?);
-        let layout = codec::split_fingerprint(lineage, &stored[length..]).ok()?.0.clone();
-        stored.advance(length + FINGERPRINT_BYTES);
-        let body = placement::of(&layout).take_body(&layout, part, &mut stored)?;
+    fn decode(
+        lineage: &Lineage,
+        part: Part,
+        StoredSide { link, image }: &StoredSide,
+    ) -> Option<Self> {
+        let layout = codec::split_fingerprint(lineage, image).ok()?.0.clone();
+        let mut rest = image.slice(FINGERPRINT_BYTES..);
+        let body = placement::of(&layout).take_body(&layout, part, &mut rest)?;
         let values = Snapshot { layout, part, exists: true, body }.values_in(lineage.latest());
-        stored.is_empty().then_some(Self { link, values: Some(values) })
+        rest.is_empty().then(|| Self { link: Link::decode(lineage, link), values: Some(values) })
     }
 
     pub fn parents(&self) -> impl Iterator<Item = (&Parent, &Id)> {

@@ -16,7 +16,7 @@ use crate::layouts::layout::RecordId;
 use crate::layouts::lineage::Lineage;
 use crate::layouts::registry::Registry;
 use crate::records::journal::agenda::Agendas;
-use crate::records::journal::entry::PartEntries;
+use crate::records::journal::entry::DeletionEntries;
 use crate::redis::{
     Access, Cause, Context, Result, Script, StoreError, Unreadable, Workload, parse, script,
 };
@@ -57,7 +57,7 @@ struct DeleteArguments<'a> {
     spare_total: bool,
     viewer_keys: usize,
     link: Option<LinkArguments<'a>>,
-    journal: Option<PartEntries>,
+    journal: Option<DeletionEntries>,
 }
 
 #[derive(Serialize)]
@@ -159,7 +159,7 @@ impl Deleter {
         let slot = redis.slot(keys.total());
         let journal = layout.has_journal().then(|| {
             names.push(LayoutKeys::new(namespace, layout.name()).journal(redis.tag(slot)));
-            PartEntries::new(&record.id, &days)
+            DeletionEntries::new(&record.id, &days)
         });
 
         let placement = placement::of(layout);

@@ -18,7 +18,7 @@ use crate::idempotency::{IdempotencyKey, KeyedRequest};
 use crate::layouts::layout::RecordId;
 use crate::layouts::lineage::Lineage;
 use crate::layouts::link::{Link, ParentIds};
-use crate::records::journal::entry::PartEntries;
+use crate::records::journal::entry;
 use crate::redis::{
     Access, Cause, Channel, Context, Result, Script, StoreError, Unreadable, Workload,
     isolate_damage, parse, script,
@@ -48,7 +48,7 @@ struct LinkArguments<'a> {
     place: Place<'a>,
     id: &'a str,
     idempotency: Option<&'a KeyedRequest>,
-    names: PartEntries,
+    days: Vec<String>,
 }
 
 /// It gains the versions that the links turn out to name.
@@ -177,7 +177,7 @@ impl Links<'_> {
             place: placement.place(record),
             id: record.id.as_str(),
             idempotency,
-            names: PartEntries::new(&record.id, &days),
+            days: entry::slice_labels(&days),
         });
         let reply = redis.call(Access::Write, call.arg(stored).arg(new), deadline).await;
         self.records.agendas.note(layout, slot, true);
