@@ -10,11 +10,15 @@ local clock = require("lib/clock")
 return function(keys, has_journal, position, in_time_until, names)
   local key = keys[position]
   local is_late = clock.now_ms() >= in_time_until
+  -- A command that is denied, or a journal of another type, must end the script before it has
+  -- written any receipt.
+  local is_finished = type(redis.pcall("GET", key)) == "string"
+  if not is_finished then
+    redis.call("SREM", key, "")
+  end
   if has_journal then
-    -- A journal of another type must end the script before the first receipt, and not after it.
     redis.call("HLEN", keys[#keys])
   end
-  local is_finished = type(redis.pcall("GET", key)) == "string"
   local delivered = not (is_late or is_finished) and redis.call("SMISMEMBER", key, unpack(names))
   if delivered then
     redis.call("SADD", key, unpack(names))

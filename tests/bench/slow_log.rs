@@ -21,6 +21,10 @@ pub fn slowest(redis: &Redis) -> f64 {
     stop(redis);
     redis.run(&["SLOWLOG", "RESET"]);
     start(redis);
-    let times = entries.iter().map(|entry| redis::from_redis_value_ref::<f64>(&entry[2]).unwrap());
+    // Only the benchmark itself sends `KEYS`.
+    let command = |entry: &[redis::Value]| entry[3].as_sequence().unwrap()[0].clone();
+    let entries =
+        entries.iter().filter(|entry| command(entry) != redis::Value::BulkString(b"KEYS".into()));
+    let times = entries.map(|entry| redis::from_redis_value_ref::<f64>(&entry[2]).unwrap());
     times.fold(0., f64::max) / 1_000.
 }

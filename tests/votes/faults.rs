@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{add, assert_karma, link, project, start, total_and_days, wait_until_drained};
-use crate::support::{Cluster, PLACEMENTS, Redis, until};
+use super::{DAILY, add, assert_karma, link, project, start, total_and_days, wait_until_drained};
+use crate::support::{Cluster, PLACEMENTS, Redis, layout, until};
 
 const JOURNAL: &str = "tb:t/r:journal";
 
@@ -87,6 +87,21 @@ fn a_full_redis_and_a_hot_child_leave_one_entry_that_waits() {
     until("the batch is sealed", || redis.get(&["HEXISTS", JOURNAL, ""]));
     redis.run(&["CONFIG", "SET", "maxmemory", "0"]);
     assert_karma(&app, "ana", [50, 0, 0, 50]);
+}
+
+#[test]
+fn a_denied_command_is_named_and_loses_no_share_of_a_parent_that_needs_an_upgrade() {
+    let (app, redis, project) = start("");
+    app.post("/u/ana/k/karma:incr").ok();
+    link(&app, 1, json!({ "author": "ana" }));
+    project
+        .write("migrations/4.toml", layout("u/k", 2, DAILY, &["karma i64 sat", "views u40 sat"]));
+    drop(project.serve());
+    allow(&redis, "-srem");
+    add(&app, 1, "up", 5, 0);
+    until("the command is named", || app.log().to_lowercase().contains("srem"));
+    allow(&redis, "+srem");
+    assert_karma(&app, "ana", [6, 0, 0, 6]);
 }
 
 #[test]

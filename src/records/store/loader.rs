@@ -24,6 +24,9 @@ use crate::redis::{
 
 static RECORD_LOAD: LazyLock<Script> = script!("records/load");
 
+/// Noting a share takes Redis about twice as long as storing the part.
+const SHARE_WEIGHT: usize = 2;
+
 /// The first argument of `lua/records/load.lua`.
 #[derive(Serialize)]
 struct LoadArguments<'a> {
@@ -72,14 +75,16 @@ impl Loader {
                 by_slot.entry(prepared.slot).or_default().push(Load { position, prepared, values });
             }
         }
-        let weight = placement::of(lineage.latest()).write_weight();
+        let layout = lineage.latest();
+        let weight = placement::of(layout).write_weight()
+            + if layout.has_links() { SHARE_WEIGHT } else { 0 };
         let loads_per_call = CALL_WEIGHT_MAX.div_ceil(weight);
         let groups: Vec<_> =
             by_slot.values().flat_map(|loads| loads.chunks(loads_per_call)).collect();
         let calls = groups.iter().map(|loads| call(&self.context, lineage, loads)).collect();
         let replies = self.context.redis.run(Access::Write, calls, deadline).await;
         for &slot in by_slot.keys() {
-            self.agendas.note(lineage.latest(), slot, lineage.latest().has_journal());
+            self.agendas.note(layout, slot, layout.has_journal());
         }
 
         let mut is_applied = vec![false; writes.len()];
