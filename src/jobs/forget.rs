@@ -1,13 +1,16 @@
 //! Unregisters a layout, and deletes its keys.
 
 use anyhow::{bail, ensure};
+use tokio::time::sleep;
 
 use super::relink::{Goal, relink_layout};
 use super::steps::{
     Observer, confirm_replicated, deadline, let_instances_learn, progress, registered,
 };
 use super::store::Store;
+use crate::bounds::JOURNAL_LAG_MAX;
 use crate::layouts::layout::Layout;
+use crate::records::journal::Need;
 use crate::records::store::placement::interface::KeyKind::{Bookkeeping, Feed, Journal, Ranking};
 
 /// Returns how many keys were deleted. Without `delete_data`, it refuses a layout with records.
@@ -57,6 +60,11 @@ async fn unregister_if_empty(store: &Store, name: &str) -> anyhow::Result<()> {
 
 /// Returns once no instance writes to the layout any more.
 async fn unregister(store: &Store, name: &str) -> anyhow::Result<()> {
+    if store.registry.catalog()?.latest(name).is_some_and(Layout::has_links) {
+        // What another process has left in a journal must reach the parents before it is deleted.
+        sleep(JOURNAL_LAG_MAX).await;
+        store.journal.catch_up(name, Need::OwnWrites, deadline()).await?;
+    }
     store.registry.forget(name, deadline()).await?;
     let_instances_learn(&store.context.clock, store.context.clock.now()).await;
     Ok(())

@@ -105,6 +105,20 @@ fn a_denied_command_is_named_and_loses_no_share_of_a_parent_that_needs_an_upgrad
 }
 
 #[test]
+fn forgetting_an_emptied_child_first_delivers_what_a_killed_instance_left() {
+    let (mut app, redis, project) = start("");
+    link(&app, 1, json!({ "author": "ana" }));
+    add(&app, 1, "up", 5, 0);
+    assert_karma(&app, "ana", [5, 0, 0, 5]);
+    allow(&redis, "-hscan");
+    app.call("DELETE", "/t/1/r").ok();
+    app.process.kill();
+    allow(&redis, "+hscan");
+    project.run(&["forget", "t/r"]).ok();
+    assert!(project.run(&["export", "u/k"]).ok().contains(r#""values":{"karma":0"#));
+}
+
+#[test]
 fn damage_to_a_parent_or_a_link_is_reported_and_holds_up_no_other() {
     let (app, redis, project) = start("");
     redis.run(&["SET", "tb:u/k:{bad}", "junk"]);
