@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use super::keys::LayoutKeys;
 use super::placement;
 use super::placement::interface::{Place, Shape};
-use super::prepared::PreparedWrite;
+use super::prepared::{PreparedWrite, SHARE_WEIGHT};
 use crate::layouts::cells::Element;
 use crate::layouts::lineage::Lineage;
 use crate::records::journal::agenda::Agendas;
@@ -23,9 +23,6 @@ use crate::redis::{
 };
 
 static RECORD_LOAD: LazyLock<Script> = script!("records/load");
-
-/// Noting a share takes Redis about twice as long as storing the part.
-const SHARE_WEIGHT: usize = 2;
 
 /// The first argument of `lua/records/load.lua`.
 #[derive(Serialize)]

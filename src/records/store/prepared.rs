@@ -19,6 +19,9 @@ use crate::records::journal::entry::{self, Ranked};
 use crate::records::update::{Action, Change, Target, Update, Write};
 use crate::redis::{Context, Slot};
 
+/// Added for a write that parents must hear of, so that a full call of votes takes a few milliseconds.
+pub const SHARE_WEIGHT: usize = 2;
+
 pub struct PreparedWrite {
     pub lineage: Arc<Lineage>,
     pub write: Write,
@@ -98,7 +101,8 @@ impl PreparedWrite {
     /// Redis's work for the write, where that of an increment to a key of its own is 1.
     pub fn weight(&self) -> usize {
         let extra = placement::of(self.lineage.latest()).write_weight() - 1;
-        self.write.update.weight() + self.rivals.len() / 4 + extra
+        let share = if self.is_shared { SHARE_WEIGHT } else { 0 };
+        self.write.update.weight() + self.rivals.len() / 4 + extra + share
     }
 
     /// The day of the key that the changes apply to, which a total does not have.
