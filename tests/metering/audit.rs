@@ -183,8 +183,10 @@ fn the_periods_add_up_though_one_reply_in_ten_is_lost() {
 #[test]
 fn the_periods_add_up_across_the_slots_of_a_cluster() {
     let clock = WallClock::at(START);
+    let cluster = Cluster::on_clocks([&clock; 3]);
     // The clock's steps would otherwise look like nodes that have not answered for hours.
-    let patient: &[&str] = &["--cluster-node-timeout", "900000000"];
-    let cluster = Cluster::launch([patient; 3], [Some(&clock); 3]);
+    for node in &cluster.nodes {
+        node.run(&["CONFIG", "SET", "cluster-node-timeout", "900000000"]);
+    }
     assert!(audit(&cluster.url(), clock, |_| {}) > 0);
 }
