@@ -1,7 +1,7 @@
 -- Applies any update to one record. It is decided in full before anything is written.
 --
 -- src/records/store/protocol/plan.rs describes `ranges` and `plan`. A `record` is
--- {key, place, slice_key, actors_key, marker_key, links_key, first_viewer_key, journal_key,
+-- {key, place, actor, slice_key, actors_key, marker_key, links_key, first_viewer_key, journal_key,
 -- entry_name}, with only those that its write needs.
 
 local answer = require("records/answer")
@@ -33,7 +33,7 @@ local function load(plan, record)
     end
   end
   if plan.membership then
-    stored.entries = memberships.load(record.actors_key, plan.membership.actor)
+    stored.entries = memberships.load(record.actors_key, record.actor)
     if not stored.entries then
       return nil, true
     end
@@ -169,7 +169,7 @@ local function apply_sum(ranges, plan, record, times)
     placement_of(plan.slice).save(stored.slice)
   end
   if entries then
-    memberships.save(record.actors_key, plan.membership.actor, entries)
+    memberships.save(record.actors_key, record.actor, entries)
   end
   set_expiry(plan, record, stored)
   if plan.replace then

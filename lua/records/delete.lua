@@ -1,8 +1,9 @@
 #!lua flags=allow-oom
 -- Deletes one record with all that is its own. It frees memory, so it runs on a full Redis.
 --
--- KEYS   the key of the total; the marker, if there is `idempotency`; the actors; the viewers;
---        the slices; the links, if there is a `link`; the journal, if there is `journal`
+-- KEYS   the key of the total; the marker, if there is `idempotency`; the counts of children, if
+--        there is `childless`; the actors; the viewers; the slices; the links, if there is a `link`;
+--        the journal, if there is `journal`
 -- ARGV   one MessagePack map:
 --        shapes       one for each known version
 --        place        the record's place in a shared key
@@ -10,9 +11,10 @@
 --        force        whether to delete a key of no known version
 --        spare_total  whether to leave the total as it is
 --        viewer_keys  how many of those there are
+--        childless    the record's id, if it has to stay while it has children
 --        link         if the record can have one: its `id`, and whether it `is_spared`
 --        journal      the entries' names: `total`, and for each slice, `days` and then `suffix`
--- Reply  {"deleted"} | {"replayed", "deleted", ""} | {"mismatch"}
+-- Reply  {"deleted"} | {"replayed", "deleted", ""} | {"mismatch"} | {"has_children", count}
 --        | {"stale"}  the key is of no known version, which may have slices that are not named
 
 local marker = require("lib/marker")
@@ -22,7 +24,7 @@ local arguments = cmsgpack.unpack(ARGV[1])
 local idempotency = arguments.idempotency
 local key = KEYS[1]
 local marker_key = idempotency and KEYS[2]
-local actors_position = idempotency and 3 or 2
+local actors_position = 2 + (idempotency and 1 or 0) + (arguments.childless and 1 or 0)
 local last_viewer_key = actors_position + arguments.viewer_keys
 local journal, link = arguments.journal, arguments.link
 local journal_key, links_key = KEYS[#KEYS], KEYS[#KEYS - 1]
@@ -82,7 +84,11 @@ local remembered = idempotency and marker.recall(marker_key, idempotency)
 if remembered then
   return remembered
 end
-if not arguments.spare_total and not delete_total() then
+local children = arguments.childless
+  and redis.pcall("HGET", KEYS[actors_position - 1], arguments.childless)
+if tonumber(children) then
+  return { "has_children", children }
+elseif not arguments.spare_total and not delete_total() then
   return { "stale" }
 end
 redis.call("UNLINK", unpack(KEYS, actors_position, last_viewer_key))

@@ -30,9 +30,10 @@ end
 -- Returns the function that applies one step of a call with these plans.
 return function(packed_plans)
   local planned = cmsgpack.unpack(packed_plans)
-  return function(plan_number, times, keys, first_key, place, entry_name)
+  return function(step, plan_number, times, keys, first_key, place, entry_name)
     local plan = planned.plans[plan_number]
     local record = name_keys(plan, keys, first_key, place)
+    record.actor = planned.actors[step]
     if entry_name then
       record.journal_key, record.entry_name = keys[#keys], entry_name
     end

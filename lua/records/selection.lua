@@ -42,6 +42,11 @@ function selection.choose(plan, entries)
   if membership.only_if_held and not is_held then
     return entries
   end
+  if entries == "" then
+    -- Most votes are an actor's first, and those of a call share their selection.
+    plan.first_vote = plan.first_vote or start(plan.changes, 1, {})
+    return chosen, plan.first_vote
+  end
   local selected = start(plan.changes, 1, { is_held and 1 or nil })
   for number, rival in ipairs(membership.rivals) do
     local rest = memberships.without(chosen, rival)

@@ -68,8 +68,9 @@ function shares.note_slices(share, labels, placement, keys, place, do_stay)
   end
 end
 
+-- A change of the link alone counts too, since a parent knows how many children it has.
 function shares.save(share)
-  if share.items[FIRST_PART] then
+  if share.items[FIRST_PART] or share.from ~= share.to then
     redis.call("HSET", share.key, share.name, cmsgpack.pack(share.items))
   end
 end

@@ -10,7 +10,7 @@
 -- ARGV   written by src/records/store/protocol. All but `fast fetch` are MessagePack values, and
 --        one that does not apply is empty:
 --        steps        plan, times, first key, and place in a shared key, for each
---        plans        one map of ranges and plans, for records/apply
+--        plans        one map of ranges, plans and actors, for records/apply
 --        fast fetch   how the fast path reads: "HMGET" from buckets; "MGET" if every plan is fast
 --                     and no record has two steps; or else "GET"
 --        today        its first moment and that of the next day, for lib/clock
@@ -110,7 +110,7 @@ for start = 1, #steps, ITEMS_PER_STEP do
       entries_length = 0
     end
     apply_general = apply_general or require("records/general")(packed_plans)
-    reply = apply_general(plan_number, times, keys, first_key, place, entry_name)
+    reply = apply_general(step, plan_number, times, keys, first_key, place, entry_name)
     if reply[1] == "stale" then
       is_stale[key] = true
     end

@@ -83,13 +83,13 @@ impl Migrate {
                 eprintln!("cannot read {example}");
             }
         }
-        if let Some(votes) = swept.votes {
+        if let Some(votes) = swept.votes.as_ref().map(|votes| votes.count) {
             let verb = if self.dry_run { "would keep" } else { "kept" };
             writeln!(stdout(), "  {verb} only the last value of {votes} votes that had several")?;
         }
         if let Some(links) = &swept.links {
             let verb = if self.dry_run { "would bring" } else { "brought" };
-            writeln!(stdout(), "  {verb} the parents of {} records into line", links.records)?;
+            writeln!(stdout(), "  {verb} the parents of {} records into line", links.count)?;
         }
         if let Some(ranked) = &swept.ranked {
             writeln!(stdout(), "  ranked {} totals and day slices", ranked.read)?;

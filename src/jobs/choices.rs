@@ -1,9 +1,9 @@
 //! Leaves each actor one value of a choice that a later version has added: the one that they took last.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::steps::{Observer, deadline, progress};
+use super::steps::{Mended, Observer, Warning, deadline, progress};
 use super::store::Store;
 use crate::id::Id;
 use crate::layouts::cells::Element;
@@ -12,7 +12,7 @@ use crate::layouts::lineage::Lineage;
 use crate::records::store::hash_page::HashPosition;
 use crate::records::store::placement::interface::KeyKind;
 use crate::records::update::{Action, Target, Update, Write};
-use crate::redis::{CALL_WEIGHT_MAX, isolate_damage};
+use crate::redis::{CALL_WEIGHT_MAX, Unreadable, isolate_damage};
 
 /// Records read at a time. A page of actors can take 100 KB.
 const RECORDS_PER_STEP: usize = 32;
@@ -25,17 +25,24 @@ pub fn may_be_broken(lineage: &Lineage) -> bool {
     })
 }
 
-/// Returns how many votes were more than one. The values that are taken back are corrections, and
-/// leave the days alone. A damaged record is passed over, and is counted where its keys are upgraded.
+/// Counts the votes that were more than one. The values that are taken back are corrections, and
+/// leave the days alone.
 pub async fn settle(
     store: &Store,
     lineage: &Arc<Lineage>,
     dry_run: bool,
     observer: &dyn Observer,
-) -> anyhow::Result<u64> {
+) -> anyhow::Result<Mended> {
     let layout = lineage.latest();
     let maintenance = &store.records.maintenance;
     let progress = progress(observer, layout.name(), "votes settled");
+    let mut unreadable = BTreeSet::new();
+    let mut note_damage = |record: &RecordId, cause: &Unreadable| {
+        if unreadable.insert(record.clone()) {
+            let what = format!("id {:?}, to settle its votes", record.id.as_str());
+            observer.warn(Warning::Unreadable { what: &what, cause });
+        }
+    };
     let mut scan = maintenance.scan(layout.name(), deadline()).await?;
     while let Some(keys) = scan.next(deadline()).await? {
         let start = |key: &Vec<u8>| match maintenance.identify(layout, key).kind? {
@@ -48,7 +55,8 @@ pub async fn settle(
             let pages = store.records.actors.pages(layout, &step, deadline()).await;
             let mut writes = Vec::new();
             for ((record, _), page) in step.into_iter().zip(pages) {
-                let Ok(page) = isolate_damage(page)? else { continue };
+                let page = isolate_damage(page)?.inspect_err(|cause| note_damage(&record, cause));
+                let Ok(page) = page else { continue };
                 for (actor, held) in &page.actors {
                     writes.extend(
                         last_of_several(layout, held).map(|element| keep(&record, actor, element)),
@@ -58,15 +66,16 @@ pub async fn settle(
             }
             progress.advance(writes.len() as u64);
             for writes in writes.chunks(CALL_WEIGHT_MAX).filter(|_| !dry_run) {
-                for receipt in
-                    store.records.writer.apply_all(lineage, writes.to_vec(), deadline()).await?
-                {
-                    let _damage = isolate_damage(receipt)?;
+                let receipts = store.records.writer.apply_all(lineage, writes.to_vec(), deadline());
+                for (write, receipt) in writes.iter().zip(receipts.await?) {
+                    if let Err(cause) = isolate_damage(receipt)? {
+                        note_damage(&write.record, &cause);
+                    }
                 }
             }
         }
     }
-    Ok(progress.done())
+    Ok(Mended { count: progress.done(), unreadable: unreadable.len() as u64 })
 }
 
 /// For each choice of which several values are `held`, the one that was taken last.

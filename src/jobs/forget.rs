@@ -1,14 +1,12 @@
 //! Unregisters a layout, and deletes its keys.
 
 use anyhow::{bail, ensure};
-use tokio::time::sleep;
 
 use super::relink::{Goal, relink_layout};
 use super::steps::{
     Observer, confirm_replicated, deadline, let_instances_learn, progress, registered,
 };
 use super::store::Store;
-use crate::bounds::JOURNAL_LAG_MAX;
 use crate::layouts::layout::Layout;
 use crate::records::journal::Need;
 use crate::records::store::placement::interface::KeyKind::{Bookkeeping, Feed, Journal, Ranking};
@@ -62,8 +60,7 @@ async fn unregister_if_empty(store: &Store, name: &str) -> anyhow::Result<()> {
 async fn unregister(store: &Store, name: &str) -> anyhow::Result<()> {
     if store.registry.catalog()?.latest(name).is_some_and(Layout::has_links) {
         // What another process has left in a journal must reach the parents before it is deleted.
-        sleep(JOURNAL_LAG_MAX).await;
-        store.journal.catch_up(name, Need::OwnWrites, deadline()).await?;
+        store.journal.catch_up(name, Need::AllWrites, deadline()).await?;
     }
     store.registry.forget(name, deadline()).await?;
     let_instances_learn(&store.context.clock, store.context.clock.now()).await;

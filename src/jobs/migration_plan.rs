@@ -6,8 +6,8 @@ use anyhow::ensure;
 
 use super::choices;
 use super::migrate::{self, Ranked, Sweep, rank};
-use super::relink::{Goal, Relinked, relink_layout};
-use super::steps::{Observer, confirm_replicated, deadline, let_instances_learn};
+use super::relink::{Goal, relink_layout};
+use super::steps::{Mended, Observer, confirm_replicated, deadline, let_instances_learn};
 use super::store::Store;
 use crate::layouts::cells::Part;
 use crate::layouts::directory::LayoutFiles;
@@ -33,9 +33,9 @@ pub struct Swept {
     /// A layout with one version has no keys to upgrade.
     pub keys: Option<Sweep>,
     /// If a version has added a choice: how many votes were more than one.
-    pub votes: Option<u64>,
+    pub votes: Option<Mended>,
     /// If a version has changed what the parents get.
-    pub links: Option<Relinked>,
+    pub links: Option<Mended>,
     /// For a layout with ranked fields, unless it is a dry run.
     pub ranked: Option<Ranked>,
 }
@@ -84,8 +84,9 @@ impl Swept {
     /// Each walk over the keys can meet the same damaged key, so this is the most that one of them met.
     pub fn unreadable(&self) -> u64 {
         let in_keys = self.keys.as_ref().map_or(0, |sweep| sweep.unreadable);
-        let in_links = self.links.as_ref().map_or(0, |links| links.unreadable);
-        in_keys.max(in_links).max(self.ranked.as_ref().map_or(0, |ranked| ranked.unreadable))
+        let in_rankings = self.ranked.as_ref().map_or(0, |ranked| ranked.unreadable);
+        let in_others = self.votes.iter().chain(&self.links).map(|mended| mended.unreadable);
+        in_others.fold(in_keys.max(in_rankings), u64::max)
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 
-use super::steps::{Observer, Warning, deadline, pace, progress};
+use super::steps::{Mended, Observer, Warning, deadline, pace, progress};
 use super::store::Store;
 use crate::bounds::REGISTRY_LAG_MAX;
 use crate::layouts::layout::RecordId;
@@ -34,13 +34,6 @@ pub enum Goal {
     Remove,
 }
 
-#[derive(Default)]
-pub struct Relinked {
-    pub records: u64,
-    /// The observer was warned of each.
-    pub unreadable: u64,
-}
-
 /// A damaged record fails alone.
 pub async fn relink_all(
     store: &Store,
@@ -66,7 +59,7 @@ pub async fn relink_layout(
     lineage: &Arc<Lineage>,
     goal: Goal,
     observer: &dyn Observer,
-) -> anyhow::Result<Relinked> {
+) -> anyhow::Result<Mended> {
     let layout = lineage.latest();
     let maintenance = &store.records.maintenance;
     let links = store.records.links(lineage, pace());
@@ -78,7 +71,7 @@ pub async fn relink_layout(
     };
 
     let progress = progress(observer, layout.name(), "links");
-    let mut relinked = Relinked::default();
+    let mut relinked = Mended::default();
     let mut warn = |what: &str, cause: &Unreadable| {
         observer.warn(Warning::Unreadable { what: &what, cause });
         relinked.unreadable += 1;
@@ -113,5 +106,5 @@ pub async fn relink_layout(
         }
     }
     store.journal.flush(deadline()).await?;
-    Ok(Relinked { records: progress.done(), ..relinked })
+    Ok(Mended { count: progress.done(), ..relinked })
 }

@@ -21,6 +21,14 @@ const STEP_TIMEOUT: Duration = Duration::from_secs(30);
 /// A list of what is skipped ends after this many, so that the rest of the output stays in sight.
 pub const LISTED_MAX: usize = 20;
 
+/// What a walk over a layout has brought into line, or in a dry run would.
+#[derive(Default)]
+pub struct Mended {
+    pub count: u64,
+    /// The observer was warned of each.
+    pub unreadable: u64,
+}
+
 /// The deadline of a step that starts now.
 pub fn deadline() -> Instant {
     Instant::now() + STEP_TIMEOUT

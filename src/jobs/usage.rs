@@ -168,7 +168,7 @@ fn kind_name(kind: Option<&KeyKind>) -> &'static str {
         Some(KeyKind::Values { .. } | KeyKind::Bucket { .. }) => "days",
         Some(KeyKind::Actors(_)) => "actors",
         Some(KeyKind::Viewers(_)) => "viewers",
-        Some(KeyKind::Links) => "parents",
+        Some(KeyKind::Links | KeyKind::Children) => "parents",
         Some(KeyKind::Ranking(_)) => "rankings",
         Some(KeyKind::Journal) => "journal",
         Some(KeyKind::Feed) => "feed",

@@ -160,17 +160,25 @@ impl Lineage {
         replaced.map(|pair| &pair[0].layout).chain([self.latest()])
     }
 
-    /// Whether `daily` was added during `day`.
-    pub fn has_only_part_of(&self, day: Day) -> bool {
-        self.versions.windows(2).any(|pair| {
-            match (keep_days(&pair[0].layout), &pair[1].layout.definition.daily) {
-                (None, Some(daily)) => {
-                    ever_served(&pair[0], &pair[1..])
-                        && day <= last_day_written(&daily.zone, &pair[1..])
-                }
-                _ => false,
-            }
-        })
+    /// The values of `parent` that this layout's records may add to. One may come more than once.
+    pub fn adds_to(&self, parent: &Layout) -> impl Iterator<Item = Element> {
+        let parents = self.linked_versions().flat_map(|version| &version.parents);
+        let additions =
+            parents.filter(|it| it.layout == parent.name()).flat_map(|it| &it.additions);
+        additions.filter_map(|addition| parent.element(&addition.to).ok())
+    }
+
+    /// The last day of which the slices may lack a part of what `child` has added, since `daily` came
+    /// only after that layout had begun to add.
+    pub fn last_day_begun_without(&self, child: &Self) -> Option<Day> {
+        let is_parent = |version: &&Version| version.layout.has_parent_in(self.latest().name());
+        let adds_since = child.versions.iter().find(is_parent)?.registered_at;
+        let gains_days = |pair: &&[Version]| {
+            keep_days(&pair[0].layout).is_none()
+                && ever_served(&pair[0], &pair[1..])
+                && adds_since < pair[1].registered_at
+        };
+        Some(last_day_written(self.zone()?, &self.versions.windows(2).rfind(gains_days)?[1..]))
     }
 
     fn known_to_all_at(&self, version: &Version) -> Timestamp {

@@ -82,7 +82,7 @@ impl SlotMap {
         self.primaries.iter().chain(replicas).cloned().collect()
     }
 
-    fn shards_of(&self, primary: &Arc<Node>) -> impl DoubleEndedIterator<Item = &Shard> {
+    pub fn shards_of(&self, primary: &Arc<Node>) -> impl DoubleEndedIterator<Item = &Shard> {
         self.shards.iter().filter(|shard| Arc::ptr_eq(&shard.primary, primary))
     }
 

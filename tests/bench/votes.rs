@@ -47,7 +47,7 @@ pub fn run() {
     fill(&project);
     let site = Site { app: project.serve_with(&[]), servers: vec![redis] };
     let redis = &site.servers[0];
-    let slowest_of_import = slow_log::slowest(redis);
+    let slowest_of_import = slow_log::slowest_named(redis);
     println!("Ratios are the median of {ROUNDS} interleaved rounds.\n");
     println!("| | Measured | Target | |\n|---|--:|---|---|");
     print_top(&site, "largest", 0);
@@ -60,11 +60,11 @@ pub fn run() {
             verdict(ratio >= 0.5)
         );
     }
-    for (during, slowest) in
-        [("the import", slowest_of_import), ("the rest", slow_log::slowest(redis))]
+    for (during, (slowest, command)) in
+        [("the import", slowest_of_import), ("the rest", slow_log::slowest_named(redis))]
     {
         println!(
-            "| Redis's slowest command in {during}, ms | {slowest:.1} | at most 5 | {} |",
+            "| Redis's slowest command in {during}, ms | {slowest:.1}, {command} | at most 5 | {} |",
             verdict(slowest <= 5.)
         );
     }

@@ -3,29 +3,13 @@
 use serde_json::{Value, json};
 
 use super::rig::{
-    INCREMENT, Retry, SlotMove, Traffic, VIEWS, is_primary, node_id, owner, persist, serve_hastily,
-    statistic, wait_until_copied,
+    INCREMENT, Retry, SlotMove, Traffic, VIEWS, cluster_with_a_replica, is_primary, node_id, owner,
+    persist, serve_hastily, statistic, wait_until_copied,
 };
-use crate::support::{Client, Cluster, Project, Redis, in_parallel, layout, policy, until};
+use crate::support::{Client, Cluster, Project, in_parallel, layout, policy, until};
 
 fn redirects(cluster: &Cluster, kind: &str) -> u64 {
     cluster.nodes.iter().map(|node| statistic(node, &format!("errorstat_{kind}:count="))).sum()
-}
-
-/// Gives the first node a replica, which becomes the fourth.
-fn with_a_replica() -> Cluster {
-    let options = ["--repl-diskless-sync-delay", "0"];
-    let mut cluster = Cluster::with(&options);
-    cluster.join(&options, |_| {});
-    cluster.wait_until_whole();
-    cluster.nodes[3].run(&["CLUSTER", "REPLICATE", &node_id(&cluster.nodes[0])]);
-    wait_until_copied(&cluster.nodes[0]);
-    let primary = node_id(&cluster.nodes[0]);
-    until("every node knows the replica", || {
-        let replicas = |node: &Redis| node.get::<Vec<String>>(&["CLUSTER", "REPLICAS", &primary]);
-        cluster.nodes.iter().all(|node| replicas(node).len() == 1)
-    });
-    cluster
 }
 
 #[test]
@@ -94,7 +78,7 @@ fn a_scan_fails_rather_than_miss_the_keys_of_a_moving_slot() {
 
 #[test]
 fn the_counts_hold_through_a_planned_failover_and_the_death_of_the_only_seed() {
-    let mut cluster = with_a_replica();
+    let mut cluster = cluster_with_a_replica();
     let seed = format!("redis+cluster://127.0.0.1:{}", cluster.nodes[3].port);
     let service = serve_hastily(&Project::new(&seed), &[]);
     let traffic = Traffic::new(Retry::WithKey);
@@ -128,7 +112,7 @@ fn a_seed_that_is_cut_off_from_the_cluster_is_not_believed() {
 
 #[test]
 fn a_clusters_replica_answers_record_reads_but_no_mask_read() {
-    let cluster = with_a_replica();
+    let cluster = cluster_with_a_replica();
     let service = Project::new(&cluster.url()).serve_with(&["--replica-reads"]);
     let id = (0..).find(|id: &u32| owner(&cluster, &id.to_string()) == 0).unwrap();
     persist(&service, "POST", &format!("/posts/{id}/stats/views:incr"));
@@ -147,7 +131,7 @@ fn a_clusters_replica_answers_record_reads_but_no_mask_read() {
 #[test]
 fn a_write_is_confirmed_on_either_side_of_a_moving_slot() {
     let options = ["--repl-diskless-sync-delay", "0"];
-    let mut cluster = with_a_replica();
+    let mut cluster = cluster_with_a_replica();
     cluster.join(&options, |_| {});
     cluster.wait_until_whole();
     cluster.nodes[4].run(&["CLUSTER", "REPLICATE", &node_id(&cluster.nodes[1])]);

@@ -4,9 +4,11 @@ use std::slice;
 use std::thread::sleep;
 use std::time::Duration;
 
+use rustix::process::Signal;
 use serde_json::json;
 
 use super::{DAILY, add, assert_karma, link, project, start, total_and_days, wait_until_drained};
+use crate::faults::rig::{cluster_with_a_replica, owner, persist, statistic, wait_until_copied};
 use crate::support::{Cluster, PLACEMENTS, Redis, layout, until};
 
 const JOURNAL: &str = "tb:t/r:journal";
@@ -20,6 +22,13 @@ fn a_batch_that_is_drained_again_and_again_adds_once_and_its_receipts_outlast_it
     for placement in PLACEMENTS {
         let (app, redis, _project) = start(placement);
         link(&app, 1, json!({ "author": "ana" }));
+        wait_until_drained(slice::from_ref(&redis));
+        until("the link's receipts are gone", || {
+            let released = redis.keys("*:receipts:*").pop();
+            released.is_some_and(|key| {
+                redis.get::<i64>(&["TTL", &key]) > 0 && redis.get(&["DEL", &key])
+            })
+        });
         // The lists cannot be raised, so the batch is never finished.
         allow(&redis, "-zadd");
         add(&app, 1, "up", 5, 0);
@@ -43,7 +52,6 @@ fn a_batch_that_is_drained_again_and_again_adds_once_and_its_receipts_outlast_it
 #[test]
 #[cfg(target_os = "linux")]
 fn a_write_to_a_parent_that_comes_too_late_is_refused_and_is_made_again() {
-    use crate::faults::rig::owner;
     use crate::support::WallClock;
 
     let clocks = [(); 3].map(|()| WallClock::at("2030-01-01T12:00:00Z"));
@@ -76,9 +84,51 @@ fn on_a_cluster_the_parents_have_what_a_killed_instance_wrote_with_nobody_readin
 }
 
 #[test]
+fn a_shard_that_loses_its_last_writes_leaves_each_parent_the_sum_of_its_children() {
+    for loses_the_child in [false, true] {
+        let mut cluster = cluster_with_a_replica();
+        let app = project(&cluster.url(), "").serve();
+        let on_first = |is_wanted| {
+            let mut ids = (0..).map(|id: u32| id.to_string());
+            ids.find(|id| (owner(&cluster, id) == 0) == is_wanted).unwrap()
+        };
+        let (post, author) = (on_first(loses_the_child), on_first(!loses_the_child));
+        link(&app, &post, json!({ "author": author }));
+        add(&app, &post, "up", 5, 0);
+        assert_karma(&app, &author, [5, 0, 0, 5]);
+        wait_until_drained(&cluster.nodes[..3]);
+        wait_until_copied(&cluster.nodes[0]);
+        // A Cluster lists a replica only once it has heard of its progress, and the instance follows.
+        until("the instance waits for the replica", || {
+            let before = statistic(&cluster.nodes[0], "cmdstat_wait:calls=");
+            add(&app, &post, "views", 1, 0);
+            wait_until_drained(&cluster.nodes[..3]);
+            statistic(&cluster.nodes[0], "cmdstat_wait:calls=") > before
+        });
+
+        // What follows a value that is larger than the sockets' buffers never reaches the replica.
+        cluster.nodes[3].process.signal(Signal::STOP);
+        let filler = format!("filler{{{}}}", on_first(true));
+        cluster.nodes[0].run(&["SET", &filler, &"x".repeat(32 << 20)]);
+        add(&app, &post, "up", 2, 0);
+        sleep(Duration::from_millis(1_500));
+        cluster.nodes[0].process.kill();
+        cluster.nodes[3].process.signal(Signal::CONT);
+        cluster.nodes[3].run(&["CLUSTER", "FAILOVER", "TAKEOVER"]);
+
+        let value = |path: String| persist(&app, "GET", &path).ok()["value"].take();
+        let expected = if loses_the_child { 5 } else { 7 };
+        assert_eq!(value(format!("/t/{post}/r/up")), expected);
+        wait_until_drained(&cluster.nodes[1..]);
+        assert_eq!(value(format!("/u/{author}/k/karma")), expected);
+    }
+}
+
+#[test]
 fn a_full_redis_and_a_hot_child_leave_one_entry_that_waits() {
     let (app, redis, _project) = start("");
     link(&app, 1, json!({ "author": "ana" }));
+    wait_until_drained(slice::from_ref(&redis));
     allow(&redis, "-hscan");
     (0..50).for_each(|_| add(&app, 1, "up", 1, 0));
     assert_eq!(redis.get::<u32>(&["HLEN", JOURNAL]), 1);

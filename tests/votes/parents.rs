@@ -50,6 +50,43 @@ fn a_parent_follows_every_kind_of_change_in_its_total_and_its_days() {
 }
 
 #[test]
+fn a_parent_is_deleted_only_after_its_children_and_then_stays_gone() {
+    for placement in PLACEMENTS {
+        let (app, redis, project) = start(placement);
+        let other = project.serve();
+        (1..=2).for_each(|id| link(&app, id, json!({ "author": "ana" })));
+        add(&app, 1, "up", 5, -1);
+        other.call("DELETE", "/u/ana/k").problem(409, "has_children").naming("children (2)");
+        assert_eq!(total_and_days(&app, "u/ana/k", "karma"), [5, 0, 5, 0]);
+
+        app.call("DELETE", "/t/1/r").ok();
+        other.call("DELETE", "/u/ana/k").problem(409, "has_children").naming("children (1)");
+        add(&app, 2, "up", 3, 0);
+        link(&app, 2, json!({ "author": null }));
+        other.call("DELETE", "/u/ana/k").status(204);
+        wait_until_drained(std::slice::from_ref(&redis));
+        app.get("/u/ana/k").status(200).has(json!({ "exists": false }));
+        assert_eq!(redis.keys("tb:u/k:{*"), [""; 0]);
+    }
+}
+
+#[test]
+fn a_set_of_a_parent_comes_after_all_that_its_children_have_written_through_any_instance() {
+    let (app, redis, project) = start("");
+    let other = project.serve();
+    link(&app, 1, json!({ "author": "ana" }));
+    let batch = json!({ "updates": [{ "id": "ana", "set": { "karma": 100 } }] });
+    for (method, path, body) in
+        [("PUT", "/u/ana/k/karma", json!({ "value": 100 })), ("POST", "/u/k:batchUpdate", batch)]
+    {
+        add(&app, 1, "up", 5, 0);
+        other.send(method, path, body).ok();
+        wait_until_drained(std::slice::from_ref(&redis));
+        assert_eq!(total_and_days(&app, "u/ana/k", "karma")[0], 100);
+    }
+}
+
+#[test]
 fn a_parent_that_saturates_raises_the_alert_and_refuses_no_write() {
     let redis = Redis::start();
     let fields = r#"{ name = "n", type = "i64", overflow = "sat" }"#;

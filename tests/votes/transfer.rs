@@ -78,6 +78,29 @@ fn an_import_passes_over_sums_moves_the_parents_and_leaves_one_vote() {
     ] {
         import(text.into(), "set").fails_with(&["nothing was imported", cause]);
     }
-    project.write("rows", "id,karma\nana,1\n");
-    assert!(project.run(&["import", "u/k", "rows"]).stderr.contains("t/r adds to this layout"));
+}
+
+#[test]
+fn a_parents_export_is_restored_only_after_its_children() {
+    let (app, _redis, source) = start("");
+    link(&app, 1, json!({ "author": "ana" }));
+    add(&app, 1, "up", 9, -1);
+    app.post("/u/ana/k/karma:incr?by=100").ok();
+    super::assert_karma(&app, "ana", [109, 0, 9, 100]);
+    let [posts, karma] = ["t/r", "u/k"].map(|layout| source.run(&["export", layout]).ok());
+
+    let redis = Redis::start();
+    let target = project(&redis.url(), "");
+    target.write("posts", posts);
+    target.write("karma", &karma);
+    for mode in ["set", "replace"] {
+        let refused = target.run(&["import", "u/k", "karma", "--mode", mode]);
+        refused.fails_with(&["nothing was imported", "Import t/r first"]);
+        target.run(&["migrate"]).ok();
+    }
+    target.run(&["import", "t/r", "posts"]).ok();
+    target.run(&["import", "u/k", "karma"]).ok();
+    assert_eq!(target.run(&["export", "u/k"]).ok(), karma);
+    let added = target.run(&["import", "u/k", "karma", "--mode", "add"]);
+    assert!(added.stderr.contains("on top of what t/r adds"), "{}", added.stderr);
 }

@@ -172,10 +172,43 @@ fn on_the_day_that_a_parent_gains_days_it_loses_nothing_that_it_never_had() {
     project.run(&["migrate"]).ok();
     add(&app, 1, "up", 1, 0);
     until("the parent has that too", || community("/score")["value"] == 11);
-    app.call("DELETE", "/t/1/r").ok();
-    until("the parent has lost both", || community("/score")["value"] == 0);
+
+    // An increment and a move that share an entry.
+    redis.run(&["ACL", "SETUSER", "default", "-hscan"]);
+    add(&app, 1, "up", 2, 0);
+    link(&app, 1, json!({ "community": "zig" }));
+    redis.run(&["ACL", "SETUSER", "default", "+hscan"]);
     super::wait_until_drained(std::slice::from_ref(&redis));
-    assert_eq!(community(":history")["days"][6]["values"]["score"], 1);
+    let today =
+        |id| app.get(&format!("/c/{id}/t:history")).ok()["days"][6]["values"]["score"].take();
+    assert_eq!([community("/score")["value"].take(), today("rust"), today("zig")], [0, 1, 2]);
+}
+
+#[test]
+fn a_parent_that_gains_days_along_with_its_children_has_all_of_their_first_day() {
+    let redis = Redis::start();
+    day(0);
+    let files =
+        [child(1, "", FIELDS, ""), files("").remove(1), layout("c/t", 1, "", &["score i48 sat"])];
+    let project = Project::new(&redis.url()).layouts(&files);
+    add(&project.serve(), 1, "up", 10, 0);
+    project.write("migrations/4.toml", layout("c/t", 2, DAILY, &["score i48 sat"]));
+    project.write("migrations/5.toml", child(2, "", FIELDS, PARENTS));
+    let app = project.serve();
+    link(&app, 1, json!({ "community": "rust" }));
+    super::wait_until_drained(std::slice::from_ref(&redis));
+    assert_eq!(app.get("/c/rust/t:history").ok()["days"][6]["values"]["score"], 10);
+}
+
+#[test]
+fn migrate_names_a_record_whose_votes_it_cannot_settle() {
+    let redis = Redis::start();
+    let plain = layout("t/r", 1, DAILY, &["up u32 sat", "down u32 sat"]);
+    let project = Project::new(&redis.url()).layouts(&[plain]);
+    project.run(&["migrate"]).ok();
+    redis.run(&["HSET", "tb:t/r:{7}:a", "ana", "bad"]);
+    project.write("migrations/2.toml", child(2, "", FIELDS, ""));
+    project.run(&["migrate"]).fails_with(&["id \"7\"", "1 keys cannot be read"]);
 }
 
 #[test]

@@ -13,7 +13,8 @@ local HEADER = ""
 local FLAGS_PER_COLUMN = 32
 
 local function header_of(shape)
-  return struct.pack(">I4", shape.fingerprint)
+  shape.header = shape.header or struct.pack(">I4", shape.fingerprint)
+  return shape.header
 end
 
 function packed.load(key, shape, id)
@@ -45,7 +46,11 @@ function packed.image(part)
   return header_of(part.shape) .. cmsgpack.pack(part.values)
 end
 
-packed.new_image = packed.image
+-- It comes after the last change, so `save` need not encode the entry again.
+function packed.new_image(part)
+  part.body = entry.encode(part.values)
+  return header_of(part.shape) .. part.body
+end
 
 function packed.slice_image(key, id)
   local found = redis.pcall("HMGET", key, HEADER, id)
@@ -92,7 +97,7 @@ function packed.save_body(part, body)
 end
 
 function packed.save(part)
-  packed.save_body(part, entry.encode(part.values))
+  packed.save_body(part, part.body or entry.encode(part.values))
 end
 
 -- The bucket goes with its last record. A key of another type stays as it is. Returns whether the

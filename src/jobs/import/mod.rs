@@ -6,6 +6,7 @@
 //! | `check` | Reads a source, then counts and hashes its rows |
 //! | `source_redis` | Reads another program's Redis |
 //! | `actors` | Keeps values and their actors in step |
+//! | `parents` | Keeps a parent from getting its children's sums twice |
 //! | `write`, `losses` | Write one step, and explain what did not apply in full |
 //! | `sets` | Writes one step of Sets that may be changing |
 //! | `replace` | Removes from a record what the source does not have |
@@ -17,6 +18,7 @@ pub mod checkpoint;
 pub mod checkpoint_store;
 pub mod identity;
 pub mod losses;
+mod parents;
 pub mod replace;
 pub mod request;
 pub mod sets;
@@ -73,13 +75,8 @@ impl<'a> ImportJob<'a> {
             observer,
         };
         let mut source = checker.check(source).await.context(NOTHING_IMPORTED)?;
-        for child in store.registry.catalog()?.children(target.lineage.latest().name()) {
-            observer.note(format_args!(
-                "{} adds to this layout, whose export has those sums in it: to restore both, import \
-                 that one first, and this one with --mode set",
-                child.name()
-            ));
-        }
+        let checked = parents::check_order(store, &target, mode, &mut source.spool, observer);
+        checked.await.context(NOTHING_IMPORTED)?;
         if source.sets.is_some() || (source.identity.is_redis && mode.adds()) {
             let warned =
                 actors::warn_of_double_counts(store, &target.lineage, &mut source.spool, observer);
@@ -138,7 +135,10 @@ impl<'a> ImportJob<'a> {
         // this fails, an instance does it.
         let _ = healer::heal(&store.journal.rankings, lineage, pace()).await;
         let round = match self.mode {
-            ImportMode::Set | ImportMode::Replace => None,
+            ImportMode::Set | ImportMode::Replace => {
+                store.journal.catch_up_parent(lineage.latest(), |_| true, deadline()).await?;
+                None
+            }
             mode => {
                 let counts_actors = counts.memberships > 0;
                 Some(

@@ -60,6 +60,8 @@ pub struct ImportTarget {
     pub(super) lineage: Arc<Lineage>,
     /// The layouts of its parents.
     pub(super) parents: Vec<Lineage>,
+    /// The layouts that add to it.
+    pub(super) children: Vec<Lineage>,
     pub(super) is_registered: bool,
 }
 
@@ -85,9 +87,13 @@ impl ImportTarget {
         Ok(Self::new(lineage, catalog.lineages().map(Arc::as_ref).collect(), true))
     }
 
-    fn new(lineage: Arc<Lineage>, mut others: Vec<&Lineage>, is_registered: bool) -> Self {
-        others.retain(|other| lineage.latest().has_parent_in(other.latest().name()));
-        Self { lineage, parents: others.into_iter().cloned().collect(), is_registered }
+    fn new(lineage: Arc<Lineage>, others: Vec<&Lineage>, is_registered: bool) -> Self {
+        let layout = lineage.latest();
+        let others = || others.iter().copied();
+        let parents = others().filter(|other| layout.has_parent_in(other.latest().name()));
+        let children = others().filter(|other| other.adds_to(layout).next().is_some());
+        let (parents, children) = (parents.cloned().collect(), children.cloned().collect());
+        Self { lineage, parents, children, is_registered }
     }
 }
 

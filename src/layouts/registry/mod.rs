@@ -79,6 +79,18 @@ impl Registry {
         }
     }
 
+    /// As [`Self::renew`], in place. Returns whether there were any.
+    pub async fn learn_new_versions(
+        &self,
+        lineage: &mut Arc<Lineage>,
+        deadline: Instant,
+    ) -> Result<bool> {
+        let renewed = self.renew(lineage, deadline).await?;
+        let is_longer = !lineage.continues(&renewed);
+        *lineage = renewed;
+        Ok(is_longer)
+    }
+
     /// The layouts of `files` that belong in this namespace. This reads the registry, but does not
     /// make the instance ready, as a refresh would.
     pub async fn fitting<'a>(

@@ -8,7 +8,7 @@ use redis::Value;
 use super::agenda::Tags;
 use super::entry::{Entry, unpack_strings};
 use super::random_name;
-use super::share::Share;
+use super::share::{SHARE_PREFIX, StoredShare};
 use crate::deadline::Pace;
 use crate::layouts::cells::Part;
 use crate::layouts::lineage::Lineage;
@@ -58,21 +58,13 @@ pub struct Batches<'a> {
 }
 
 pub struct Step {
+    /// With those that the shares stand in for.
     pub entries: Vec<Entry>,
-    /// For each entry, the name of its batch.
-    batches: Vec<u64>,
+    pub shares: Vec<StoredShare>,
     /// From before the batches were taken.
     pub taken_at: Timestamp,
     /// Whether a drain that was cut short has worked on some of them.
     pub is_repeat: bool,
-}
-
-impl Step {
-    /// `lineage` must have been renewed since the step was taken.
-    pub fn shares(&self, lineage: &Lineage) -> Vec<Share<'_>> {
-        let entries = self.batches.iter().zip(&self.entries);
-        entries.filter_map(|(&batch, entry)| Share::read(lineage, batch, entry)).collect()
-    }
 }
 
 /// The way through one journal.
@@ -115,8 +107,7 @@ impl<'a> Batches<'a> {
         let taken_at = clock.now();
         let replies = redis.run(access, calls, self.pace.next_deadline()).await;
 
-        let mut step =
-            Step { entries: Vec::new(), batches: Vec::new(), taken_at, is_repeat: false };
+        let mut step = Step { entries: Vec::new(), shares: Vec::new(), taken_at, is_repeat: false };
         for (mut pass, reply) in passes.into_iter().zip(replies) {
             let reply = isolate_damage(reply)?.inspect_err(|cause| self.report(&pass, cause))?;
             if reply != Value::Nil {
@@ -137,14 +128,20 @@ impl<'a> Batches<'a> {
             (pass.batch, packed, cursor, server) = parse(reply)?;
             pass.next = (cursor != 0).then_some((cursor, server));
         }
-        for pair in unpack_strings(packed.into()).ok_or(Cause::UnexpectedReply)?.chunks_exact(2) {
-            match Entry::parse(&pair[0], pair[1].clone()) {
-                Some(entries) => step.entries.extend(entries),
-                None => self.report(pass, &Unreadable::Malformed),
+        let batch = u64::from_str_radix(&pass.batch, 16).map_err(|_| Cause::UnexpectedReply)?;
+        let fields = unpack_strings(packed.into()).ok_or(Cause::UnexpectedReply)?;
+        for [name, value] in fields.as_chunks().0 {
+            if let Some(id) = name.strip_prefix(SHARE_PREFIX)
+                && let Some(share) = StoredShare::parse(batch, id, value.clone())
+            {
+                step.entries.extend(share.entries());
+                step.shares.push(share);
+            } else if let Some(entry) = Entry::parse(name, value) {
+                step.entries.push(entry);
+            } else {
+                self.report(pass, &Unreadable::Malformed);
             }
         }
-        let batch = u64::from_str_radix(&pass.batch, 16).map_err(|_| Cause::UnexpectedReply)?;
-        step.batches.resize(step.entries.len(), batch);
         Ok(())
     }
 

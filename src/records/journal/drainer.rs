@@ -5,7 +5,7 @@
 //! landed late. On shards a sweep asks every slot, so it is frequent only while someone reads,
 //! or if the layout has parents, whose readers do not come here.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::sync::{Notify, watch};
@@ -21,7 +21,7 @@ use crate::records::feed::Feed;
 use crate::records::rankings::Rankings;
 use crate::records::rankings::candidates::Candidates;
 use crate::records::store::Records;
-use crate::redis::{Result, StoreError};
+use crate::redis::{Primaries, Result, StoreError};
 use crate::telemetry::Throttle;
 
 pub const STEP_TIMEOUT: Duration = Duration::from_secs(1);
@@ -46,6 +46,8 @@ pub struct Drainer {
     records: Arc<Records>,
     rankings: Arc<Rankings>,
     last_read_at: Mutex<Option<Instant>>,
+    /// A sweep is due unless one has begun since.
+    sweep_requested_at: Mutex<Option<Instant>>,
     round_requested: Notify,
     pub progress: watch::Sender<Progress>,
 }
@@ -76,6 +78,7 @@ impl Drainer {
             records: Arc::clone(&rankings.records),
             rankings: Arc::clone(rankings),
             last_read_at: Mutex::default(),
+            sweep_requested_at: Mutex::default(),
             round_requested: Notify::new(),
             progress: watch::Sender::default(),
         }
@@ -83,7 +86,11 @@ impl Drainer {
 
     /// Keeps the progress current for a while.
     pub fn note_reader(&self) {
-        *self.last_read_at.lock().unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
+        *lock(&self.last_read_at) = Some(Instant::now());
+    }
+
+    pub fn request_sweep(&self) {
+        *lock(&self.sweep_requested_at) = Some(Instant::now());
     }
 
     pub fn request_round(&self) {
@@ -141,8 +148,7 @@ impl Drainer {
     }
 
     fn is_read(&self) -> bool {
-        let last_read_at = *self.last_read_at.lock().unwrap_or_else(PoisonError::into_inner);
-        last_read_at.is_some_and(|at| at.elapsed() < READ_LATELY)
+        lock(&self.last_read_at).is_some_and(|at| at.elapsed() < READ_LATELY)
     }
 
     fn sweep_interval(&self) -> Duration {
@@ -174,14 +180,16 @@ impl Drainer {
         }
 
         let mut state = State::check_in(context, &self.layout, pace).await?;
-        let is_sweep_due = state.swept_until.is_none_or(|at| at.elapsed() >= self.sweep_interval());
+        let is_sweep_due = state.swept_until < *lock(&self.sweep_requested_at)
+            || state.swept_until.is_none_or(|at| at.elapsed() >= self.sweep_interval());
+        let primaries = Arc::clone(&state.primaries);
         if is_sweep_due || !tags.is_empty() {
             let duty = if is_sweep_due || has_one_journal { Duty::Sweep } else { Duty::Drain };
             let draining = async {
                 if duty == Duty::Sweep {
                     tags.extend(batches::sweep(context, &self.layout, pace).await?);
                 }
-                self.drain(lineage, tags, pace).await.inspect(|()| tags.clear())
+                self.drain(lineage, tags, &primaries, pace).await.inspect(|()| tags.clear())
             };
             if !state.perform(context, duty, draining, pace).await? && tags.is_empty() {
                 // Readers who wait for another's sweep ask for round after round.
@@ -193,24 +201,30 @@ impl Drainer {
         Ok(Some(state))
     }
 
-    async fn drain(&self, lineage: &Arc<Lineage>, tags: &Tags, pace: Pace) -> Result<()> {
+    async fn drain(
+        &self,
+        lineage: &Arc<Lineage>,
+        tags: &Tags,
+        primaries: &Primaries,
+        pace: Pace,
+    ) -> Result<()> {
         let Records { context, registry, .. } = &*self.records;
         let mut batches = Batches::new(context, lineage, tags, pace);
         let mut candidates = Candidates::new(&self.rankings, pace);
-        let mut deliveries = Deliveries::new(&self.records, pace);
+        let mut deliveries = Deliveries::new(&self.records, primaries, pace);
         while let Some(step) = batches.next().await? {
             deliveries.release_receipts().await?;
-            if step.entries.is_empty() {
+            if step.entries.is_empty() && step.shares.is_empty() {
                 continue;
             }
             // An entry may be of a version that has added a feed or a ranked field.
             let lineage = registry.renew(lineage, pace.next_deadline()).await?;
             let feed = Feed::new(context, &lineage);
-            let shares = step.shares(&lineage);
+            let shares: Vec<_> = step.shares.iter().map(|share| share.read(&lineage)).collect();
             let (feed_end, ranked, delivered) = tokio::join!(
                 feed.append(&step.entries, pace.next_deadline()),
                 candidates.apply(&lineage, &step, &shares),
-                deliveries.deliver(&shares, step.taken_at),
+                deliveries.deliver(&lineage, &shares, step.taken_at),
             );
             let feed_end = feed_end?;
             self.progress.send_modify(|progress| progress.feed_end = feed_end);
@@ -245,4 +259,8 @@ impl Drainer {
         agendas.end_round(&self.layout, left, drained_until, progress.failure.is_some());
         self.progress.send_replace(progress);
     }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

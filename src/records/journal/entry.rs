@@ -24,22 +24,8 @@ pub struct Entry {
     pub ranked: Ranked,
     /// For each part, the ranked value after the last write, if that was a plain increment.
     pub risen_to: Option<[i64; 2]>,
-    /// For one part of a record that has parents.
-    pub share: Option<Box<StoredShare>>,
-}
-
-/// One part in what `lua/records/shares.lua` notes: as the parents last heard of it, and as it is.
-#[derive(Debug, PartialEq)]
-pub struct StoredShare {
-    pub before: StoredSide,
-    pub after: StoredSide,
-}
-
-/// The image is empty if the part is gone, or has no link.
-#[derive(Debug, PartialEq)]
-pub struct StoredSide {
-    pub link: Bytes,
-    pub image: Bytes,
+    /// Whether a share has the part's values, as they were when it was sealed.
+    pub has_values: bool,
 }
 
 /// Which of the record's ranked values may have changed.
@@ -51,15 +37,11 @@ pub enum Ranked {
 }
 
 impl Entry {
-    /// A record's share gives an entry for each of its parts. `None` if tallybit would not have
-    /// written it.
-    pub fn parse(name: &[u8], mut value: Bytes) -> Option<Vec<Self>> {
+    /// `None` if tallybit would not have written it.
+    pub fn parse(name: &[u8], mut value: &[u8]) -> Option<Self> {
         let (parts, rest) = str::from_utf8(name).ok()?.split_once(':')?;
         let (ranked, id) = rest.split_once(':')?;
         let id = Id::new(id).ok()?;
-        if parts == "p" {
-            return Self::parse_share(&id, value);
-        }
         let ranked = match ranked {
             "" => Ranked::None,
             "*" => Ranked::Any,
@@ -70,30 +52,16 @@ impl Entry {
         };
         let mut next_value = || value.try_get_f64().ok().map(|number| number as i64);
         let risen_to = next_value().zip(next_value()).map(Into::into);
-        Some(vec![Self { id, parts: parse_parts(parts)?, ranked, risen_to, share: None }])
+        Some(Self { id, parts: parse_parts(parts)?, ranked, risen_to, has_values: false })
     }
 
-    fn parse_share(id: &Id, value: Bytes) -> Option<Vec<Self>> {
-        let items = unpack_strings(value)?;
-        let [from, to, parts @ ..] = &items[..] else { return None };
-        let side =
-            |link: &Bytes, image: &Bytes| StoredSide { link: link.clone(), image: image.clone() };
-        let entry = |[label, before, after]: &[Bytes; 3]| {
-            let share =
-                Some(Box::new(StoredShare { before: side(from, before), after: side(to, after) }));
-            let parts = parse_parts(str::from_utf8(label).ok()?)?;
-            Some(Self { id: id.clone(), parts, ranked: Ranked::Any, risen_to: None, share })
-        };
-        parts.as_chunks().0.iter().map(entry).collect()
+    /// For one part in a record's share: the slice of `day`, or else the total.
+    pub fn of_share(id: Id, day: Option<Day>, has_values: bool) -> Self {
+        Self { id, parts: [day; 2], ranked: Ranked::Any, risen_to: None, has_values }
     }
 
     pub fn parts(&self) -> &[Option<Day>] {
         if self.parts[0] == self.parts[1] { &self.parts[..1] } else { &self.parts }
-    }
-
-    /// Whether it has the part's values as they were when it was sealed.
-    pub fn has_values(&self) -> bool {
-        self.share.as_ref().is_some_and(|share| !share.after.image.is_empty())
     }
 
     /// The day whose slice has changed, if any.
@@ -102,7 +70,7 @@ impl Entry {
     }
 }
 
-fn parse_parts(label: &str) -> Option<[Option<Day>; 2]> {
+pub fn parse_parts(label: &str) -> Option<[Option<Day>; 2]> {
     let day = |number: &str| number.parse().ok().map(Day::from_number);
     match label.split_at_checked(1)? {
         ("t", "") => Some([None, None]),
@@ -219,9 +187,7 @@ mod tests {
             (Part::Slice, day, vec![day]),
         ] {
             for ranked in [Ranked::None, Ranked::One(element), Ranked::Any] {
-                let entry = Entry::parse(name(part, day, ranked, &id).as_bytes(), Bytes::new())
-                    .unwrap()
-                    .remove(0);
+                let entry = Entry::parse(name(part, day, ranked, &id).as_bytes(), &[]).unwrap();
                 assert_eq!((&entry.id, entry.parts(), entry.day()), (&id, &parts[..], day));
                 assert_eq!((entry.ranked, entry.risen_to), (ranked, None));
             }

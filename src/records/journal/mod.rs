@@ -41,8 +41,10 @@ use super::rankings::Rankings;
 use super::store::Records;
 use crate::bounds::JOURNAL_LAG_MAX;
 use crate::deadline::Pace;
+use crate::layouts::cells::Element;
+use crate::layouts::layout::Layout;
 use crate::layouts::registry::LAYOUT_GONE;
-use crate::redis::Result;
+use crate::redis::{Result, StoreError};
 
 const EXIT_WAIT: Duration = Duration::from_secs(2);
 /// A small layout is rebuilt at once, so top queries wait for a rebuild in its first moments.
@@ -56,6 +58,8 @@ pub enum Need {
     OwnWrites,
     /// As `OwnWrites`, and the rankings rebuilt if that may be quick.
     Rankings,
+    /// All that any process has written so far.
+    AllWrites,
 }
 
 pub struct Journal {
@@ -76,14 +80,17 @@ impl Journal {
     /// allowed is drained by then. The state holds for a read only if [`Self::confirm`] follows that.
     pub async fn catch_up(&self, layout: &str, need: Need, deadline: Instant) -> Result<State> {
         let asked_at = Instant::now();
-        let is_current = |state: &State| {
-            state.swept_until.is_some_and(|until| until + JOURNAL_LAG_MAX >= asked_at)
-        };
+        let lag = if need == Need::AllWrites { Duration::ZERO } else { JOURNAL_LAG_MAX };
+        let is_current =
+            |state: &State| state.swept_until.is_some_and(|until| until + lag >= asked_at);
         let is_enough = |state: &State| {
             is_current(state) && (need == Need::Nothing || self.has_drained_own(layout, asked_at))
         };
         let drainer = self.drainers.of(layout);
         drainer.note_reader();
+        if need == Need::AllWrites {
+            drainer.request_sweep();
+        }
         let is_done = |progress: &Progress| progress.state.as_ref().is_some_and(is_enough);
         drainer.hurry(is_done, deadline).await;
         drainer.lineage().ok_or(LAYOUT_GONE)?;
@@ -97,6 +104,23 @@ impl Journal {
         }
         let progress = progress.borrow();
         progress.state.clone().filter(is_current).ok_or_else(|| progress.cause_of_lag())
+    }
+
+    /// Returns once `parent` has had all that its children have written so far, to the values that
+    /// `is_wanted` accepts. A share that came after a set or a delete would be added on top of it.
+    pub async fn catch_up_parent(
+        &self,
+        parent: &Layout,
+        is_wanted: impl Fn(Element) -> bool,
+        deadline: Instant,
+    ) -> Result<()> {
+        let catalog = self.records.registry.catalog()?;
+        let children = catalog.lineages().filter(|child| child.adds_to(parent).any(&is_wanted));
+        for child in Vec::from_iter(children) {
+            let caught_up = self.catch_up(child.latest().name(), Need::AllWrites, deadline).await;
+            caught_up.map_err(StoreError::into_not_applied)?;
+        }
+        Ok(())
     }
 
     /// Whether no primary has been replaced since the check-in that gave `state`.

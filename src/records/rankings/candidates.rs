@@ -26,7 +26,7 @@ use crate::layouts::lineage::{Lineage, Ranking};
 use crate::layouts::parents::ParentId;
 use crate::records::journal::batches::Step;
 use crate::records::journal::entry::{Entry, Ranked};
-use crate::records::journal::share::Share;
+use crate::records::journal::share::{ChangedPart, Share};
 use crate::records::store::report;
 use crate::redis::{Result, isolate_damage, parse};
 
@@ -80,13 +80,15 @@ impl<'a> Candidates<'a> {
             return Ok(());
         }
         let mut lookups = Vec::new();
-        for entry in step.entries.iter().filter(|entry| !entry.has_values()) {
+        for entry in step.entries.iter().filter(|entry| !entry.has_values) {
             let parts = 0..entry.parts().len();
             let all = parts.map(|part| Lookup { entry, part });
             lookups.extend(all.filter(|lookup| self.needs_read(layout, lookup)));
         }
         self.look_up(lineage, &lookups).await?;
-        shares.iter().for_each(|share| self.add_share(layout, share));
+        for share in shares {
+            share.parts.iter().for_each(|part| self.add_share(layout, share, part));
+        }
 
         for ranking in self.rankings() {
             // Totals that expire do so unseen, and a drain that was cut short may have left bounds aside.
@@ -156,11 +158,12 @@ impl<'a> Candidates<'a> {
     }
 
     /// Every ranked value is offered, since one that has not changed may have dipped in between.
-    fn add_share(&mut self, layout: &Layout, Share { id, day, before, after, .. }: &Share) {
+    fn add_share(&mut self, layout: &Layout, share: &Share, part: &ChangedPart) {
+        let (id, ChangedPart { day, before, after }) = (share.id, part);
         let elements = || layout.ranked_elements(Part::of(*day));
         let ranking =
             |within: &Option<_>, element| Ranking { within: within.clone(), element, day: *day };
-        let present = || after.parents().map(|(parent, id)| (&parent.name, id));
+        let present = || share.after.iter().map(|(parent, id)| (&parent.name, id));
         for within in scopes(layout, present()).filter(|_| after.has_values()) {
             for element in elements() {
                 let value = after.value(element);
@@ -173,7 +176,7 @@ impl<'a> Candidates<'a> {
                 }
             }
         }
-        let former = before.parents().map(|(parent, id)| (&parent.name, id));
+        let former = share.before.iter().map(|(parent, id)| (&parent.name, id));
         let left = former.filter(|parent| !present().any(|other| other == *parent));
         for within in scopes(layout, left).filter(Option::is_some) {
             for element in elements() {

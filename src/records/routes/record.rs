@@ -18,7 +18,7 @@ use super::values::{
 };
 use crate::calendar::Day;
 use crate::http::{
-    CallerKey, Query, QueryAndBody, Result, Time, WireId, marked_if_replayed, scope, to_json,
+    CallerKey, Code, Query, QueryAndBody, Result, Time, WireId, marked_if_replayed, scope, to_json,
 };
 use crate::id::Id;
 use crate::records::service::RecordService;
@@ -125,6 +125,8 @@ pub async fn update(
 }
 
 /// Delete a record, with its day slices and actors
+///
+/// A parent that still has children is a 409 `has_children`.
 #[utoipa::path(
     delete, path = "/_record/{id}/",
     params(CallerKey),
@@ -141,6 +143,10 @@ pub async fn delete(
             Ok(marked_if_replayed(StatusCode::NO_CONTENT.into_response(), replayed))
         }
         Deletion::Mismatch => Err(idempotency_mismatch()),
+        Deletion::HasChildren(count) => Err(Code::HasChildren.because(format!(
+            "this parent still has children ({count}), and holds their sum: delete those first, or \
+             remove it from their parents"
+        ))),
     }
 }
 

@@ -201,8 +201,9 @@ impl RecordService {
         });
         let joined = update.actor.is_some().then(|| record.id.clone());
         let write = Write { record, update, idempotency_key };
-        let result =
-            self.store.writer.apply(layout.lineage(), write, self.timeouts.deadline()).await;
+        let deadline = self.timeouts.deadline();
+        self.catch_up_before_sets(layout, slice::from_ref(&write), deadline).await?;
+        let result = self.store.writer.apply(layout.lineage(), write, deadline).await;
         if let Some(id) = joined {
             self.store.expiry.note(latest, &id);
         }
@@ -243,6 +244,7 @@ impl RecordService {
             }
         }
 
+        self.catch_up_before_sets(layout, &writes, deadline).await?;
         let receipts = self.store.writer.apply_all(layout.lineage(), writes, deadline).await?;
         let mut receipts = receipts.into_iter();
         let mut results = Vec::with_capacity(ids.len());
@@ -269,6 +271,7 @@ impl RecordService {
         let entry =
             AuditEntry::of_record("delete", &layout.caller, layout.latest().name(), &record.id);
         let deadline = self.timeouts.deadline();
+        self.journal.catch_up_parent(layout.latest(), |_| true, deadline).await?;
         let result = self.store.deleter.delete(layout.lineage(), record, key, deadline).await;
         let result = result.map_err(Into::into);
         entry.finish_if(&result, |deletion| matches!(deletion, Deletion::Done { replayed: false }));

@@ -2,6 +2,9 @@
 
 use std::slice;
 
+use futures_util::FutureExt;
+use tokio::time::Instant;
+
 use super::RecordService;
 use crate::bounds::REGISTRY_LAG_MAX;
 use crate::http::{CallerKey, Problem, Result};
@@ -10,6 +13,7 @@ use crate::layouts::link::ParentIds;
 use crate::layouts::parents;
 use crate::layouts::permitted::PermittedLayout;
 use crate::records::store::links::{Linking, ParentChanges};
+use crate::records::update::{Action, Change, Write};
 use crate::redis::{StoreError, Workload};
 
 impl RecordService {
@@ -39,5 +43,22 @@ impl RecordService {
         let key = key.map(|key| key.stored(self.idempotency_seconds));
         let links = self.store.links(layout.lineage(), self.timeouts.query_pace());
         Ok(links.change(record, Vec::new(), changes, key).await?)
+    }
+
+    /// Lets a parent have its children's shares before any of `writes` sets a value that they add to.
+    pub(super) async fn catch_up_before_sets(
+        &self,
+        layout: &PermittedLayout,
+        writes: &[Write],
+        deadline: Instant,
+    ) -> Result<()> {
+        let is_set = |change: &&Change| matches!(change.action, Action::Set(_));
+        let sets = || writes.iter().flat_map(|write| &write.update.changes).filter(is_set);
+        if sets().next().is_some() {
+            let is_wanted = |element| sets().any(|change| change.element == element);
+            // Boxed, so that this rare step does not enlarge the future of every write.
+            self.journal.catch_up_parent(layout.latest(), is_wanted, deadline).boxed().await?;
+        }
+        Ok(())
     }
 }

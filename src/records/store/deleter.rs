@@ -29,6 +29,8 @@ pub enum Deletion {
     },
     /// The idempotency key belongs to another change.
     Mismatch,
+    /// This many records add to it, so it stays.
+    HasChildren(String),
 }
 
 /// The parts of a record that stay.
@@ -36,7 +38,8 @@ pub enum Deletion {
 pub struct Spared {
     pub total: bool,
     pub days: BTreeSet<Day>,
-    /// The link has to stay if any other part does, since the parents count that.
+    /// The link has to stay if any other part does, since the parents count that. With this, the
+    /// record may have children.
     pub link_and_viewers: bool,
 }
 
@@ -56,6 +59,8 @@ struct DeleteArguments<'a> {
     force: bool,
     spare_total: bool,
     viewer_keys: usize,
+    /// The id, if the record must have no children.
+    childless: Option<&'a str>,
     link: Option<LinkArguments<'a>>,
     journal: Option<DeletionEntries>,
 }
@@ -142,6 +147,11 @@ impl Deleter {
         let keys = placement::record_keys(namespace, layout, record);
         let mut names = vec![keys.total().to_owned()];
         names.extend(idempotency_key.map(|idempotency_key| keys.marker(idempotency_key.key)));
+        let is_parent = self.registry.catalog()?.children(layout.name()).next().is_some();
+        let childless = (is_parent && !spared.link_and_viewers).then(|| {
+            names.push(keys.children());
+            record.id.as_str()
+        });
         names.push(keys.actors());
         let viewer_keys: Vec<_> = layout
             .once_fields()
@@ -170,6 +180,7 @@ impl Deleter {
             force: if_unknown == IfUnknown::Delete,
             spare_total: spared.total,
             viewer_keys: viewer_keys.len(),
+            childless,
             link,
             journal,
         });
@@ -180,6 +191,7 @@ impl Deleter {
             Some("deleted") => Ok(Some(Deletion::Done { replayed: false })),
             Some("replayed") => Ok(Some(Deletion::Done { replayed: true })),
             Some("mismatch") => Ok(Some(Deletion::Mismatch)),
+            Some("has_children") => Ok(words.last().cloned().map(Deletion::HasChildren)),
             Some("stale") => Ok(None),
             _ => Err(StoreError::outcome_unknown(Cause::UnexpectedReply)),
         }

@@ -15,6 +15,8 @@ use crate::redis::{Namespace, escape, unescape};
 const BUCKET_STEM_BYTES: usize = 80;
 /// Follows the key of some totals, to name that of the same records' links.
 const LINKS_SUFFIX: &str = ":p";
+/// The same, for their counts of children.
+const CHILDREN_SUFFIX: &str = ":c";
 
 /// All the keys of one layout share a prefix, so that `forget` can find them.
 #[derive(Clone, Copy)]
@@ -86,21 +88,24 @@ impl<'a> LayoutKeys<'a> {
 
     /// The journal that shares a slot with `tag`. A server without shards has one, without a tag.
     pub fn journal(self, tag: Option<u32>) -> String {
-        let mut key = [self.namespace, ":", self.layout, ":journal"].concat();
-        if let Some(tag) = tag {
-            key.extend([":{", itoa::Buffer::new().format(tag), "}"]);
-        }
-        key
+        in_slot_of(tag, [self.namespace, ":", self.layout, ":journal"].concat())
     }
 
     /// Of the shares that this layout's records in the slot of `tag` have had from one batch.
     pub fn receipts(self, batch: u64, tag: Option<u32>) -> String {
-        let tag = tag.map(|tag| format!(":{{{tag}}}")).unwrap_or_default();
-        format!("{}receipts:{batch:016x}{tag}", self.prefix())
+        in_slot_of(tag, format!("{}receipts:{batch:016x}", self.prefix()))
     }
 
     pub fn holds_links(self, key: &str) -> bool {
         self.split_tag(key).is_some_and(|(_, suffix)| suffix.ends_with(LINKS_SUFFIX))
+    }
+
+    pub fn links_pattern(self) -> String {
+        format!("{}{{*{LINKS_SUFFIX}", self.prefix())
+    }
+
+    pub fn counts_children(self, key: &str) -> bool {
+        self.split_tag(key).is_some_and(|(_, suffix)| suffix.ends_with(CHILDREN_SUFFIX))
     }
 
     pub fn drain_state(self) -> String {
@@ -163,6 +168,13 @@ impl<'a> LayoutKeys<'a> {
     }
 }
 
+fn in_slot_of(tag: Option<u32>, mut key: String) -> String {
+    if let Some(tag) = tag {
+        key.extend([":{", itoa::Buffer::new().format(tag), "}"]);
+    }
+    key
+}
+
 /// The keys of one record. They share a hash tag, so one script can have them all.
 #[derive(Clone, Debug)]
 pub struct RecordKeys {
@@ -208,6 +220,11 @@ impl RecordKeys {
     /// The records whose totals share a key share this one too.
     pub fn links(&self) -> String {
         [self.total(), LINKS_SUFFIX].concat()
+    }
+
+    /// As with the links, the records whose totals share a key share this one.
+    pub fn children(&self) -> String {
+        [self.total(), CHILDREN_SUFFIX].concat()
     }
 
     /// `period` tells it from the field's other keys.

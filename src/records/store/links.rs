@@ -196,10 +196,7 @@ impl Links<'_> {
 
     /// Returns whether the registry had a new version.
     async fn renew(&mut self) -> Result<bool> {
-        let renewed = self.records.registry.renew(&self.lineage, self.pace.next_deadline()).await?;
-        let is_longer = !self.lineage.continues(&renewed);
-        self.lineage = renewed;
-        Ok(is_longer)
+        self.records.registry.learn_new_versions(&mut self.lineage, self.pace.next_deadline()).await
     }
 
     fn damage(&self, record: &RecordId, cause: &Unreadable) -> StoreError {

@@ -10,6 +10,7 @@ use super::placement::interface::{Address, Container, KeyKind};
 use super::reader::{Fetched, Reader};
 use super::upgrader::ValuesKey;
 use crate::calendar::Day;
+use crate::deadline::Pace;
 use crate::layouts::cells::Part;
 use crate::layouts::codec::Values;
 use crate::layouts::layout::{Layout, RecordId};
@@ -69,6 +70,18 @@ impl Maintenance {
         Ok(Scan::start(&self.context.redis, pattern, deadline).await?)
     }
 
+    /// Whether any of the layout's records has a parent.
+    pub async fn has_links(&self, layout: &str, pace: Pace) -> Result<bool> {
+        let pattern = LayoutKeys::new(&self.context.namespace, layout).links_pattern();
+        let mut scan = Scan::start(&self.context.redis, pattern, pace.next_deadline()).await?;
+        while let Some(keys) = scan.next(pace.next_deadline()).await? {
+            if !keys.is_empty() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     pub fn identify(&self, layout: &Layout, key: &[u8]) -> FoundKey {
         let keys = LayoutKeys::new(&self.context.namespace, layout.name());
         let kind = match str::from_utf8(key) {
@@ -77,6 +90,7 @@ impl Maintenance {
                 Some("journal") => Some(KeyKind::Journal),
                 Some("feed") => Some(KeyKind::Feed),
                 _ if keys.holds_links(key) => Some(KeyKind::Links),
+                _ if keys.counts_children(key) => Some(KeyKind::Children),
                 _ => placement::of(layout).identify(layout, keys, key),
             },
             Err(_) => None,

@@ -8,7 +8,8 @@
 //! | `protocol` | The arguments and replies of `lua/records/update.lua` |
 //! | `upgrader` | Repacks keys of an older version |
 //! | `reader`, `deleter`, `actors` | The other things that a request can do to a record |
-//! | `links`, `viewers` | A record's parents, and who has been counted in a field with `once` |
+//! | `links`, `children` | A record's parents, and how many children a parent has |
+//! | `viewers` | Who has been counted in a field with `once` |
 //! | `grid`, `lister`, `hash_page` | Read across records: the same days of many, and a page of them all |
 //! | `maintenance`, `buckets`, `inspector` | Work on the keys themselves, for commands |
 //! | `placement`, `keys` | Know which keys hold a record. Nothing else asks which form a layout has |
@@ -18,6 +19,7 @@
 pub mod actors;
 pub mod buckets;
 pub mod capped;
+pub mod children;
 pub mod deleter;
 pub mod expiry;
 pub mod grid;
@@ -51,9 +53,9 @@ use self::lister::{KeyReader, Lister};
 use self::loader::Loader;
 use self::maintenance::Maintenance;
 use self::reader::Reader;
+use self::report::Saturations;
 use self::upgrader::Upgrader;
 use self::writer::Writer;
-use super::deliveries::Saturations;
 use super::journal::agenda::Agendas;
 use crate::calendar::Day;
 use crate::deadline::Pace;

@@ -128,23 +128,24 @@ impl PreparedWrite {
         [key(self.main_day())].into_iter().chain(following).collect()
     }
 
-    /// Whether the script would do the same for both, each on its own record.
+    /// Whether the script would do the same for both, each on its own record and for its own actor.
     pub fn has_plan_of(&self, other: &Self) -> bool {
         let ours = &self.write.update;
         let theirs = &other.write.update;
-        // A marker holds the digest of its request, which covers the time as well as the day.
-        let same_time = self.write.idempotency_key.is_none() || ours.target == theirs.target;
+        // A marker holds the digest of its request, which covers the actor and the very time.
+        let same_digest = self.write.idempotency_key.is_none()
+            || (ours.target == theirs.target && ours.actor == theirs.actor);
         ours.changes == theirs.changes
             && ours.expects == theirs.expects
             && ours.replace == theirs.replace
-            && ours.actor == theirs.actor
+            && ours.actor.is_some() == theirs.actor.is_some()
             && ours.viewer.is_none()
             && theirs.viewer.is_none()
             && self.write.idempotency_key == other.write.idempotency_key
             && self.part == other.part
             && self.day == other.day
             && self.outside_retention.is_some() == other.outside_retention.is_some()
-            && same_time
+            && same_digest
     }
 
     /// Whether it only adds, with no condition.

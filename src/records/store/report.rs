@@ -1,5 +1,8 @@
 //! Makes lost changes, refusals and damage visible: in metrics, logs and the list of capped records.
 
+use std::collections::BTreeSet;
+use std::sync::{Mutex, PoisonError};
+
 use super::capped::Capped;
 use crate::id::Id;
 use crate::layouts::cells::{Element, Field};
@@ -7,7 +10,7 @@ use crate::layouts::field::Bound;
 use crate::layouts::layout::{Layout, RecordId};
 use crate::layouts::lineage::Lineage;
 use crate::layouts::meters::{FieldMeters, unreadable_records};
-use crate::records::update::{Effect, Outcome, WriteResult};
+use crate::records::update::{Applied, Effect, Outcome, WriteResult};
 use crate::redis::{StoreError, Unreadable};
 use crate::telemetry::Throttle;
 
@@ -53,6 +56,24 @@ pub fn unreadable_key(lineage: &Lineage, what: &str, cause: &Unreadable) {
     unreadable_records(layout).increment(1);
     if THROTTLE.admit().is_some() {
         tracing::warn!(layout, what, %cause, "a key cannot be read");
+    }
+}
+
+/// The fields that some writes have saturated, for a command, whose metrics nobody reads.
+#[derive(Default)]
+pub struct Saturations(Mutex<BTreeSet<String>>);
+
+impl Saturations {
+    pub fn fields(&self) -> Vec<String> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
+    }
+
+    pub fn note(&self, Applied { found, effects }: &Applied) {
+        for effect in effects.iter().filter(|it| matches!(it.outcome, Outcome::Saturated(_))) {
+            let field = &found.layout.field_of(effect.element).name;
+            let name = format!("`{field}` of {}", found.layout.name());
+            self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(name);
+        }
     }
 }
 

@@ -29,7 +29,7 @@ use crate::redis::{
 /// A write can be stale for an old version, and again for one registered meanwhile. After that,
 /// what stops it is damage that an upgrade does not see, such as a marker of no known version.
 const STALE_TRIES_MAX: u8 = 3;
-const LATE: StoreError =
+pub(super) const LATE: StoreError =
     StoreError::Unavailable("a write to a parent was delayed, or its server's clock is far ahead");
 
 pub struct Writer {
@@ -98,7 +98,7 @@ impl Writer {
         }
 
         // Boxed, so that this rare step does not enlarge the future of every write.
-        self.run_rounds(lineage, vec![prepared.write], deadline).boxed().await.swap_remove(0)
+        self.apply_admitted(lineage, vec![prepared.write], deadline).boxed().await.swap_remove(0)
     }
 
     /// Applies independent writes, those to one record in order, and returns a result for each.
@@ -111,20 +111,11 @@ impl Writer {
         let weight = writes.iter().map(|write| write.update.weight()).sum();
         let _admission = self.context.redis.admit(Workload::Writes, weight)?;
         self.agendas.let_drain_catch_up(lineage.latest(), deadline).await;
-        Ok(self.run_rounds(lineage, writes, deadline).await)
+        Ok(self.apply_admitted(lineage, writes, deadline).await)
     }
 
-    /// As [`Self::apply_all`], for shares that go to parents. Their children's writes were admitted.
-    pub async fn deliver(
-        &self,
-        lineage: &Arc<Lineage>,
-        writes: Vec<Write>,
-        deadline: Instant,
-    ) -> Vec<Result<Receipt>> {
-        self.run_rounds(lineage, writes, deadline).await
-    }
-
-    async fn run_rounds(
+    /// As [`Self::apply_all`], for writes that have been admitted, or whose children's were.
+    pub async fn apply_admitted(
         &self,
         lineage: &Arc<Lineage>,
         writes: Vec<Write>,
@@ -267,7 +258,11 @@ impl Progress<'_> {
         keys.dedup();
         let upgrades = self.writer.upgrader.upgrade(&self.lineage, &keys, self.deadline).await;
         let all_were_old = upgrades.iter().all(|upgrade| matches!(upgrade, Ok(Upgrade::Upgraded)));
-        let learned = if all_were_old { Ok(false) } else { self.learn_new_versions().await };
+        let learned = if all_were_old {
+            Ok(false)
+        } else {
+            self.writer.registry.learn_new_versions(&mut self.lineage, self.deadline).await
+        };
 
         let mut unusable = HashMap::new();
         for (key, upgrade) in keys.into_iter().zip(upgrades) {
@@ -282,13 +277,5 @@ impl Progress<'_> {
             unusable.insert(key.name, error);
         }
         unusable
-    }
-
-    /// Returns whether the registry had any.
-    async fn learn_new_versions(&mut self) -> Result<bool> {
-        let renewed = self.writer.registry.renew(&self.lineage, self.deadline).await?;
-        let is_longer = !self.lineage.continues(&renewed);
-        self.lineage = renewed;
-        Ok(is_longer)
     }
 }

@@ -23,7 +23,7 @@ pub use self::held_hits::HeldHits;
 pub use self::info::{is_primary, node_id, statistic};
 pub use self::notes::Counts;
 pub use self::proxy::Proxy;
-pub use self::replication::{Sentinel, replica_of, wait_until_copied};
+pub use self::replication::{Sentinel, cluster_with_a_replica, replica_of, wait_until_copied};
 pub use self::requests::{INCREMENT, VIEWS, persist, serve_hastily};
 pub use self::slot_move::{SlotMove, owner};
 pub use self::tls::Certificates;

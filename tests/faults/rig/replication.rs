@@ -6,7 +6,8 @@ use std::process::{Command, Stdio};
 use redis::{FromRedisValue, RedisResult};
 use tempfile::TempDir;
 
-use crate::support::{Process, Redis, free_port, until};
+use super::node_id;
+use crate::support::{Cluster, Process, Redis, free_port, until};
 
 /// Returns once it has copied `primary`.
 pub fn replica_of(primary: &Redis) -> Redis {
@@ -14,6 +15,22 @@ pub fn replica_of(primary: &Redis) -> Redis {
     let replica = Redis::with(&["--replicaof", "127.0.0.1", &primary.port.to_string()]);
     wait_until_copied(primary);
     replica
+}
+
+/// Gives the first node a replica, which becomes the fourth.
+pub fn cluster_with_a_replica() -> Cluster {
+    let options = ["--repl-diskless-sync-delay", "0"];
+    let mut cluster = Cluster::with(&options);
+    cluster.join(&options, |_| {});
+    cluster.wait_until_whole();
+    cluster.nodes[3].run(&["CLUSTER", "REPLICATE", &node_id(&cluster.nodes[0])]);
+    wait_until_copied(&cluster.nodes[0]);
+    let primary = node_id(&cluster.nodes[0]);
+    until("every node knows the replica", || {
+        let replicas = |node: &Redis| node.get::<Vec<String>>(&["CLUSTER", "REPLICAS", &primary]);
+        cluster.nodes.iter().all(|node| replicas(node).len() == 1)
+    });
+    cluster
 }
 
 /// Waits until a replica has all that `primary` now holds.

@@ -110,6 +110,8 @@ pub enum KeyKind {
     Viewers(RecordId),
     /// The links of records that only the key's contents name.
     Links,
+    /// How many children each of some parents has.
+    Children,
     Ranking(Ranking),
     /// A journal, or the state of their draining.
     Journal,

@@ -26,6 +26,8 @@ use crate::redis::{BatchScript, Call, Context, DaySpan, Script, Slot, read_wrong
 
 static RECORD_UPDATE: LazyLock<Script> = script!("records/update");
 
+const ITEMS_PER_STEP: usize = 4;
+
 pub struct UpdateScript {
     pub context: Context,
     pub capped: Arc<Capped>,
@@ -223,7 +225,7 @@ impl<'a> Arguments<'a> {
         Self {
             keys: Vec::with_capacity(2 * count),
             optional_keys: Vec::new(),
-            steps: Vec::with_capacity(4 * count),
+            steps: Vec::with_capacity(ITEMS_PER_STEP * count),
             fast_plans: Vec::new(),
             plans: WritePlans::default(),
             planned: Vec::new(),
@@ -236,6 +238,10 @@ impl<'a> Arguments<'a> {
         let first_key = self.keys.len() + 1;
         self.steps.extend([plan_number, step.len(), first_key].map(StepItem::Number));
         self.steps.push(StepItem::Place(prepared.place()));
+        if let Some(actor) = &prepared.write.update.actor {
+            self.plans.actors.resize(self.steps.len() / ITEMS_PER_STEP - 1, "");
+            self.plans.actors.push(actor.as_str());
+        }
         self.add_keys(prepared);
     }
 

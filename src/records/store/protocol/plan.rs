@@ -23,6 +23,8 @@ pub struct WritePlans<'a> {
     /// Plans name these by their number, from 1.
     ranges: IndexSet<Range>,
     plans: Vec<WritePlan<'a>>,
+    /// For each step up to the last that has a membership, its actor or nothing.
+    pub actors: Vec<&'a str>,
 }
 
 /// What a value can be. All the values of a field share one, and often several fields do.
@@ -50,7 +52,7 @@ struct WritePlan<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     slice: Option<Shape>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    membership: Option<Membership<'a>>,
+    membership: Option<Membership>,
     #[serde(skip_serializing_if = "Option::is_none")]
     viewer: Option<&'a Viewer>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -80,8 +82,7 @@ enum Item {
 }
 
 #[derive(Serialize)]
-struct Membership<'a> {
-    actor: &'a str,
+struct Membership {
     element: u32,
     joining: bool,
     /// The other values of the element's choice.
@@ -170,11 +171,10 @@ impl<'a> WritePlans<'a> {
     }
 }
 
-fn membership(prepared: &PreparedWrite) -> Option<Membership<'_>> {
+fn membership(prepared: &PreparedWrite) -> Option<Membership> {
     let update = &prepared.write.update;
-    let change = update.changes.first()?;
+    let change = update.changes.first().filter(|_| update.actor.is_some())?;
     Some(Membership {
-        actor: update.actor.as_ref()?.as_str(),
         element: change.element.into(),
         joining: update.joined().is_some(),
         rivals: prepared.rivals.iter().map(|rival| rival.element.into()).collect(),

@@ -1,0 +1,52 @@
+//! Counts each parent's children, so that a parent is not deleted from under them.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use tokio::time::Instant;
+
+use super::keys::LayoutKeys;
+use super::writer::LATE;
+use super::{placement, report};
+use crate::id::Id;
+use crate::layouts::lineage::Lineage;
+use crate::records::update::Delivery;
+use crate::redis::{
+    Access, CALL_WEIGHT_MAX, Channel, Context, Result, Script, Unreadable, parse, script,
+};
+
+static RECORD_COUNT_CHILDREN: LazyLock<Script> = script!("records/count_children");
+
+/// Adds to each parent's count, unless it has had that from this batch.
+pub async fn count(
+    Context { redis, namespace, .. }: &Context,
+    lineage: &Lineage,
+    changes: impl Iterator<Item = (&Id, i64)>,
+    Delivery { batch, in_time_until }: Delivery,
+    deadline: Instant,
+) -> Result<()> {
+    let layout = lineage.latest();
+    let mut by_slot = BTreeMap::<_, Vec<_>>::new();
+    for (id, amount) in changes {
+        let Ok(record) = layout.record_id(id.clone()) else { continue };
+        let key = placement::record_keys(namespace, layout, &record).children();
+        by_slot.entry(redis.slot(&key)).or_default().push((key, id, amount));
+    }
+    let mut calls = Vec::new();
+    for (&slot, changes) in &by_slot {
+        let receipts = LayoutKeys::new(namespace, layout.name()).receipts(batch, redis.tag(slot));
+        for changes in changes.chunks(CALL_WEIGHT_MAX) {
+            let keys: Vec<_> = changes.iter().map(|(key, ..)| key).chain([&receipts]).collect();
+            let changes: Vec<_> = changes.iter().map(|(_, id, amount)| (id, amount)).collect();
+            let call = redis.script(&RECORD_COUNT_CHILDREN, &keys).packed(&changes);
+            calls.push(call.arg(in_time_until.as_millisecond()).channel(Channel::BackgroundWrites));
+        }
+    }
+    for reply in redis.run(Access::Write, calls, deadline).await {
+        let damaged_keys: Option<Vec<String>> = parse(reply?)?;
+        for key in damaged_keys.ok_or(LATE)? {
+            report::unreadable_key(lineage, &key, &Unreadable::Malformed);
+        }
+    }
+    Ok(())
+}
