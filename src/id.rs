@@ -83,6 +83,19 @@ pub fn plain_number(text: &str) -> Option<u64> {
     if is_plain { text.parse().ok() } else { None }
 }
 
+/// Reads a UUID in its usual spelling only, with hyphens and in lower case.
+pub fn uuid_bytes(text: &str) -> Option<[u8; 16]> {
+    let bytes = hex::FromHex::from_hex(text.replace('-', "")).ok()?;
+    (uuid_text(bytes) == text).then_some(bytes)
+}
+
+pub fn uuid_text(bytes: [u8; 16]) -> String {
+    const GROUP_DIGITS: [usize; 5] = [8, 4, 4, 4, 12];
+
+    let mut digits = hex::encode(bytes);
+    GROUP_DIGITS.map(|length| digits.drain(..length).collect::<String>()).join("-")
+}
+
 /// Checks the name of a field, flag, policy or event, or one half of a layout's name.
 pub fn check_name(name: &str) -> Result<(), String> {
     let length = name.len();

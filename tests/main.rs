@@ -14,6 +14,7 @@ mod metering;
 #[cfg(target_os = "linux")]
 mod midnight;
 mod model;
+mod moving;
 mod packed;
 mod reads;
 #[cfg(target_os = "linux")]

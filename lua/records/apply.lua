@@ -1,14 +1,13 @@
 -- Applies any update to one record. It is decided in full before anything is written.
 --
 -- src/records/store/protocol/plan.rs describes `ranges` and `plan`. A `record` is
--- {key, place, actor, slice_key, actors_key, marker_key, links_key, first_viewer_key, journal_key,
--- entry_name}, with only those that its write needs.
+-- {key, place, slice_key, actors_key, list, actor, actor_name, marker_key, links_key,
+-- first_viewer_key, journal_key, entry_name}, with only those that its write needs.
 
 local answer = require("records/answer")
 local decimal = require("lib/decimal")
 local make_changes = require("records/changes")
 local marker = require("lib/marker")
-local memberships = require("records/memberships")
 local placement_of = require("records/placement")
 
 local ITEMS_PER_EXPECTATION = 4
@@ -33,8 +32,8 @@ local function load(plan, record)
     end
   end
   if plan.membership then
-    stored.entries = memberships.load(record.actors_key, record.actor)
-    if not stored.entries then
+    stored.actor = require("records/actors/list").find(record.list, record.actor, record.actor_name)
+    if not stored.actor then
       return nil, true
     end
   end
@@ -70,7 +69,7 @@ local function first_failed_expectation(ranges, plan, main)
   end
 end
 
--- Returns the actor's entries after the update, if it has a membership. If not all of the plan's
+-- Returns the actor's marks after the update, if it has a membership. If not all of the plan's
 -- changes apply, a selection follows.
 local function select_changes(plan, stored)
   local membership = plan.membership
@@ -79,11 +78,11 @@ local function select_changes(plan, stored)
   elseif not membership then
     return nil
   elseif membership.rivals then
-    return require("records/selection").choose(plan, stored.entries)
-  elseif membership.joining then
-    return memberships.with(stored.entries, membership.element)
+    return require("records/selection").choose(plan, stored.actor.marks)
   end
-  return memberships.without(stored.entries, membership.element)
+  local memberships = require("records/actors/memberships")
+  local change = membership.joining and memberships.with or memberships.without
+  return change(stored.actor.marks, membership.element)
 end
 
 -- The images are those from before the changes. A share stands in for the ordinary entry.
@@ -109,7 +108,8 @@ local function set_expiry(plan, record, stored)
   if plan.shape.expires_at and not stored.main.exists then
     redis.call("EXPIREAT", record.key, plan.shape.expires_at)
   elseif plan.ttl_seconds then
-    redis.call("EXPIRE", record.key, memberships.lifetime(record.actors_key, plan.ttl_seconds))
+    local seconds = require("records/actors/lifetime").of(record.actors_key, plan.ttl_seconds)
+    redis.call("EXPIRE", record.key, seconds)
     if record.actors_key then
       redis.call("PEXPIREAT", record.actors_key, decimal(redis.call("PEXPIRETIME", record.key)))
     end
@@ -132,9 +132,9 @@ local function apply_sum(ranges, plan, record, times)
   if failed then
     return answer.unexpected(image, main.exists, failed)
   end
-  local entries, selected = select_changes(plan, stored)
+  local marks, selected = select_changes(plan, stored)
   local is_empty = #plan.changes == 0 and not plan.replace
-  if is_empty or (entries and entries == stored.entries) then
+  if is_empty or (marks and marks == stored.actor.marks) then
     return answer.unchanged(image, main.exists)
   end
 
@@ -168,8 +168,8 @@ local function apply_sum(ranges, plan, record, times)
   if stored.slice then
     placement_of(plan.slice).save(stored.slice)
   end
-  if entries then
-    memberships.save(record.actors_key, record.actor, entries)
+  if marks then
+    require("records/actors/list").save(record.list, stored.actor, marks)
   end
   set_expiry(plan, record, stored)
   if plan.replace then

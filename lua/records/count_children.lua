@@ -15,9 +15,10 @@ for step, change in ipairs(changes) do
 end
 local receipts = require("records/receipts")(KEYS, false, #KEYS, tonumber(ARGV[2]), names)
 
+-- After a move of the children's layout, a loss can come before its gain.
 local function add(key, id, amount)
   local count = tonumber(redis.pcall("HGET", key, id) or 0)
-  if count and count + amount > 0 then
+  if count and count + amount ~= 0 then
     redis.call("HSET", key, id, decimal(count + amount))
   elseif count then
     redis.call("HDEL", key, id)

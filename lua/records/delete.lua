@@ -2,29 +2,33 @@
 -- Deletes one record with all that is its own. It frees memory, so it runs on a full Redis.
 --
 -- KEYS   the key of the total; the marker, if there is `idempotency`; the counts of children, if
---        there is `childless`; the actors; the viewers; the slices; the links, if there is a `link`;
---        the journal, if there is `journal`
+--        `childless`; the short lists, if `has_short_lists`; the actors; the viewers; the slices;
+--        the links, if there is a `link`; the journal, if there is `journal`
 -- ARGV   one MessagePack map:
+--        id           the record's field in an annex
 --        shapes       one for each known version
 --        place        the record's place in a shared key
 --        idempotency  for lib/marker
 --        force        whether to delete a key of no known version
 --        spare_total  whether to leave the total as it is
 --        viewer_keys  how many of those there are
---        childless    the record's id, if it has to stay while it has children
---        link         if the record can have one: its `id`, and whether it `is_spared`
+--        childless    whether it has to stay while it has children
+--        link         if the record can have one: whether it `is_spared`
 --        journal      the entries' names: `total`, and for each slice, `days` and then `suffix`
 -- Reply  {"deleted"} | {"replayed", "deleted", ""} | {"mismatch"} | {"has_children", count}
+--        | {"damaged"}  its count of children cannot be read
 --        | {"stale"}  the key is of no known version, which may have slices that are not named
 
 local marker = require("lib/marker")
 local placement_of = require("records/placement")
 
 local arguments = cmsgpack.unpack(ARGV[1])
-local idempotency = arguments.idempotency
+local id, idempotency = arguments.id, arguments.idempotency
 local key = KEYS[1]
 local marker_key = idempotency and KEYS[2]
-local actors_position = 2 + (idempotency and 1 or 0) + (arguments.childless and 1 or 0)
+local children_position = idempotency and 3 or 2
+local lists_position = children_position + (arguments.childless and 1 or 0)
+local actors_position = lists_position + (arguments.has_short_lists and 1 or 0)
 local last_viewer_key = actors_position + arguments.viewer_keys
 local journal, link = arguments.journal, arguments.link
 local journal_key, links_key = KEYS[#KEYS], KEYS[#KEYS - 1]
@@ -32,8 +36,8 @@ local last_slice_key = #KEYS - (journal and 1 or 0) - (link and 1 or 0)
 local slice_keys = { unpack(KEYS, last_viewer_key + 1, last_slice_key) }
 local placement = placement_of(arguments.shapes[1])
 local shares = link and require("records/shares")
-local from = link and shares.link(links_key, link.id)
-local share = from and shares.open(journal_key, link.id, from, link.is_spared and from)
+local from = link and shares.link(links_key, id)
+local share = from and shares.open(journal_key, id, from, link.is_spared and from)
 
 local function add_entry(name)
   if journal then
@@ -84,17 +88,21 @@ local remembered = idempotency and marker.recall(marker_key, idempotency)
 if remembered then
   return remembered
 end
-local children = arguments.childless
-  and redis.pcall("HGET", KEYS[actors_position - 1], arguments.childless)
-if tonumber(children) then
+local children = arguments.childless and redis.pcall("HGET", KEYS[children_position], id) or 0
+if not tonumber(children) then
+  return { "damaged" }
+elseif tonumber(children) > 0 then
   return { "has_children", children }
 elseif not arguments.spare_total and not delete_total() then
   return { "stale" }
 end
 redis.call("UNLINK", unpack(KEYS, actors_position, last_viewer_key))
+if arguments.has_short_lists then
+  redis.pcall("HDEL", KEYS[lists_position], id)
+end
 delete_slices()
 if from and not link.is_spared then
-  redis.call("HDEL", links_key, link.id)
+  redis.call("HDEL", links_key, id)
 end
 
 local reply = { "deleted" }

@@ -5,14 +5,14 @@
 -- KEYS   the key of the record's total, and its actors
 -- Reply  when to ask again, in Unix milliseconds | nil, if there is no need
 
-local memberships = require("records/memberships")
+local lifetime = require("records/actors/lifetime")
 
 local total_key = KEYS[1]
 local actors_key = KEYS[2]
 
-local grace_ms = memberships.GRACE_SECONDS * 1000
+local grace_ms = lifetime.GRACE_SECONDS * 1000
 local expires_at = redis.call("PEXPIRETIME", actors_key)
-if expires_at < 0 or not memberships.has_many(actors_key) then
+if expires_at < 0 or not lifetime.has_many_actors(actors_key) then
   return nil
 elseif redis.call("PTTL", actors_key) > grace_ms then
   return expires_at - grace_ms

@@ -13,6 +13,12 @@ local function name_keys(plan, keys, first_key, place)
     record.actors_key = keys[position] ~= keys[1] and keys[position]
     position = position + 1
   end
+  if plan.membership then
+    record.list = { key = record.actors_key, shared_key = false, id = false }
+    if plan.membership.has_shared then
+      record.list.shared_key, position = keys[position], position + 1
+    end
+  end
   if plan.idempotency then
     record.marker_key = keys[position]
     position = position + 1
@@ -33,7 +39,9 @@ return function(packed_plans)
   return function(step, plan_number, times, keys, first_key, place, entry_name)
     local plan = planned.plans[plan_number]
     local record = name_keys(plan, keys, first_key, place)
-    record.actor = planned.actors[step]
+    if plan.membership then
+      record.list.id, record.actor, record.actor_name = unpack(planned.actors[step])
+    end
     if entry_name then
       record.journal_key, record.entry_name = keys[#keys], entry_name
     end

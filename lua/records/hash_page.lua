@@ -1,5 +1,5 @@
 #!lua flags=no-writes
--- Reads a page of a Hash: a bucket, or a record's actors.
+-- Reads a page of a Hash: a bucket, or another that records share.
 --
 -- KEYS   the Hash
 -- ARGV   for lib/hash_scan: the cursor, the server that gave it, and about how many fields to read

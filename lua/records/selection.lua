@@ -4,7 +4,7 @@
 -- add nothing, and the elements of those that follow the update's own.
 
 local answer = require("records/answer")
-local memberships = require("records/memberships")
+local memberships = require("records/actors/memberships")
 
 local selection = {}
 
@@ -34,15 +34,15 @@ function selection.without_repeats(plan, repeats)
 end
 
 -- For an actor who joins one value of a choice. The plan has that change, and then one that takes
--- back each rival. Returns the actor's entries afterwards, and the selection.
-function selection.choose(plan, entries)
+-- back each rival. Returns the actor's marks afterwards, and the selection.
+function selection.choose(plan, marks)
   local membership = plan.membership
-  local chosen = memberships.with(entries, membership.element)
-  local is_held = chosen == entries
+  local chosen = memberships.with(marks, membership.element)
+  local is_held = chosen == marks
   if membership.only_if_held and not is_held then
-    return entries
+    return marks
   end
-  if entries == "" then
+  if marks == "" then
     -- Most votes are an actor's first, and those of a call share their selection.
     plan.first_vote = plan.first_vote or start(plan.changes, 1, {})
     return chosen, plan.first_vote

@@ -7,7 +7,7 @@
 
 local shares = {}
 
--- For a link that is missing, and for the image of a part that is gone or has no link.
+-- For a link that is missing, and for the image of a part that is gone or has lost its link.
 local NOTHING = ""
 local FIRST_PART = 3
 local ITEMS_PER_PART = 3
@@ -53,7 +53,9 @@ function shares.note(share, label, before, after)
   local position = share.at[label]
   if not position then
     position = #items + 1
-    items[position], items[position + 1] = label, share.from and before or NOTHING
+    -- What a record gained after it had lost its link was never part of its former parents.
+    local has_lost_link = not share.from and items[1] ~= NOTHING
+    items[position], items[position + 1] = label, has_lost_link and NOTHING or before
   end
   items[position + 2] = share.to and after or NOTHING
 end

@@ -3,10 +3,10 @@
 --
 -- A step is a run of equal updates to one record. A plan says what they do, and steps share plans.
 --
--- KEYS   for each step: its record, then those of its slice, actors, marker, links and viewers that
---        its plan has. Actors that are named only to renew their expiry may be KEYS[1] again, if
---        there are none. Then the receipts, if there is a `delivery`. Last, if there are `entries`,
---        any lists for the floors and the journal
+-- KEYS   for each step: its record, then those of its slice, actors, short lists, marker, links and
+--        viewers that its plan has. Actors that are named only to renew their expiry may be KEYS[1]
+--        again, if there are none. Then the receipts, if there is a `delivery`. Last, if there are
+--        `entries`, any lists for the floors and the journal
 -- ARGV   written by src/records/store/protocol. All but `fast fetch` are MessagePack values, and
 --        one that does not apply is empty:
 --        steps        plan, times, first key, and place in a shared key, for each

@@ -14,7 +14,7 @@ use crate::layouts::cells::Part;
 use crate::layouts::codec::Values;
 use crate::layouts::link::ParentIds;
 use crate::records::store::inspector::{KeyContents, KeyReport, StoredValues};
-use crate::records::store::viewers;
+use crate::records::store::{children, viewers};
 use crate::redis::Unreadable;
 
 #[derive(Args)]
@@ -31,25 +31,28 @@ pub struct Inspect {
 impl Inspect {
     pub fn run(self, shared: &Shared) -> anyhow::Result<()> {
         let id = Id::new(self.id.as_str())?;
-        let (version, keys, parents, viewers) = shared.with_stored_data(async |store| {
-            let lineage = registered(store, &self.layout).await?;
-            let record = lineage.latest().record_id(id)?;
-            let keys = store.records.inspector.inspect(&lineage, &record, deadline()).await?;
-            let layout = lineage.latest();
-            let mut parents = Ok(ParentIds::new());
-            if layout.has_links() {
-                parents = store
-                    .records
-                    .links(&lineage, pace())
-                    .read(slice::from_ref(&record))
-                    .await?
-                    .remove(0);
-            }
-            let viewers = viewers::count(&store.context, layout, &record, deadline()).await?;
-            let viewers: Vec<_> =
-                viewers.into_iter().map(|(field, count)| (field.name.clone(), count)).collect();
-            Ok((layout.definition.version, keys, parents, viewers))
-        })?;
+        let (version, keys, parents, children, viewers) =
+            shared.with_stored_data(async |store| {
+                let lineage = registered(store, &self.layout).await?;
+                let record = lineage.latest().record_id(id)?;
+                let keys = store.records.inspector.inspect(&lineage, &record, deadline()).await?;
+                let layout = lineage.latest();
+                let mut parents = Ok(ParentIds::new());
+                if layout.has_links() {
+                    parents = store
+                        .records
+                        .links(&lineage, pace())
+                        .read(slice::from_ref(&record))
+                        .await?
+                        .remove(0);
+                }
+                let viewers = viewers::count(&store.context, layout, &record, deadline()).await?;
+                let viewers: Vec<_> =
+                    viewers.into_iter().map(|(field, count)| (field.name.clone(), count)).collect();
+                let children =
+                    children::read(&store.context, layout, &[&record], deadline()).await?;
+                Ok((layout.definition.version, keys, parents, children, viewers))
+            })?;
 
         let out = &mut io::stdout().lock();
         writeln!(out, "{} {:?}; the latest version is {version}", self.layout, self.id)?;
@@ -69,6 +72,10 @@ impl Inspect {
         }
         for (name, id) in parents.context("the record's link to its parents cannot be read")? {
             writeln!(out, "\nparent {name}: {:?}", id.as_str())?;
+        }
+        match children[0].clone().context("the record's count of children cannot be read")? {
+            0 => {}
+            count => writeln!(out, "\nchildren: {count}")?,
         }
         let unreadable = keys.iter().filter(|key| key.is_unreadable()).count();
         ensure!(unreadable == 0, "{unreadable} of the record's keys cannot be read");

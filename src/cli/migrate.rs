@@ -83,6 +83,10 @@ impl Migrate {
                 eprintln!("cannot read {example}");
             }
         }
+        if swept.actors.count > 0 {
+            let verb = if self.dry_run { "would pack" } else { "packed" };
+            writeln!(stdout(), "  {verb} {} actors", swept.actors.count)?;
+        }
         if let Some(votes) = swept.votes.as_ref().map(|votes| votes.count) {
             let verb = if self.dry_run { "would keep" } else { "kept" };
             writeln!(stdout(), "  {verb} only the last value of {votes} votes that had several")?;

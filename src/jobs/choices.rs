@@ -3,19 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::steps::{Mended, Observer, Warning, deadline, progress};
+use super::steps::{Mended, Observer, Warning, deadline, pace, progress};
 use super::store::Store;
 use crate::id::Id;
 use crate::layouts::cells::Element;
 use crate::layouts::layout::{Layout, RecordId};
 use crate::layouts::lineage::Lineage;
-use crate::records::store::hash_page::HashPosition;
-use crate::records::store::placement::interface::KeyKind;
+use crate::records::store::actors::walk::RecordsWithActors;
 use crate::records::update::{Action, Target, Update, Write};
 use crate::redis::{CALL_WEIGHT_MAX, Unreadable, isolate_damage};
-
-/// Records read at a time. A page of actors can take 100 KB.
-const RECORDS_PER_STEP: usize = 32;
 
 /// Whether an earlier version let an actor hold two values of one of the latest's choices.
 pub fn may_be_broken(lineage: &Lineage) -> bool {
@@ -37,39 +33,32 @@ pub async fn settle(
     let maintenance = &store.records.maintenance;
     let progress = progress(observer, layout.name(), "votes settled");
     let mut unreadable = BTreeSet::new();
-    let mut note_damage = |record: &RecordId, cause: &Unreadable| {
-        if unreadable.insert(record.clone()) {
-            let what = format!("id {:?}, to settle its votes", record.id.as_str());
+    let mut note_damage = |what: String, cause: &Unreadable| {
+        if !unreadable.contains(&what) {
             observer.warn(Warning::Unreadable { what: &what, cause });
+            unreadable.insert(what);
         }
     };
-    let mut scan = maintenance.scan(layout.name(), deadline()).await?;
-    while let Some(keys) = scan.next(deadline()).await? {
-        let start = |key: &Vec<u8>| match maintenance.identify(layout, key).kind? {
-            KeyKind::Actors(record) => Some((record, HashPosition::default())),
-            _ => None,
-        };
-        let mut cursors: Vec<_> = keys.iter().filter_map(start).collect();
-        while !cursors.is_empty() {
-            let step = cursors.split_off(cursors.len().saturating_sub(RECORDS_PER_STEP));
-            let pages = store.records.actors.pages(layout, &step, deadline()).await;
+    let name = |record: &RecordId| format!("id {:?}, to settle its votes", record.id.as_str());
+    let mut lists = RecordsWithActors::start(maintenance, layout, pace()).await?;
+    while let Some(found) = lists.next().await? {
+        found.unreadable.into_iter().for_each(|(key, cause)| note_damage(key, &cause));
+        let mut pages = store.records.actors.all_pages(layout, found.records);
+        while let Some(step) = pages.next(deadline()).await? {
             let mut writes = Vec::new();
-            for ((record, _), page) in step.into_iter().zip(pages) {
-                let page = isolate_damage(page)?.inspect_err(|cause| note_damage(&record, cause));
-                let Ok(page) = page else { continue };
-                for (actor, held) in &page.actors {
-                    writes.extend(
-                        last_of_several(layout, held).map(|element| keep(&record, actor, element)),
-                    );
+            for (record, page) in step {
+                let page = page.inspect_err(|cause| note_damage(name(&record), cause));
+                for (actor, held) in page.iter().flat_map(|page| &page.actors) {
+                    let kept = last_of_several(layout, held);
+                    writes.extend(kept.map(|element| keep(&record, actor, element)));
                 }
-                cursors.extend(page.next.map(|position| (record, position)));
             }
             progress.advance(writes.len() as u64);
             for writes in writes.chunks(CALL_WEIGHT_MAX).filter(|_| !dry_run) {
                 let receipts = store.records.writer.apply_all(lineage, writes.to_vec(), deadline());
                 for (write, receipt) in writes.iter().zip(receipts.await?) {
                     if let Err(cause) = isolate_damage(receipt)? {
-                        note_damage(&write.record, &cause);
+                        note_damage(name(&write.record), &cause);
                     }
                 }
             }

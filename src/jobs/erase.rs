@@ -7,12 +7,14 @@ use std::sync::Arc;
 
 use anyhow::ensure;
 
-use super::steps::{Observer, confirm_replicated, deadline, progress, registered};
+use super::steps::{Observer, confirm_replicated, deadline, pace, progress, registered};
 use super::store::Store;
 use crate::id::Id;
 use crate::layouts::cells::Element;
 use crate::layouts::layout::{Layout, RecordId};
 use crate::layouts::lineage::Lineage;
+use crate::records::store::actors::edits::Edit;
+use crate::records::store::actors::walk::{FoundLists, RecordsWithActors};
 use crate::records::store::placement::interface::KeyKind;
 use crate::records::store::viewers;
 use crate::records::update::{Action, Receipt, Update, Write, WriteResult};
@@ -69,22 +71,28 @@ impl Eraser<'_> {
     async fn erase_from_layout(&mut self, lineage: &Arc<Lineage>) -> anyhow::Result<()> {
         let maintenance = &self.store.records.maintenance;
         let layout = lineage.latest();
-        let progress = progress(self.observer, layout.name(), "keys");
+        let progress = progress(self.observer, layout.name(), "records and keys");
+        let mut lists = RecordsWithActors::start(maintenance, layout, pace()).await?;
+        while let Some(FoundLists { records, unreadable }) = lists.next().await? {
+            let named = unreadable.iter().map(|(key, cause)| format!("{key}: {cause}"));
+            self.report.unreadable.extend(named);
+            progress.advance(records.len() as u64);
+            self.erase_from_records(lineage, records).await?;
+        }
+        if lineage.layouts().all(|layout| layout.once_fields().next().is_none()) {
+            return Ok(());
+        }
         let mut scan = maintenance.scan(layout.name(), deadline()).await?;
         while let Some(keys) = scan.next(deadline()).await? {
-            let mut records = Vec::new();
             let mut viewer_keys = Vec::new();
             for key in keys.iter().map(|key| maintenance.identify(layout, key)) {
-                match key.kind {
-                    Some(KeyKind::Actors(record)) => records.push(record),
-                    Some(KeyKind::Viewers(record)) => viewer_keys.push((key.name, record)),
-                    _ => {}
+                if let Some(KeyKind::Viewers(record)) = key.kind {
+                    viewer_keys.push((key.name, record));
                 }
             }
             let context = &self.store.context;
             self.report.visits +=
                 viewers::forget(context, &viewer_keys, self.actor, deadline()).await?;
-            self.erase_from_records(lineage, records).await?;
             progress.advance(keys.len() as u64);
         }
         Ok(())
@@ -93,7 +101,7 @@ impl Eraser<'_> {
     /// Returns once none of `records` names the actor, but for the unreadable ones.
     async fn erase_from_records(
         &mut self,
-        lineage: &Lineage,
+        lineage: &Arc<Lineage>,
         mut records: Vec<RecordId>,
     ) -> anyhow::Result<()> {
         for pass in 1.. {
@@ -109,7 +117,7 @@ impl Eraser<'_> {
 
     async fn find_memberships(
         &mut self,
-        lineage: &Lineage,
+        lineage: &Arc<Lineage>,
         records: Vec<RecordId>,
     ) -> anyhow::Result<Vec<Memberships>> {
         let actors = &self.store.records.actors;
@@ -140,7 +148,10 @@ impl Eraser<'_> {
             let is_live = |element: &&Element| layout.numbered(element.field).is_some();
             let live: Vec<_> = elements.iter().filter(is_live).collect();
             if live.is_empty() {
-                store.actors.remove_actor(layout, record, self.actor, elements, deadline()).await?;
+                // They count in no value.
+                let leaves = Some(elements.clone());
+                let edit = Edit { record, actor: self.actor, leaves, joins: Vec::new() };
+                store.actors.edit(layout, &[edit], deadline()).await?;
             }
             writes.extend(live.into_iter().map(|&element| self.unlike(record, element)));
         }

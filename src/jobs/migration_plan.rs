@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use anyhow::ensure;
 
-use super::choices;
 use super::migrate::{self, Ranked, Sweep, rank};
 use super::relink::{Goal, relink_layout};
 use super::steps::{Mended, Observer, confirm_replicated, deadline, let_instances_learn};
 use super::store::Store;
+use super::{choices, pack_actors};
 use crate::layouts::cells::Part;
 use crate::layouts::directory::LayoutFiles;
 use crate::layouts::evolution::{self, Rename};
@@ -32,6 +32,8 @@ pub struct Migration {
 pub struct Swept {
     /// A layout with one version has no keys to upgrade.
     pub keys: Option<Sweep>,
+    /// Those of formats 1 and 2.
+    pub actors: Mended,
     /// If a version has added a choice: how many votes were more than one.
     pub votes: Option<Mended>,
     /// If a version has changed what the parents get.
@@ -85,7 +87,12 @@ impl Swept {
     pub fn unreadable(&self) -> u64 {
         let in_keys = self.keys.as_ref().map_or(0, |sweep| sweep.unreadable);
         let in_rankings = self.ranked.as_ref().map_or(0, |ranked| ranked.unreadable);
-        let in_others = self.votes.iter().chain(&self.links).map(|mended| mended.unreadable);
+        let in_others = self
+            .votes
+            .iter()
+            .chain(&self.links)
+            .chain([&self.actors])
+            .map(|mended| mended.unreadable);
         in_others.fold(in_keys.max(in_rankings), u64::max)
     }
 }
@@ -111,7 +118,7 @@ impl Migration {
         versions
     }
 
-    /// Upgrades the stored keys, brings choices and parents into line, and rebuilds the rankings.
+    /// Upgrades the stored keys and actors, brings choices and parents into line, and rebuilds the rankings.
     pub async fn sweep(&self, store: &Store, observer: &dyn Observer) -> anyhow::Result<Swept> {
         let lineage = Arc::new(self.registration.lineage.clone());
         let dry_run = self.options.dry_run;
@@ -124,6 +131,7 @@ impl Migration {
             }
             swept.keys = Some(migrate::sweep(store, &lineage, dry_run, observer).await?);
         }
+        swept.actors = pack_actors::pack(store, lineage.latest(), dry_run, observer).await?;
         if choices::may_be_broken(&lineage) {
             swept.votes = Some(choices::settle(store, &lineage, dry_run, observer).await?);
         }

@@ -24,6 +24,7 @@ pub mod keep_periods;
 pub mod memory;
 pub mod migrate;
 pub mod migration_plan;
+pub mod pack_actors;
 pub mod relink;
 pub mod rows;
 pub mod steps;

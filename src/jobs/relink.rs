@@ -10,6 +10,7 @@ use crate::bounds::REGISTRY_LAG_MAX;
 use crate::layouts::layout::RecordId;
 use crate::layouts::lineage::Lineage;
 use crate::layouts::link::Link;
+use crate::records::store::keys::Annex;
 use crate::records::store::links::ParentChanges;
 use crate::records::store::placement::interface::KeyKind;
 use crate::redis::{Result, Unreadable, isolate_damage};
@@ -62,7 +63,6 @@ pub async fn relink_layout(
 ) -> anyhow::Result<Mended> {
     let layout = lineage.latest();
     let maintenance = &store.records.maintenance;
-    let links = store.records.links(lineage, pace());
     let removed = layout.parents.iter().filter(|_| goal == Goal::Remove);
     let changes: ParentChanges = removed.map(|parent| (parent.name.clone(), None)).collect();
     let is_done = |stored: &[u8]| {
@@ -79,12 +79,13 @@ pub async fn relink_layout(
     let mut scan = maintenance.scan(layout.name(), deadline()).await?;
     while let Some(keys) = scan.next(deadline()).await? {
         let keys = keys.iter().map(|key| maintenance.identify(layout, key));
-        let keys: Vec<_> = keys.filter(|key| key.kind == Some(KeyKind::Links)).collect();
+        let keys = keys.filter(|key| key.kind == Some(KeyKind::Annex(Annex::Links)));
+        let keys: Vec<_> = keys.map(|key| key.name).collect();
         let mut relinks = Vec::new();
         for (key, contents) in
-            keys.iter().zip(join_all(keys.iter().map(|key| links.in_key(&key.name))).await)
+            keys.iter().zip(maintenance.read_annexes(layout, &keys, pace()).await?)
         {
-            let contents = isolate_damage(contents)?.inspect_err(|cause| warn(&key.name, cause));
+            let contents = contents.inspect_err(|cause| warn(key, cause));
             let pending = contents.into_iter().flatten().filter(|(_, stored)| !is_done(stored));
             relinks.extend(pending.map(|(record, stored)| Relink {
                 record,

@@ -10,16 +10,18 @@ use super::rows::spool::{Duplicates, Spool};
 use super::steps::{Observer, Progress, Warning, deadline, pace, progress};
 use super::store::Store;
 use crate::calendar::Day;
+use crate::id::plain_number;
 use crate::layouts::cells::Part;
 use crate::layouts::codec::Values;
 use crate::layouts::layout::RecordId;
 use crate::layouts::lineage::Lineage;
-use crate::records::store::hash_page::HashPosition;
-use crate::records::store::maintenance::{Finding, FoundKey};
+use crate::records::store::actors::walk::RecordsWithActors;
+use crate::records::store::keys::Annex;
+use crate::records::store::maintenance::{AnnexFields, Finding, FoundKey};
 use crate::records::store::placement::interface::KeyKind;
 use crate::redis::{Unreadable, isolate_damage};
 
-/// Keys read at a time. A page of actors can take 100 KB.
+/// Keys read at a time.
 const KEYS_PER_STEP: usize = 128;
 /// Each record is asked for all its possible days, and live requests wait behind a pipeline.
 const RECORDS_PER_STEP: usize = 32;
@@ -55,6 +57,13 @@ pub async fn read_rows(
     while let Some(keys) = scan.next(deadline()).await? {
         for keys in keys.chunks(KEYS_PER_STEP) {
             reader.read_step(keys.iter().map(|key| maintenance.identify(&layout, key))).await?;
+        }
+    }
+    if format == ExportFormat::Ndjson {
+        let mut lists = RecordsWithActors::start(maintenance, &layout, pace()).await?;
+        while let Some(found) = lists.next().await? {
+            found.unreadable.iter().for_each(|(key, cause)| reader.leave_out(key, cause));
+            reader.read_actors(found.records).await?;
         }
     }
     Ok(reader.rows)
@@ -128,16 +137,12 @@ impl<'a> RowReader<'a> {
 
     async fn read_step(&mut self, keys: impl Iterator<Item = FoundKey>) -> anyhow::Result<()> {
         let mut values = self.store.records.key_reader(&self.rows.lineage);
-        let mut records_with_actors = Vec::new();
-        let mut keys_of_links = Vec::new();
+        let (mut keys_of_links, mut keys_of_children) = (Vec::new(), Vec::new());
+        let has_kin = self.format == ExportFormat::Ndjson;
         for key in keys {
             match key.kind {
-                Some(KeyKind::Actors(record)) if self.format == ExportFormat::Ndjson => {
-                    records_with_actors.push(record);
-                }
-                Some(KeyKind::Links) if self.format == ExportFormat::Ndjson => {
-                    keys_of_links.push(key.name)
-                }
+                Some(KeyKind::Annex(Annex::Links)) if has_kin => keys_of_links.push(key.name),
+                Some(KeyKind::Annex(Annex::Children)) if has_kin => keys_of_children.push(key.name),
                 Some(ref kind) if kind.holds_values(|day| self.wants(day)) => values.add(key),
                 _ => {}
             }
@@ -147,30 +152,41 @@ impl<'a> RowReader<'a> {
         }
         self.rows.lineage = values.lineage;
         self.read_links(&keys_of_links).await?;
-        self.read_actors(records_with_actors).await
+        self.read_children(&keys_of_children).await
     }
 
-    async fn read_links(&mut self, keys: &[String]) -> anyhow::Result<()> {
-        let mut links = self.store.records.links(&self.rows.lineage, pace());
-        let contents = join_all(keys.iter().map(|key| links.in_key(key))).await;
-        for (key, contents) in keys.iter().zip(contents) {
-            let contents =
-                isolate_damage(contents)?.inspect_err(|cause| self.leave_out(key, cause));
-            for (record, link) in contents.unwrap_or_default() {
-                let what = || format!("the parents of id {:?}", record.id.as_str());
-                let parents = isolate_damage(links.decode(&record, &link).await)?;
-                for (name, id) in
-                    parents.inspect_err(|cause| self.leave_out(&what(), cause)).unwrap_or_default()
-                {
-                    let subject = Subject::Parent { name, id: Some(id) };
-                    self.push(&Row::new(record.clone(), subject, Row::NO_LINE, Vec::new()))?;
-                }
+    async fn read_annexes(&mut self, keys: &[String]) -> anyhow::Result<AnnexFields> {
+        let maintenance = &self.store.records.maintenance;
+        let contents = maintenance.read_annexes(self.rows.lineage.latest(), keys, pace()).await?;
+        let readable = keys.iter().zip(contents).filter_map(|(key, contents)| {
+            contents.inspect_err(|cause| self.leave_out(key, cause)).ok()
+        });
+        Ok(readable.flatten().collect())
+    }
+
+    async fn read_children(&mut self, keys: &[String]) -> anyhow::Result<()> {
+        for (record, count) in self.read_annexes(keys).await? {
+            if let Some(count) = str::from_utf8(&count).ok().and_then(plain_number) {
+                self.push(&Row::new(record, Subject::Children(count), Row::NO_LINE, Vec::new()))?;
             }
         }
         Ok(())
     }
 
-    /// Whether the export has the slices of `day`, or without a day, the totals.
+    async fn read_links(&mut self, keys: &[String]) -> anyhow::Result<()> {
+        let mut links = self.store.records.links(&self.rows.lineage, pace());
+        for (record, link) in self.read_annexes(keys).await? {
+            let what = || format!("the parents of id {:?}", record.id.as_str());
+            let parents = isolate_damage(links.decode(&record, &link).await)?;
+            let parents = parents.inspect_err(|cause| self.leave_out(&what(), cause));
+            for (name, id) in parents.unwrap_or_default() {
+                let subject = Subject::Parent { name, id: Some(id) };
+                self.push(&Row::new(record.clone(), subject, Row::NO_LINE, Vec::new()))?;
+            }
+        }
+        Ok(())
+    }
+
     fn wants(&self, day: Option<Day>) -> bool {
         match day {
             None => self.format != ExportFormat::CsvDays,
@@ -191,26 +207,15 @@ impl<'a> RowReader<'a> {
 
     async fn read_actors(&mut self, records: Vec<RecordId>) -> anyhow::Result<()> {
         let layout = Arc::clone(self.rows.lineage.latest());
-        let mut cursors: Vec<_> =
-            records.into_iter().map(|record| (record, HashPosition::default())).collect();
-        while !cursors.is_empty() {
-            let pages = self.store.records.actors.pages(&layout, &cursors, deadline()).await;
-            for ((record, _), page) in std::mem::take(&mut cursors).into_iter().zip(pages) {
-                let page = match isolate_damage(page)? {
-                    Ok(page) => page,
-                    Err(cause) => {
-                        let what = format!("the actors of id {:?}", record.id.as_str());
-                        self.leave_out(&what, &cause);
-                        continue;
-                    }
-                };
-                for (actor, elements) in page.actors {
+        let mut pages = self.store.records.actors.all_pages(&layout, records);
+        while let Some(step) = pages.next(deadline()).await? {
+            for (record, page) in step {
+                let what = || format!("the actors of id {:?}", record.id.as_str());
+                let page = page.inspect_err(|cause| self.leave_out(&what(), cause));
+                for (actor, elements) in page.into_iter().flat_map(|page| page.actors) {
                     let values = elements.into_iter().map(|element| (element, 1)).collect();
                     let subject = Subject::Actor(actor);
                     self.push(&Row::new(record.clone(), subject, Row::NO_LINE, values))?;
-                }
-                if let Some(position) = page.next {
-                    cursors.push((record, position));
                 }
             }
         }

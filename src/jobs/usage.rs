@@ -10,6 +10,7 @@ use super::store::Store;
 use crate::calendar::Day;
 use crate::layouts::layout::Layout;
 use crate::layouts::registry::catalog::Catalog;
+use crate::records::store::keys::Annex;
 use crate::records::store::placement::interface::KeyKind;
 
 #[derive(Default, Serialize)]
@@ -166,9 +167,9 @@ fn kind_name(kind: Option<&KeyKind>) -> &'static str {
     match kind {
         Some(KeyKind::Values { day: None, .. } | KeyKind::Bucket { day: None }) => "totals",
         Some(KeyKind::Values { .. } | KeyKind::Bucket { .. }) => "days",
-        Some(KeyKind::Actors(_)) => "actors",
+        Some(KeyKind::Actors(_) | KeyKind::Annex(Annex::ShortLists)) => "actors",
         Some(KeyKind::Viewers(_)) => "viewers",
-        Some(KeyKind::Links | KeyKind::Children) => "parents",
+        Some(KeyKind::Annex(Annex::Links | Annex::Children)) => "parents",
         Some(KeyKind::Ranking(_)) => "rankings",
         Some(KeyKind::Journal) => "journal",
         Some(KeyKind::Feed) => "feed",

@@ -130,7 +130,7 @@ pub struct Element {
     pub index: u16,
 }
 
-/// The form in which an actor's memberships are stored.
+/// The form in which scripts and markers name it.
 impl From<Element> for u32 {
     fn from(element: Element) -> Self {
         Self::from(element.field) << 16 | Self::from(element.index)

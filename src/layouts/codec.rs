@@ -105,15 +105,6 @@ pub fn split_fingerprint<'a>(
     }
 }
 
-/// Reads the elements in which one actor is a member. Some may be of fields since dropped.
-pub fn memberships(entries: &[u8]) -> Result<Vec<Element>, Unreadable> {
-    let (entries, rest) = entries.as_chunks();
-    if !rest.is_empty() {
-        return Err(Unreadable::Malformed);
-    }
-    Ok(entries.iter().map(|&entry| u32::from_be_bytes(entry).into()).collect())
-}
-
 /// The bits of a `part` with these values, and zeros otherwise. Each must have a place there.
 pub fn pack(layout: &Layout, part: Part, values: &[(Element, i64)]) -> Vec<u8> {
     let mut body = vec![0; layout.bytes(part)];

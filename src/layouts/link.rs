@@ -11,11 +11,7 @@ use rmp::{Marker, decode, encode};
 use super::layout::Layout;
 use super::lineage::Lineage;
 use super::parents::Parent;
-use crate::id::{Id, plain_number};
-
-/// The lengths of a UUID's groups of digits.
-const UUID_GROUPS: [usize; 5] = [8, 4, 4, 4, 12];
-const UUID_BYTES: usize = 16;
+use crate::id::{Id, plain_number, uuid_bytes, uuid_text};
 
 /// A record's parents, by name. One that it lacks is left out.
 pub type ParentIds = BTreeMap<String, Id>;
@@ -85,17 +81,6 @@ fn take_id(bytes: &mut &[u8]) -> Option<Option<Id>> {
         _ => decode::read_int::<u64, _>(bytes).ok()?.to_string(),
     };
     Id::new(text).ok().map(Some)
-}
-
-/// Only for a UUID in its usual spelling, with hyphens and in lower case.
-fn uuid_bytes(text: &str) -> Option<[u8; UUID_BYTES]> {
-    let bytes = hex::FromHex::from_hex(text.replace('-', "")).ok()?;
-    (uuid_text(bytes) == text).then_some(bytes)
-}
-
-fn uuid_text(bytes: [u8; UUID_BYTES]) -> String {
-    let mut digits = hex::encode(bytes);
-    UUID_GROUPS.map(|length| digits.drain(..length).collect::<String>()).join("-")
 }
 
 #[cfg(test)]

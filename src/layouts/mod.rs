@@ -15,6 +15,7 @@
 //! | `link` | A record's parents as bytes |
 //! | `page`, `buckets`, `memory` | How records share keys, and what a key costs |
 
+pub mod actor_list;
 pub mod buckets;
 pub mod cells;
 pub mod codec;

@@ -105,15 +105,21 @@ fn a_record_with_many_actors_lives_out_its_time_and_is_then_freed_in_the_backgro
     let file = layout("t/r", 1, "ttl_seconds = 3", &["n u32 sat"]);
     let project = Project::new(&redis.url()).layouts(&[file]);
     let app = project.serve();
-    let record = |id, actors| {
-        let actors: Vec<_> = (0..actors).map(|actor: u32| actor.to_string()).collect();
-        json!({ "id": id, "values": { "n": actors.len() }, "actors": { "n": actors } })
-    };
-    project.write("in", format!("{}\n{}\n", record("imported", 6_000), record("liked", 4_999)));
+    let line = json!({ "id": "imported", "values": { "n": 1 }, "actors": { "n": ["ann"] } });
+    project.write("in", line.to_string());
 
     // On a busy machine the service can miss its second, and then the round is repeated.
     until("Redis has had nothing to expire", || {
         redis.run(&["CONFIG", "RESETSTAT"]);
+        // It is the fields that count, and it would take a quarter of a million actors to fill these.
+        for key in ["tb:t/r:{imported}:a", "tb:t/r:{liked}:a"] {
+            redis.run(&[
+                "EVAL",
+                "for n = 1, 4999 do redis.call('HSET', KEYS[1], n, 'nnnn') end",
+                "1",
+                key,
+            ]);
+        }
         project.run(&["import", "t/r", "in"]).ok();
         let liked_at = Instant::now();
         app.call("PUT", "/t/liked/r/n/actors/ann").ok();

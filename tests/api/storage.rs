@@ -39,7 +39,10 @@ fn a_record_is_stored_as_documented() {
     // 1010 000000 111111, and a bit wider: 01010 0000000 1111111.
     assert_eq!(bytes(&redis, stem), format!("{FINGERPRINT}a03f"));
     assert_eq!(bytes(&redis, &slice), format!("{FINGERPRINT}500fe0"));
-    assert_eq!(redis.get::<Vec<u8>>(&["HGET", &format!("{stem}:a"), "ann"]), [0, 1, 0, 1]);
+    assert_eq!(
+        redis.get::<String>(&["HGET", &format!("{stem}:a"), "\t0"]),
+        "\x03ann\x06\x08\x09\x08\x11"
+    );
     let answer = [
         &hex::encode("7256a30dcd2bcbcff8a39e4be3fbbd5fapplied 0"),
         FINGERPRINT,

@@ -30,9 +30,10 @@ fn a_record_has_the_documented_keys() {
     app.with("idempotency-key", "k").post("/t/1/r/a:incr?by=5").ok();
     app.call("PUT", "/t/1/r/c/actors/ann").ok();
 
-    let actors = format!("{BUCKET}:1:a");
+    let actors = format!("{BUCKET}:l");
     let marker = format!("{BUCKET}:1:k:8254c329a92850f6d539dd376f4816ee");
-    assert_eq!(redis.keys("*{*"), [&slice, BUCKET, &actors, &marker]);
+    assert_eq!(redis.keys("*{*"), [&slice, BUCKET, &marker, &actors]);
+    assert_eq!(redis.get::<String>(&["HGET", &actors, "1"]), "\x03ann\x12");
     for key in [BUCKET, &slice] {
         assert_eq!(stored(&redis, key, ""), FINGERPRINT);
         assert_eq!(stored(&redis, key, "1"), "9405000001");

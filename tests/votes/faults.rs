@@ -135,6 +135,7 @@ fn a_full_redis_and_a_hot_child_leave_one_entry_that_waits() {
     redis.run(&["CONFIG", "SET", "maxmemory", "1"]);
     allow(&redis, "+hscan");
     until("the batch is sealed", || redis.get(&["HEXISTS", JOURNAL, ""]));
+    app.call("DELETE", "/u/childless/k").status(204);
     redis.run(&["CONFIG", "SET", "maxmemory", "0"]);
     assert_karma(&app, "ana", [50, 0, 0, 50]);
 }
@@ -188,4 +189,6 @@ fn damage_to_a_parent_or_a_link_is_reported_and_holds_up_no_other() {
     project.run(&["export", "t/r"]).fails_with(&["the parents of id \"3\""]);
     app.call("DELETE", "/t/3/r").ok();
     link(&app, 3, json!({ "author": "ana" }));
+    redis.run(&["SET", "tb:u/k:{ana}:c", "junk"]);
+    app.call("DELETE", "/u/ana/k").problem(503, "store_unavailable");
 }

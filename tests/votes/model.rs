@@ -101,6 +101,10 @@ fn assert_explained(project: &Project, app: &Client) {
     }
     assert!(expected.len() > 20, "{expected:?}");
     assert_eq!(found, expected);
+    for author in export(project, "u/k") {
+        let children = posts.iter().filter(|post| post["parents"]["author"] == author["id"]);
+        assert_eq!(author["children"].as_u64().unwrap_or(0), children.count() as u64, "{author}");
+    }
 
     for post in &posts {
         for choice in [["up", "down"], ["poll.0", "poll.1"]] {

@@ -95,12 +95,19 @@ fn a_parents_export_is_restored_only_after_its_children() {
     target.write("karma", &karma);
     for mode in ["set", "replace"] {
         let refused = target.run(&["import", "u/k", "karma", "--mode", mode]);
-        refused.fails_with(&["nothing was imported", "Import t/r first"]);
+        refused.fails_with(&["nothing was imported", "sums of 1 children, and has 0"]);
+        target.write("sheet", "id,karma\nana,109\n");
+        target.run(&["import", "u/k", "sheet"]).fails_with(&["Import t/r first"]);
         target.run(&["migrate"]).ok();
     }
+    target.write("other", r#"{"id":9,"parents":{"author":"zed"}}"#);
+    target.run(&["import", "t/r", "other"]).ok();
+    target.run(&["import", "u/k", "karma"]).fails_with(&["Import the children first"]);
+    target.write("other", r#"{"id":9,"parents":{"author":null}}"#);
+    target.run(&["import", "t/r", "other"]).ok();
     target.run(&["import", "t/r", "posts"]).ok();
     target.run(&["import", "u/k", "karma"]).ok();
     assert_eq!(target.run(&["export", "u/k"]).ok(), karma);
-    let added = target.run(&["import", "u/k", "karma", "--mode", "add"]);
-    assert!(added.stderr.contains("on top of what t/r adds"), "{}", added.stderr);
+    target.run(&["import", "u/k", "karma", "--mode", "add"]).fails_with(&["would count twice"]);
+    assert!(target.run(&["inspect", "u/k", "ana"]).ok().contains("children: 1"));
 }

@@ -182,6 +182,14 @@ fn on_the_day_that_a_parent_gains_days_it_loses_nothing_that_it_never_had() {
     let today =
         |id| app.get(&format!("/c/{id}/t:history")).ok()["days"][6]["values"]["score"].take();
     assert_eq!([community("/score")["value"].take(), today("rust"), today("zig")], [0, 1, 2]);
+
+    add(&app, 2, "up", 5, 0);
+    redis.run(&["ACL", "SETUSER", "default", "-hscan"]);
+    link(&app, 2, json!({ "community": "go" }));
+    add(&app, 2, "up", 3, 0);
+    redis.run(&["ACL", "SETUSER", "default", "+hscan"]);
+    super::wait_until_drained(std::slice::from_ref(&redis));
+    assert_eq!(today("go"), 3);
 }
 
 #[test]

@@ -15,7 +15,7 @@ use crate::jobs::store::Store;
 use crate::layouts::cells::Element;
 use crate::layouts::layout::{Layout, RecordId};
 use crate::layouts::lineage::Lineage;
-use crate::records::store::hash_page::HashPosition;
+use crate::records::store::actors::ActorsPosition;
 use crate::redis::isolate_damage;
 
 const RECORDS_PER_STEP: usize = 128;
@@ -146,7 +146,7 @@ pub async fn warn_of_double_counts(
         let stored = step.iter().zip(totals).filter_map(|(row, total)| Some((row, total.ok()?)));
         let stored: Vec<_> = stored.filter(|(_, total)| total.exists).collect();
         let starts: Vec<_> =
-            stored.iter().map(|(row, _)| (row.record.clone(), HashPosition::default())).collect();
+            stored.iter().map(|(row, _)| (row.record.clone(), ActorsPosition::default())).collect();
         let pages = store.records.actors.pages(layout, &starts, deadline()).await;
         for ((row, total), page) in stored.into_iter().zip(pages) {
             let Ok(page) = isolate_damage(page)? else { continue };

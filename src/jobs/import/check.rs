@@ -170,7 +170,7 @@ impl SourceChecker<'_> {
 
             counts.rows += 1;
             match row.subject {
-                Subject::Total => {}
+                Subject::Total | Subject::Children(_) => {}
                 Subject::Parent { .. } => last_parent = Some(row.clone()),
                 Subject::Day(day) if is_kept(self.lineage, day, self.clock) => {
                     counts.day_slices += 1;

@@ -135,10 +135,7 @@ impl<'a> ImportJob<'a> {
         // this fails, an instance does it.
         let _ = healer::heal(&store.journal.rankings, lineage, pace()).await;
         let round = match self.mode {
-            ImportMode::Set | ImportMode::Replace => {
-                store.journal.catch_up_parent(lineage.latest(), |_| true, deadline()).await?;
-                None
-            }
+            ImportMode::Set | ImportMode::Replace => None,
             mode => {
                 let counts_actors = counts.memberships > 0;
                 Some(

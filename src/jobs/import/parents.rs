@@ -2,15 +2,20 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 
 use super::request::{ImportMode, ImportTarget};
+use crate::jobs::rows::row::{Row, Subject};
 use crate::jobs::rows::spool::Spool;
-use crate::jobs::steps::{Observer, pace};
+use crate::jobs::steps::{Observer, deadline, pace};
 use crate::jobs::store::Store;
 use crate::layouts::cells::Element;
+use crate::layouts::layout::Layout;
+use crate::records::store::children;
 
-/// Refuses to set a parent's sums before the children that they stand for are there.
+const RECORDS_PER_STEP: usize = 256;
+
+/// Refuses a parent's sums before the children that they stand for are there, and on top of those.
 pub async fn check_order(
     store: &Store,
     target: &ImportTarget,
@@ -19,23 +24,63 @@ pub async fn check_order(
     observer: &dyn Observer,
 ) -> anyhow::Result<()> {
     let layout = target.lineage.latest();
-    for child in &target.children {
-        let Some(element) = first_with_a_value(spool, &child.adds_to(layout).collect())? else {
-            continue;
-        };
-        let (child, field) = (child.latest().name(), &layout.field_of(element).name);
-        if mode.adds() {
-            observer.note(format_args!("these values of `{field}` go on top of what {child} adds"));
-            continue;
-        }
-        ensure!(
-            store.records.maintenance.has_links(child, pace()).await?,
-            "{child} adds to `{field}`, and none of its records has a parent yet, so their values \
-             would count twice. Import {child} first. If these values hold nothing of theirs, use \
-             --mode add"
-        );
+    if target.children.is_empty() {
+        return Ok(());
     }
-    Ok(())
+    store.journal.catch_up_parent(layout, |_| true, deadline()).await?;
+    check_counts(store, layout, mode, spool).await?;
+
+    // Only an export in NDJSON says which of its records have children.
+    let added = target.children.iter().flat_map(|child| child.adds_to(layout)).collect();
+    let Some(element) = first_with_a_value(spool, &added)? else { return Ok(()) };
+    let field = &layout.field_of(element).name;
+    let names: Vec<_> = target.children.iter().map(|child| child.latest().name()).collect();
+    let children = names.join(" and ");
+    if mode.adds() {
+        observer.note(format_args!("these values of `{field}` go on top of those from {children}"));
+        return Ok(());
+    }
+    for name in names {
+        if store.records.maintenance.has_links(name, pace()).await? {
+            return Ok(());
+        }
+    }
+    bail!(
+        "`{field}` gets sums from {children}, where no record has a parent yet, so those would count \
+         twice. Import {children} first. If these values hold nothing of theirs, use --mode add"
+    )
+}
+
+async fn check_counts(
+    store: &Store,
+    layout: &Layout,
+    mode: ImportMode,
+    spool: &mut Spool,
+) -> anyhow::Result<()> {
+    let is_count = |row: &Row| matches!(row.subject, Subject::Children(1..));
+    let mut rows = spool.sorted_rows()?.filter(|row| row.as_ref().map_or(true, is_count));
+    loop {
+        let step: Vec<_> = rows.by_ref().take(RECORDS_PER_STEP).collect::<Result<_, _>>()?;
+        let Some(first) = step.first() else { return Ok(()) };
+        ensure!(
+            !mode.adds(),
+            "line {}: {first} holds the sums of its children, which --mode add would count twice. \
+             Import the children, and then this with --mode set",
+            first.line
+        );
+        let records: Vec<_> = step.iter().map(|row| &row.record).collect();
+        let counts = children::read(&store.context, layout, &records, deadline()).await?;
+        for (row, stored) in step.iter().zip(counts) {
+            if let (Subject::Children(count), Ok(stored)) = (&row.subject, stored) {
+                ensure!(
+                    i128::from(stored) >= i128::from(*count),
+                    "line {}: {row} holds the sums of {count} children, and has {stored} here. Import \
+                     the children first. If the others are gone for good, take `children` out of the file",
+                    row.line
+                );
+            }
+        }
+    }
 }
 
 fn first_with_a_value(

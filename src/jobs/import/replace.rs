@@ -49,7 +49,7 @@ pub async fn count_removed(
         match old.subject {
             Subject::Total => removed.totals += u64::from(new.is_none()),
             Subject::Day(_) => removed.days += u64::from(new.is_none()),
-            Subject::Parent { .. } => {}
+            Subject::Children(_) | Subject::Parent { .. } => {}
             Subject::Actor(_) => removed.actors += u64::from(old.values.iter().any(loses)),
         }
     }
@@ -60,7 +60,7 @@ pub async fn count_removed(
 fn is_imported(store: &Store, lineage: &Lineage, row: &Row) -> bool {
     match row.subject {
         Subject::Day(day) => is_kept(lineage, day, &store.context.clock),
-        Subject::Total | Subject::Parent { .. } | Subject::Actor(_) => true,
+        Subject::Total | Subject::Children(_) | Subject::Parent { .. } | Subject::Actor(_) => true,
     }
 }
 
@@ -126,7 +126,7 @@ fn fill_with_zeros(layout: &Layout, row: &mut Row) {
     let part = match row.subject {
         Subject::Total => Part::Total,
         Subject::Day(_) => Part::Slice,
-        Subject::Parent { .. } | Subject::Actor(_) => return,
+        Subject::Children(_) | Subject::Parent { .. } | Subject::Actor(_) => return,
     };
     let in_use = layout.fields.iter().filter(|field| !field.retired && field.cells(part).is_some());
     row.values.extend(in_use.flat_map(|field| field.elements()).map(|element| (element, 0)));
@@ -142,7 +142,7 @@ fn spared(rows: &[Row]) -> Spared {
         match row.subject {
             Subject::Total => spared.total = true,
             Subject::Day(day) => spared.days.extend([day]),
-            Subject::Parent { .. } | Subject::Actor(_) => {}
+            Subject::Children(_) | Subject::Parent { .. } | Subject::Actor(_) => {}
         }
     }
     spared

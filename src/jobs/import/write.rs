@@ -14,8 +14,9 @@ use crate::jobs::store::Store;
 use crate::layouts::cells::Element;
 use crate::layouts::layout::Layout;
 use crate::layouts::lineage::Lineage;
+use crate::records::store::actors::edits::Edit;
 use crate::records::update::{Action, Change, Target, Update, Write, WriteResult};
-use crate::redis::{CALL_WEIGHT_MAX, Result};
+use crate::redis::Result;
 
 /// Adds the rows as part of `round`, or without one, sets them. It fails only if Redis does.
 pub async fn write_rows(
@@ -103,7 +104,7 @@ fn value_write(layout: &Layout, row: &Row, round: Option<&Round>) -> Option<Writ
     let target = match row.subject {
         Subject::Total => Target::Total,
         Subject::Day(day) => Target::Slice(day),
-        Subject::Parent { .. } | Subject::Actor(_) => return None,
+        Subject::Children(_) | Subject::Parent { .. } | Subject::Actor(_) => return None,
     };
     let update = match round {
         Some(_) => adding(layout, row),
@@ -193,21 +194,19 @@ async fn join_actors(
     losses: &mut StepLosses,
     deadline: Instant,
 ) -> Result<()> {
-    let mut first_rows = Vec::new();
-    let mut calls = Vec::new();
+    let edit = |&Membership { row, actor, element, .. }| Edit {
+        record: &row.record,
+        actor,
+        leaves: Some(layout.rivals(element).collect()),
+        joins: vec![element],
+    };
+    let edits: Vec<_> = memberships.iter().map(edit).collect();
+    let damaged = store.records.actors.edit(layout, &edits, deadline).await?;
     for of_record in memberships.chunk_by(|a, b| a.row.record == b.row.record) {
-        for of_call in of_record.chunks(CALL_WEIGHT_MAX) {
-            let first_row = of_call[0].row;
-            let entries = of_call.iter().map(|entry| (entry.actor, u32::from(entry.element)));
-            first_rows.push(first_row);
-            calls.push((&first_row.record, entries.collect()));
-        }
-    }
-    let results = store.records.actors.add(layout, &calls, deadline).await;
-    for (row, result) in first_rows.into_iter().zip(results) {
+        let row = of_record[0].row;
         store.records.expiry.note(layout, &row.record.id);
-        if let Err(error) = result {
-            losses.note_error(row, error)?;
+        if let Some((_, cause)) = damaged.iter().find(|(record, _)| **record == row.record) {
+            losses.note_error(row, cause.clone().into())?;
         }
     }
     Ok(())

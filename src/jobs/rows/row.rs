@@ -16,6 +16,8 @@ const DAY_TAG: u8 = 1;
 const ACTOR_TAG: u8 = 2;
 /// An actor whose id is empty, which none is. Checkpoints leave no tag free before the end.
 const PARENT_TAG: [u8; 2] = [ACTOR_TAG, 0];
+/// A parent whose name is empty, which none is.
+const CHILDREN_TAG: [u8; 3] = [ACTOR_TAG, 0, 0];
 const END_TAG: u8 = 3;
 /// An encoded value is its element, then its number.
 const VALUE_BYTES: usize = size_of::<u32>() + size_of::<i64>();
@@ -27,6 +29,8 @@ pub type RowValues = Vec<(Element, i64)>;
 pub enum Subject {
     Total,
     Day(Day),
+    /// The row has no values. The record's values hold the sums of this many children.
+    Children(u64),
     /// The row has no values. Without an id, the record has no such parent.
     Parent {
         name: String,
@@ -153,6 +157,10 @@ fn put_subject(out: &mut Vec<u8>, subject: &Subject) {
             out.put_u8(DAY_TAG);
             out.put_i32(day.number());
         }
+        Subject::Children(count) => {
+            out.put_slice(&CHILDREN_TAG);
+            out.put_u64(*count);
+        }
         Subject::Parent { name, id } => {
             out.put_slice(&PARENT_TAG);
             put_text(out, name);
@@ -166,6 +174,10 @@ fn put_subject(out: &mut Vec<u8>, subject: &Subject) {
 }
 
 fn take_subject(bytes: &mut &[u8]) -> Option<Subject> {
+    if let Some(rest) = bytes.strip_prefix(&CHILDREN_TAG) {
+        *bytes = rest;
+        return bytes.try_get_u64().ok().map(Subject::Children);
+    }
     if let Some(rest) = bytes.strip_prefix(&PARENT_TAG) {
         *bytes = rest;
         let name = take_text(bytes)?.to_owned();
@@ -206,7 +218,7 @@ impl fmt::Display for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let id = self.record.id.as_str();
         match &self.subject {
-            Subject::Total => write!(f, "id {id:?}"),
+            Subject::Total | Subject::Children(_) => write!(f, "id {id:?}"),
             Subject::Day(day) => write!(f, "id {id:?} on {day}"),
             Subject::Parent { .. } => write!(f, "the parents of id {id:?}"),
             Subject::Actor(_) => write!(f, "the actors of id {id:?}"),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 
-use super::row::{Row, RowValues};
+use super::row::{Row, RowValues, Subject};
 use super::sorter::Sorter;
 use super::validator::label;
 use crate::layouts::cells::Element;
@@ -34,9 +34,11 @@ impl Spool {
         Self { layout: Arc::clone(layout), duplicates, sorter: Sorter::default() }
     }
 
-    /// A row without values is left out, unless it is a parent's.
+    /// A row without values is left out, unless it is of a kind that has none.
     pub fn push(&mut self, row: &Row) -> anyhow::Result<()> {
-        if row.values.is_empty() && row.subject.parent().is_none() {
+        if row.values.is_empty()
+            && !matches!(row.subject, Subject::Parent { .. } | Subject::Children(_))
+        {
             return Ok(());
         }
         self.sorter.push(|out| row.encode(out)).with_context(temporary_file_error)

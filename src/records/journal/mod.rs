@@ -28,7 +28,7 @@ mod state;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::future::{join_all, try_join_all};
 use metrics::gauge;
 use tokio::time::{Instant, timeout_at};
 
@@ -43,6 +43,7 @@ use crate::bounds::JOURNAL_LAG_MAX;
 use crate::deadline::Pace;
 use crate::layouts::cells::Element;
 use crate::layouts::layout::Layout;
+use crate::layouts::lineage::Lineage;
 use crate::layouts::registry::LAYOUT_GONE;
 use crate::redis::{Result, StoreError};
 
@@ -116,11 +117,12 @@ impl Journal {
     ) -> Result<()> {
         let catalog = self.records.registry.catalog()?;
         let children = catalog.lineages().filter(|child| child.adds_to(parent).any(&is_wanted));
-        for child in Vec::from_iter(children) {
-            let caught_up = self.catch_up(child.latest().name(), Need::AllWrites, deadline).await;
-            caught_up.map_err(StoreError::into_not_applied)?;
-        }
-        Ok(())
+        let catch_up = |child: &'_ Arc<Lineage>| {
+            let name = child.latest().name().to_owned();
+            async move { self.catch_up(&name, Need::AllWrites, deadline).await }
+        };
+        let waits: Vec<_> = children.map(catch_up).collect();
+        try_join_all(waits).await.map(drop).map_err(StoreError::into_not_applied)
     }
 
     /// Whether no primary has been replaced since the check-in that gave `state`.

@@ -49,7 +49,7 @@ pub struct ChangedPart {
     pub after: Image,
 }
 
-/// It has no values if the part is gone, or has no link.
+/// It has no values if the part is gone, or has lost its link.
 pub struct Image(Option<Values>);
 
 impl StoredShare {

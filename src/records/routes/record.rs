@@ -145,7 +145,7 @@ pub async fn delete(
         Deletion::Mismatch => Err(idempotency_mismatch()),
         Deletion::HasChildren(count) => Err(Code::HasChildren.because(format!(
             "this parent still has children ({count}), and holds their sum: delete those first, or \
-             remove it from their parents"
+             give them another parent or none"
         ))),
     }
 }

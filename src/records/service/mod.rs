@@ -271,7 +271,10 @@ impl RecordService {
         let entry =
             AuditEntry::of_record("delete", &layout.caller, layout.latest().name(), &record.id);
         let deadline = self.timeouts.deadline();
-        self.journal.catch_up_parent(layout.latest(), |_| true, deadline).await?;
+        // Without this, a child that has just gone still counts. A delete must work on a full Redis
+        // too, where nothing is drained.
+        let halfway = deadline - deadline.saturating_duration_since(Instant::now()) / 2;
+        let _ = self.journal.catch_up_parent(layout.latest(), |_| true, halfway).await;
         let result = self.store.deleter.delete(layout.lineage(), record, key, deadline).await;
         let result = result.map_err(Into::into);
         entry.finish_if(&result, |deletion| matches!(deletion, Deletion::Done { replayed: false }));

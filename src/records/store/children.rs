@@ -3,16 +3,19 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use redis::Value;
 use tokio::time::Instant;
 
-use super::keys::LayoutKeys;
+use super::keys::{Annex, LayoutKeys};
 use super::writer::LATE;
 use super::{placement, report};
 use crate::id::Id;
+use crate::layouts::layout::{Layout, RecordId};
 use crate::layouts::lineage::Lineage;
 use crate::records::update::Delivery;
 use crate::redis::{
-    Access, CALL_WEIGHT_MAX, Channel, Context, Result, Script, Unreadable, parse, script,
+    Access, CALL_WEIGHT_MAX, Channel, Context, Result, Script, Unreadable, isolate_damage, parse,
+    script,
 };
 
 static RECORD_COUNT_CHILDREN: LazyLock<Script> = script!("records/count_children");
@@ -29,7 +32,7 @@ pub async fn count(
     let mut by_slot = BTreeMap::<_, Vec<_>>::new();
     for (id, amount) in changes {
         let Ok(record) = layout.record_id(id.clone()) else { continue };
-        let key = placement::record_keys(namespace, layout, &record).children();
+        let key = placement::record_keys(namespace, layout, &record).annex(Annex::Children);
         by_slot.entry(redis.slot(&key)).or_default().push((key, id, amount));
     }
     let mut calls = Vec::new();
@@ -49,4 +52,21 @@ pub async fn count(
         }
     }
     Ok(())
+}
+
+/// How many links lead to each record. A damaged count fails alone.
+pub async fn read(
+    Context { redis, namespace, .. }: &Context,
+    layout: &Layout,
+    records: &[&RecordId],
+    deadline: Instant,
+) -> Result<Vec<Result<i64, Unreadable>>> {
+    let ask = |record: &&RecordId| {
+        let key = placement::record_keys(namespace, layout, record).annex(Annex::Children);
+        redis.command("HGET", &key).arg(record.id.as_str())
+    };
+    let read = |reply: Value| parse::<Option<i64>>(reply).map_err(|_| Unreadable::Malformed);
+    let replies = redis.run(Access::Read, records.iter().map(ask).collect(), deadline).await;
+    let counts = replies.into_iter().map(|reply| Ok(isolate_damage(reply)?.and_then(read)));
+    counts.map(|count| count.map(|count| count.map(Option::unwrap_or_default))).collect()
 }

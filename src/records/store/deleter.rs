@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use serde::Serialize;
 use tokio::time::Instant;
 
-use super::keys::LayoutKeys;
+use super::keys::{Annex, LayoutKeys};
 use super::placement::interface::{Place, Shape};
 use super::{placement, report, viewers};
 use crate::calendar::Day;
@@ -29,7 +29,7 @@ pub enum Deletion {
     },
     /// The idempotency key belongs to another change.
     Mismatch,
-    /// This many records add to it, so it stays.
+    /// This many links lead to it, so it stays.
     HasChildren(String),
 }
 
@@ -53,21 +53,21 @@ enum IfUnknown {
 /// The argument of `lua/records/delete.lua`.
 #[derive(Serialize)]
 struct DeleteArguments<'a> {
+    id: &'a str,
     shapes: Vec<Shape>,
     place: Place<'a>,
     idempotency: Option<KeyedRequest>,
     force: bool,
     spare_total: bool,
     viewer_keys: usize,
-    /// The id, if the record must have no children.
-    childless: Option<&'a str>,
-    link: Option<LinkArguments<'a>>,
+    childless: bool,
+    has_short_lists: bool,
+    link: Option<LinkArguments>,
     journal: Option<DeletionEntries>,
 }
 
 #[derive(Serialize)]
-struct LinkArguments<'a> {
-    id: &'a str,
+struct LinkArguments {
     is_spared: bool,
 }
 
@@ -148,10 +148,9 @@ impl Deleter {
         let mut names = vec![keys.total().to_owned()];
         names.extend(idempotency_key.map(|idempotency_key| keys.marker(idempotency_key.key)));
         let is_parent = self.registry.catalog()?.children(layout.name()).next().is_some();
-        let childless = (is_parent && !spared.link_and_viewers).then(|| {
-            names.push(keys.children());
-            record.id.as_str()
-        });
+        let childless = is_parent && !spared.link_and_viewers;
+        names.extend(childless.then(|| keys.annex(Annex::Children)));
+        names.extend(keys.short_lists());
         names.push(keys.actors());
         let viewer_keys: Vec<_> = layout
             .once_fields()
@@ -163,8 +162,8 @@ impl Deleter {
         days.retain(|day| !spared.days.contains(day));
         names.extend(days.iter().map(|&day| keys.slice(day)));
         let link = layout.has_links().then(|| {
-            names.push(keys.links());
-            LinkArguments { id: record.id.as_str(), is_spared: spared.link_and_viewers }
+            names.push(keys.annex(Annex::Links));
+            LinkArguments { is_spared: spared.link_and_viewers }
         });
         let slot = redis.slot(keys.total());
         let journal = layout.has_journal().then(|| {
@@ -174,6 +173,7 @@ impl Deleter {
 
         let placement = placement::of(layout);
         let call = redis.script(&RECORD_DELETE, &names).packed(&DeleteArguments {
+            id: record.id.as_str(),
             shapes: lineage.layouts().rev().map(|layout| placement.shape(layout, None)).collect(),
             place: placement.place(record),
             idempotency: idempotency_key.map(|key| KeyedRequest::new(key, Digest::of("delete"))),
@@ -181,6 +181,7 @@ impl Deleter {
             spare_total: spared.total,
             viewer_keys: viewer_keys.len(),
             childless,
+            has_short_lists: keys.shares_total(),
             link,
             journal,
         });
@@ -193,6 +194,7 @@ impl Deleter {
             Some("mismatch") => Ok(Some(Deletion::Mismatch)),
             Some("has_children") => Ok(words.last().cloned().map(Deletion::HasChildren)),
             Some("stale") => Ok(None),
+            Some("damaged") => Err(report::unreadable(lineage, record, &Unreadable::Malformed)),
             _ => Err(StoreError::outcome_unknown(Cause::UnexpectedReply)),
         }
     }

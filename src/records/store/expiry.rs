@@ -19,7 +19,7 @@ use crate::redis::{Access, Channel, Context, Notes, Outbox, Result, Script, pars
 
 static RECORD_EXPIRE: LazyLock<Script> = script!("records/expire");
 
-/// Several looks at the schedule fit in the second of grace that `lua/records/memberships.lua` gives.
+/// Several looks at the schedule fit in the second of grace that `lua/records/actors/lifetime.lua` gives.
 pub const SCHEDULE_POLL: Duration = Duration::from_millis(250);
 /// The records of one layout that one look takes from its schedule.
 const DUE_PER_POLL_MAX: usize = 256;

@@ -1,10 +1,12 @@
 //! Shows one record's keys as they are, for an operator.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use redis::Value;
 use tokio::time::Instant;
 
+use super::actors::RecordActors;
 use super::placement;
 use super::placement::interface::Address;
 use crate::calendar::Day;
@@ -41,7 +43,7 @@ impl KeyReport {
 
 pub enum KeyContents {
     Values(StoredValues),
-    Actors { count: u64 },
+    Actors { count: usize },
     OfAnotherType,
 }
 
@@ -60,17 +62,17 @@ struct Candidate {
     title: String,
     day: Option<Day>,
     key: String,
-    /// `None` for the key of actors.
-    values: Option<(Part, Address)>,
+    address: Address,
 }
 
 pub struct Inspector {
     context: Context,
+    actors: RecordActors,
 }
 
 impl Inspector {
     pub(super) fn new(context: &Context) -> Self {
-        Self { context: context.clone() }
+        Self { context: context.clone(), actors: RecordActors::new(context) }
     }
 
     /// The total comes first, then the slices by day, then the actors.
@@ -83,10 +85,8 @@ impl Inspector {
         let redis = &self.context.redis;
         let candidates = self.candidates(lineage, record);
         let ask_ttl = |candidate: &Candidate| redis.command("TTL", &candidate.key);
-        let ask_contents = |candidate: &Candidate| match &candidate.values {
-            Some((_, address)) => address.ask(redis, Access::ReplicaRead),
-            None => redis.command("HLEN", &candidate.key),
-        };
+        let ask_contents =
+            |candidate: &Candidate| candidate.address.ask(redis, Access::ReplicaRead);
         let ttls =
             redis.run(Access::Read, candidates.iter().map(ask_ttl).collect(), deadline).await;
         let calls = candidates.iter().map(ask_contents).collect();
@@ -113,7 +113,36 @@ impl Inspector {
                 contents,
             });
         }
+        reports.extend(self.inspect_actors(lineage.latest(), record, deadline).await?);
         Ok(reports)
+    }
+
+    async fn inspect_actors(
+        &self,
+        layout: &Layout,
+        record: &RecordId,
+        deadline: Instant,
+    ) -> Result<Option<KeyReport>> {
+        let Context { redis, namespace, .. } = &self.context;
+        let mut actors = Some(BTreeSet::new());
+        let mut pages = self.actors.all_pages(layout, vec![record.clone()]);
+        while let Some((_, page)) = pages.next(deadline).await?.and_then(|mut step| step.pop()) {
+            actors = actors.zip(page.ok()).map(|(mut actors, page)| {
+                actors.extend(page.actors.into_iter().map(|(actor, _)| actor));
+                actors
+            });
+        }
+        let contents = match actors.map(|actors| actors.len()) {
+            Some(0) => return Ok(None),
+            Some(count) => KeyContents::Actors { count },
+            None => KeyContents::OfAnotherType,
+        };
+        let keys = placement::record_keys(namespace, layout, record);
+        let ttl: i64 =
+            redis.query(Access::Read, redis.command("TTL", &keys.actors()), deadline).await?;
+        let key = keys.short_lists().filter(|_| ttl == NO_SUCH_KEY).unwrap_or(keys.actors());
+        let (title, ttl_seconds) = ("actors".to_owned(), ttl.try_into().ok());
+        Ok(Some(KeyReport { title, day: None, key, ttl_seconds, contents }))
     }
 
     fn candidates(&self, lineage: &Lineage, record: &RecordId) -> Vec<Candidate> {
@@ -123,18 +152,12 @@ impl Inspector {
         let values = |title, day| {
             let key = keys.values(day);
             let address = placement.container().address(key.clone(), record);
-            Candidate { title, day, key, values: Some((Part::of(day), address)) }
+            Candidate { title, day, key, address }
         };
         let mut candidates = vec![values(placement.total_title(record), None)];
         for day in lineage.possible_days(self.context.clock.now()) {
             candidates.push(values(format!("slice of {day}"), Some(day)));
         }
-        candidates.push(Candidate {
-            title: "actors".to_owned(),
-            day: None,
-            key: keys.actors(),
-            values: None,
-        });
         candidates
     }
 }
@@ -147,22 +170,20 @@ impl Candidate {
         record: &RecordId,
         reply: Value,
     ) -> Result<Option<KeyContents>> {
-        let Some((part, address)) = &self.values else {
-            return Ok(Some(KeyContents::Actors { count: parse(reply)? }));
-        };
-        let Some(stored) = address.read(reply)? else { return Ok(None) };
+        let part = Part::of(self.day);
+        let Some(stored) = self.address.read(reply)? else { return Ok(None) };
         let placement = placement::of(lineage.latest());
         let written = codec::split_fingerprint(lineage, &stored).ok().map(|(written, _)| written);
         let own_bytes =
-            written.and_then(|written| placement.own_bytes(written, *part, &stored, record));
+            written.and_then(|written| placement.own_bytes(written, part, &stored, record));
         if own_bytes.is_some_and(<[u8]>::is_empty) {
             return Ok(None);
         }
         Ok(Some(KeyContents::Values(StoredValues {
-            part: *part,
+            part,
             written: written.cloned(),
             bytes: own_bytes.unwrap_or(&stored).to_vec(),
-            values: placement.decode(lineage, *part, &stored, record),
+            values: placement.decode(lineage, part, &stored, record),
         })))
     }
 }

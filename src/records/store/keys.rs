@@ -13,10 +13,26 @@ use crate::redis::{Namespace, escape, unescape};
 
 /// Most stems fit this, and so are built without growing.
 const BUCKET_STEM_BYTES: usize = 80;
-/// Follows the key of some totals, to name that of the same records' links.
-const LINKS_SUFFIX: &str = ":p";
-/// The same, for their counts of children.
-const CHILDREN_SUFFIX: &str = ":c";
+
+/// A Hash beside a key of totals, with a field for some of the same records.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Annex {
+    Links,
+    /// Of a parent: how many children it has.
+    Children,
+    /// Of actors. Only records that share the key of their totals have these.
+    ShortLists,
+}
+
+impl Annex {
+    fn suffix(self) -> &'static str {
+        match self {
+            Self::Links => ":p",
+            Self::Children => ":c",
+            Self::ShortLists => ":l",
+        }
+    }
+}
 
 /// All the keys of one layout share a prefix, so that `forget` can find them.
 #[derive(Clone, Copy)]
@@ -96,16 +112,18 @@ impl<'a> LayoutKeys<'a> {
         in_slot_of(tag, format!("{}receipts:{batch:016x}", self.prefix()))
     }
 
-    pub fn holds_links(self, key: &str) -> bool {
-        self.split_tag(key).is_some_and(|(_, suffix)| suffix.ends_with(LINKS_SUFFIX))
+    pub fn annex_of(self, key: &str) -> Option<Annex> {
+        let (_, suffix) = self.split_tag(key)?;
+        let all = [Annex::Links, Annex::Children, Annex::ShortLists];
+        all.into_iter().find(|annex| suffix.ends_with(annex.suffix()))
     }
 
-    pub fn links_pattern(self) -> String {
-        format!("{}{{*{LINKS_SUFFIX}", self.prefix())
+    pub fn annex_pattern(self, annex: Annex) -> String {
+        format!("{}{{*{}", self.prefix(), annex.suffix())
     }
 
-    pub fn counts_children(self, key: &str) -> bool {
-        self.split_tag(key).is_some_and(|(_, suffix)| suffix.ends_with(CHILDREN_SUFFIX))
+    pub fn actors_pattern(self) -> String {
+        format!("{}{{*:a", self.prefix())
     }
 
     pub fn drain_state(self) -> String {
@@ -217,14 +235,16 @@ impl RecordKeys {
         format!("{}:a", self.stem)
     }
 
-    /// The records whose totals share a key share this one too.
-    pub fn links(&self) -> String {
-        [self.total(), LINKS_SUFFIX].concat()
+    pub fn annex(&self, annex: Annex) -> String {
+        [self.total(), annex.suffix()].concat()
     }
 
-    /// As with the links, the records whose totals share a key share this one.
-    pub fn children(&self) -> String {
-        [self.total(), CHILDREN_SUFFIX].concat()
+    pub fn shares_total(&self) -> bool {
+        self.total_length < self.stem.len()
+    }
+
+    pub fn short_lists(&self) -> Option<String> {
+        self.shares_total().then(|| self.annex(Annex::ShortLists))
     }
 
     /// `period` tells it from the field's other keys.

@@ -6,8 +6,7 @@ use std::sync::{Arc, LazyLock};
 use serde::Serialize;
 use tokio::time::Instant;
 
-use super::hash_page::{FIELDS_PER_PAGE, HashPage, HashPosition};
-use super::keys::{LayoutKeys, RecordKeys};
+use super::keys::{Annex, LayoutKeys, RecordKeys};
 use super::placement::interface::{Place, Shape};
 use super::upgrader::{Upgrade, ValuesKey};
 use super::{Records, placement, report};
@@ -68,7 +67,7 @@ impl Links<'_> {
         let mut all = Vec::with_capacity(records.len());
         for records in records.chunks(READS_PER_STEP) {
             let ask = |record: &RecordId| {
-                let call = redis.command("HGET", &self.keys(record).links());
+                let call = redis.command("HGET", &self.keys(record).annex(Annex::Links));
                 call.arg(record.id.as_str()).channel(Channel::Pool)
             };
             let calls = records.iter().map(ask).collect();
@@ -84,25 +83,6 @@ impl Links<'_> {
             }
         }
         Ok(all)
-    }
-
-    /// The records that a scanned key has a link for, each with its link as it is stored.
-    pub async fn in_key(&self, key: &str) -> Result<Vec<(RecordId, Vec<u8>)>> {
-        let redis = &self.records.context.redis;
-        let mut links = Vec::new();
-        let mut next = Some(HashPosition::default());
-        while let Some(position) = next {
-            let call = position.ask(redis, key, FIELDS_PER_PAGE);
-            let page =
-                HashPage::parse(redis.call(Access::Read, call, self.pace.next_deadline()).await?)?;
-            for (id, link) in page.fields {
-                let id = String::from_utf8(id).ok().and_then(|id| Id::new(id).ok());
-                let record = id.and_then(|id| self.lineage.latest().record_id(id).ok());
-                links.push((record.ok_or(Unreadable::Malformed)?, link));
-            }
-            next = page.next;
-        }
-        Ok(links)
     }
 
     /// The parents in a stored link. An empty one has none.
@@ -166,7 +146,7 @@ impl Links<'_> {
         let keys = self.keys(record);
         let slot = redis.slot(keys.total());
         let days = self.lineage.possible_days(clock.now());
-        let mut names = vec![keys.total().to_owned(), keys.links()];
+        let mut names = vec![keys.total().to_owned(), keys.annex(Annex::Links)];
         names.extend(idempotency.map(|request| keys.marker(request.key)));
         names.extend(days.iter().map(|&day| keys.slice(day)));
         names.push(LayoutKeys::new(namespace, layout.name()).journal(redis.tag(slot)));

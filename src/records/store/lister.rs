@@ -8,10 +8,11 @@ use tokio::time::Instant;
 
 use super::buckets::{BucketCursor, BucketWalker};
 use super::hash_page::HashPosition;
+use super::keys::LayoutKeys;
 use super::maintenance::{Finding, FoundKey, Maintenance};
-use super::placement::interface::KeyKind;
-use super::report;
+use super::placement::interface::{Container, KeyKind};
 use super::upgrader::ValuesKey;
+use super::{placement, report};
 use crate::calendar::Day;
 use crate::deadline::Pace;
 use crate::layouts::lineage::Lineage;
@@ -55,8 +56,9 @@ impl Lister<'_> {
     /// About `limit` records. The keys that the scan has found are read whole, so it can be more.
     pub async fn page(mut self, start: Option<ListPosition>, limit: usize) -> Result<RecordPage> {
         let layout = self.reader.lineage.latest();
-        let mut scan =
-            self.maintenance.scan_values(layout, self.day, self.pace.next_deadline()).await?;
+        let in_buckets = placement::of(layout).container() == Container::Bucket;
+        let pattern = |keys: LayoutKeys| keys.values_pattern(self.day, in_buckets);
+        let mut scan = self.maintenance.scan_for(layout, pattern, self.pace).await?;
         if let Some(start) = start {
             scan.resume(&start.scan);
             self.resume_buckets(start.buckets);

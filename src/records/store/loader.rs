@@ -8,7 +8,7 @@ use redis::Value;
 use serde::Serialize;
 use tokio::time::Instant;
 
-use super::keys::LayoutKeys;
+use super::keys::{Annex, LayoutKeys};
 use super::placement;
 use super::placement::interface::{Place, Shape};
 use super::prepared::{PreparedWrite, SHARE_WEIGHT};
@@ -145,7 +145,7 @@ fn call(context: &Context, lineage: &Lineage, loads: &[Load]) -> Call {
         bodies.push(placement.encode_body(layout, prepared.part, values));
     }
     if layout.has_links() {
-        keys.extend(loads.iter().map(|load| load.prepared.keys.links()));
+        keys.extend(loads.iter().map(|load| load.prepared.keys.annex(Annex::Links)));
     }
     if layout.has_journal() {
         let journal_keys = LayoutKeys::new(&context.namespace, layout.name());

@@ -4,19 +4,27 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::keys::LayoutKeys;
+use super::hash_page::{FIELDS_PER_PAGE, HashPage, HashPosition};
+use super::keys::{Annex, LayoutKeys};
 use super::placement;
-use super::placement::interface::{Address, Container, KeyKind};
+use super::placement::interface::{Address, KeyKind};
 use super::reader::{Fetched, Reader};
 use super::upgrader::ValuesKey;
 use crate::calendar::Day;
 use crate::deadline::Pace;
+use crate::id::Id;
 use crate::layouts::cells::Part;
 use crate::layouts::codec::Values;
 use crate::layouts::layout::{Layout, RecordId};
 use crate::layouts::lineage::Lineage;
 use crate::layouts::registry::Registry;
 use crate::redis::{Access, Context, Result, Scan, Unreadable, isolate_damage, parse};
+
+/// Redis serves nobody else meanwhile, and one can have 512 records.
+const ANNEXES_PER_STEP: usize = 32;
+
+pub type LayoutScan = Scan;
+pub type AnnexFields = Vec<(RecordId, Vec<u8>)>;
 
 /// A key that a scan found.
 pub struct FoundKey {
@@ -57,22 +65,20 @@ impl Maintenance {
         Ok(Scan::start(&self.context.redis, pattern, deadline).await?)
     }
 
-    /// Finds the keys of the slices of `day`, or else of the totals, and perhaps some others.
-    pub(super) async fn scan_values(
+    /// Finds those of the layout's keys that match a pattern.
+    pub async fn scan_for(
         &self,
         layout: &Layout,
-        day: Option<Day>,
-        deadline: Instant,
-    ) -> Result<Scan> {
-        let in_buckets = placement::of(layout).container() == Container::Bucket;
-        let pattern =
-            LayoutKeys::new(&self.context.namespace, layout.name()).values_pattern(day, in_buckets);
-        Ok(Scan::start(&self.context.redis, pattern, deadline).await?)
+        pattern: impl FnOnce(LayoutKeys) -> String,
+        pace: Pace,
+    ) -> Result<LayoutScan> {
+        let pattern = pattern(LayoutKeys::new(&self.context.namespace, layout.name()));
+        Ok(Scan::start(&self.context.redis, pattern, pace.next_deadline()).await?)
     }
 
     /// Whether any of the layout's records has a parent.
     pub async fn has_links(&self, layout: &str, pace: Pace) -> Result<bool> {
-        let pattern = LayoutKeys::new(&self.context.namespace, layout).links_pattern();
+        let pattern = LayoutKeys::new(&self.context.namespace, layout).annex_pattern(Annex::Links);
         let mut scan = Scan::start(&self.context.redis, pattern, pace.next_deadline()).await?;
         while let Some(keys) = scan.next(pace.next_deadline()).await? {
             if !keys.is_empty() {
@@ -82,6 +88,38 @@ impl Maintenance {
         Ok(false)
     }
 
+    /// The records that each scanned annex has a field for, with its value. A damaged key fails alone.
+    pub async fn read_annexes(
+        &self,
+        layout: &Layout,
+        keys: &[String],
+        pace: Pace,
+    ) -> Result<Vec<Result<AnnexFields, Unreadable>>> {
+        let redis = &self.context.redis;
+        let mut contents: Vec<_> = keys.iter().map(|_| Ok(Vec::new())).collect();
+        let mut unread: Vec<_> =
+            (0..keys.len()).map(|key| (key, HashPosition::default())).collect();
+        while !unread.is_empty() {
+            let step = unread.split_off(unread.len().saturating_sub(ANNEXES_PER_STEP));
+            let calls = step.iter().map(|(key, at)| at.ask(redis, &keys[*key], FIELDS_PER_PAGE));
+            let replies = redis.run(Access::Read, calls.collect(), pace.next_deadline()).await;
+            for ((key, _), reply) in step.into_iter().zip(replies) {
+                let read: Result<_> = reply.map_err(Into::into).and_then(|reply| {
+                    let HashPage { fields, next, .. } = HashPage::parse(reply)?;
+                    Ok((name_records(layout, fields).ok_or(Unreadable::Malformed)?, next))
+                });
+                match isolate_damage(read)? {
+                    Ok((fields, next)) => {
+                        contents[key].iter_mut().for_each(|all| all.extend(fields.clone()));
+                        unread.extend(next.map(|position| (key, position)));
+                    }
+                    Err(cause) => contents[key] = Err(cause),
+                }
+            }
+        }
+        Ok(contents)
+    }
+
     pub fn identify(&self, layout: &Layout, key: &[u8]) -> FoundKey {
         let keys = LayoutKeys::new(&self.context.namespace, layout.name());
         let kind = match str::from_utf8(key) {
@@ -89,8 +127,7 @@ impl Maintenance {
                 Some("top") => keys.ranking_of(key).map(KeyKind::Ranking),
                 Some("journal") => Some(KeyKind::Journal),
                 Some("feed") => Some(KeyKind::Feed),
-                _ if keys.holds_links(key) => Some(KeyKind::Links),
-                _ if keys.counts_children(key) => Some(KeyKind::Children),
+                _ if let Some(annex) = keys.annex_of(key) => Some(KeyKind::Annex(annex)),
                 _ => placement::of(layout).identify(layout, keys, key),
             },
             Err(_) => None,
@@ -159,6 +196,11 @@ impl Maintenance {
         }
         Ok(())
     }
+}
+
+fn name_records(layout: &Layout, fields: Vec<(Vec<u8>, Vec<u8>)>) -> Option<AnnexFields> {
+    let record = |id| layout.record_id(Id::new(String::from_utf8(id).ok()?).ok()?).ok();
+    fields.into_iter().map(|(id, value)| Some((record(id)?, value))).collect()
 }
 
 fn read_key(

@@ -7,6 +7,7 @@ use anyhow::Context;
 
 use super::json::{JsonError, JsonMember, RawJson};
 use crate::id::Id;
+use crate::id::plain_number;
 use crate::jobs::rows::intake::Intake;
 use crate::jobs::rows::row::{Row, RowValues, Subject};
 use crate::jobs::rows::text::{Text, utf8};
@@ -96,6 +97,11 @@ impl RecordReader<'_, '_> {
             }
             "days" if !definition.mask => self.read_days(json),
             "actors" if !definition.mask && definition.total => self.read_actors(json),
+            "children" if !definition.mask && definition.total => {
+                let count =
+                    plain_number(&json.id()?).ok_or_else(|| json.error("`children` is a count"))?;
+                self.push(Subject::Children(count), Vec::new())
+            }
             "parents" if !definition.parents.is_empty() => self.read_parents(json),
             name => {
                 let known = known_members(definition);

@@ -119,6 +119,11 @@ impl Serialize for RecordLine<'_> {
         if !days.is_empty() {
             object.serialize_entry("days", &days)?;
         }
+        for row in &self.rows {
+            if let Subject::Children(count) = row.subject {
+                object.serialize_entry("children", &count)?;
+            }
+        }
         let parents: BTreeMap<_, _> =
             self.rows.iter().filter_map(|row| row.subject.parent()).collect();
         if !parents.is_empty() {

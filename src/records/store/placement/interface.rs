@@ -13,7 +13,7 @@ use crate::layouts::cells::{Element, Part};
 use crate::layouts::codec::Values;
 use crate::layouts::layout::{FINGERPRINT_BYTES, Layout, RecordId};
 use crate::layouts::lineage::{Lineage, Ranking};
-use crate::records::store::keys::{LayoutKeys, RecordKey, RecordKeys};
+use crate::records::store::keys::{Annex, LayoutKeys, RecordKey, RecordKeys};
 use crate::records::update::Body;
 use crate::redis::{Access, Call, Redis, Result, Script, Unreadable, parse, script};
 
@@ -108,10 +108,8 @@ pub enum KeyKind {
     },
     Actors(RecordId),
     Viewers(RecordId),
-    /// The links of records that only the key's contents name.
-    Links,
-    /// How many children each of some parents has.
-    Children,
+    /// Of records that only the key's contents name.
+    Annex(Annex),
     Ranking(Ranking),
     /// A journal, or the state of their draining.
     Journal,

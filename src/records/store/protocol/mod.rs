@@ -15,10 +15,11 @@ use self::answer::WriteAnswer;
 use self::fast_increment::FastIncrement;
 use self::plan::WritePlans;
 use super::capped::Capped;
-use super::keys::LayoutKeys;
+use super::keys::{Annex, LayoutKeys};
 use super::placement::interface::{Container, Place};
 use super::prepared::PreparedWrite;
 use super::{placement, report};
+use crate::layouts::actor_list;
 use crate::records::journal::agenda::Agendas;
 use crate::records::journal::entry;
 use crate::records::update::Delivery;
@@ -239,8 +240,8 @@ impl<'a> Arguments<'a> {
         self.steps.extend([plan_number, step.len(), first_key].map(StepItem::Number));
         self.steps.push(StepItem::Place(prepared.place()));
         if let Some(actor) = &prepared.write.update.actor {
-            self.plans.actors.resize(self.steps.len() / ITEMS_PER_STEP - 1, "");
-            self.plans.actors.push(actor.as_str());
+            let names = (&prepared.write.record.id, actor, actor_list::name(actor));
+            self.plans.actors.insert(self.steps.len() / ITEMS_PER_STEP, names);
         }
         self.add_keys(prepared);
     }
@@ -270,11 +271,14 @@ impl<'a> Arguments<'a> {
             }
             self.keys.push(keys.actors().into());
         }
+        if prepared.write.update.actor.is_some() {
+            self.keys.extend(keys.short_lists().map(Cow::from));
+        }
         if let Some(idempotency_key) = prepared.write.idempotency_key {
             self.keys.push(keys.marker(idempotency_key.key).into());
         }
         if prepared.is_shared {
-            self.keys.push(keys.links().into());
+            self.keys.push(keys.annex(Annex::Links).into());
         }
         self.keys.extend(prepared.viewer.iter().flat_map(|viewer| &viewer.keys).map(Cow::from));
     }

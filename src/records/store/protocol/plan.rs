@@ -3,11 +3,13 @@
 //!
 //! A member that is absent is nil to Lua, and costs it nothing to unpack.
 
+use std::collections::BTreeMap;
 use std::ops::Not;
 
 use indexmap::IndexSet;
 use serde::Serialize;
 
+use crate::id::Id;
 use crate::idempotency::KeyedRequest;
 use crate::layouts::cells::{Element, Part};
 use crate::layouts::field::Overflow;
@@ -23,8 +25,8 @@ pub struct WritePlans<'a> {
     /// Plans name these by their number, from 1.
     ranges: IndexSet<Range>,
     plans: Vec<WritePlan<'a>>,
-    /// For each step up to the last that has a membership, its actor or nothing.
-    pub actors: Vec<&'a str>,
+    /// By the number of each step that has a membership: the record, the actor, and their name in a chunk.
+    pub actors: BTreeMap<usize, (&'a Id, &'a Id, String)>,
 }
 
 /// What a value can be. All the values of a field share one, and often several fields do.
@@ -90,6 +92,9 @@ struct Membership {
     rivals: Vec<u32>,
     #[serde(skip_serializing_if = "Not::not")]
     only_if_held: bool,
+    /// Whether the Hash of short lists follows that of the actors.
+    #[serde(skip_serializing_if = "Not::not")]
+    has_shared: bool,
 }
 
 /// Whether the script needs the key of the record's actors, to change it or to renew its expiry.
@@ -179,6 +184,7 @@ fn membership(prepared: &PreparedWrite) -> Option<Membership> {
         joining: update.joined().is_some(),
         rivals: prepared.rivals.iter().map(|rival| rival.element.into()).collect(),
         only_if_held: change.action == Action::Add(0),
+        has_shared: prepared.keys.shares_total(),
     })
 }
 

@@ -1,0 +1,3 @@
+//! Packed actors, and moves from one placement to another.
+
+mod actors;
