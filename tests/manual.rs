@@ -151,22 +151,20 @@ fn the_move_to_packed_storage_keeps_totals_days_and_actors() {
         || ["/posts/100/stats", "/posts/100/stats:history"].map(|path| app.get(path).ok());
     let before = answers();
 
-    let page = page("docs/packed.md").replace("\n   ", "\n");
+    let page = page("docs/packed.md");
     let (_, section) = page.split_once("## Moving a layout").unwrap();
     for block in section.split("```").skip(1).step_by(2) {
         match block.strip_prefix("toml\n") {
-            Some(file) => drop(project.write("migrations/0001_posts_stats.toml", file)),
+            Some(file) => drop(project.write("migrations/posts_stats_2.toml", file)),
             None => run_block(block, project.path(), &app, &redis),
         }
     }
 
-    until("the instance serves the layout again", || app.get("/posts/100/stats").status == 200);
     assert_eq!(answers(), before);
     app.call("PUT", "/posts/100/stats/likes/actors/ann")
         .status(200)
         .has(json!({ "changed": false }));
     assert_eq!(redis.keys("*posts/stats:{[^#]*"), [""; 0]);
-    assert_eq!(redis.keys("trial:*{*"), [""; 0]);
 }
 
 /// Stops the Redis that a script has left running in `folder`.

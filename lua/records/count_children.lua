@@ -4,8 +4,15 @@
 -- KEYS   the counts of each parent; the batch's receipts
 -- ARGV   a MessagePack list of (id, amount); the Unix milliseconds until which the call is in time
 -- Reply  the keys that are damaged, and were left as they are | nil, if the call is late
+--
+-- records/fence comes first, with its own keys, argument and reply.
 
 local decimal = require("lib/decimal")
+
+local fenced = require("records/fence").pass()
+if fenced then
+  return fenced
+end
 
 local changes = cmsgpack.unpack(ARGV[1])
 

@@ -18,9 +18,16 @@
 -- Reply  {"deleted"} | {"replayed", "deleted", ""} | {"mismatch"} | {"has_children", count}
 --        | {"damaged"}  its count of children cannot be read
 --        | {"stale"}  the key is of no known version, which may have slices that are not named
+--
+-- records/fence comes first, with its own keys, argument and reply.
 
 local marker = require("lib/marker")
 local placement_of = require("records/placement")
+
+local fenced = require("records/fence").pass()
+if fenced then
+  return fenced
+end
 
 local arguments = cmsgpack.unpack(ARGV[1])
 local id, idempotency = arguments.id, arguments.idempotency

@@ -8,17 +8,26 @@
 --        place, id    the record's place in a shared key, and its field among the links
 --        idempotency  for lib/marker
 --        days         the label of each slice, for records/shares
+--        fence_turn   what a writer has to know of, if the parents came with a later version
 --        then the link that the record is taken to have, and its new one. An empty one is none
 -- Reply  {"linked", link} | {"replayed", "linked", link} | {"mismatch"}
 --        | {"other", link}  the record has this link instead
 --        | {"stale"}        the total is of another version, or is damaged
 --        | {"damaged"}
+--
+-- records/fence comes first, with its own keys, argument and reply.
 
+local fence = require("records/fence")
 local marker = require("lib/marker")
 local placement_of = require("records/placement")
 local shares = require("records/shares")
 
 local NONE = ""
+
+local fenced, fence_key = fence.pass()
+if fenced then
+  return fenced
+end
 
 local arguments = cmsgpack.unpack(ARGV[1])
 local expected, new = ARGV[2], ARGV[3]
@@ -40,7 +49,10 @@ elseif (from or NONE) ~= expected then
 end
 
 if new ~= expected then
-  -- A total of the latest version turns away any instance that does not know of the link.
+  -- An instance that does not know of these parents could create the record without telling them.
+  if arguments.fence_turn then
+    fence.raise(fence_key, arguments.fence_turn, 0)
+  end
   local total, is_damaged = placement.load(key, arguments.shape, arguments.place)
   if not total then
     return { is_damaged and "damaged" or "stale" }

@@ -12,9 +12,16 @@
 --        today          for lib/clock, if the layout has days
 -- Reply  {"wrong_day", Unix milliseconds} if nothing was tried; or for each key, 1 if the body was
 --        stored, and 0 if it may not replace, or the key is of another version or damaged
+--
+-- records/fence comes first, with its own keys, argument and reply.
 
 local clock = require("lib/clock")
 local placement_of = require("records/placement")
+
+local fenced = require("records/fence").pass()
+if fenced then
+  return fenced
+end
 
 local arguments = cmsgpack.unpack(ARGV[1])
 

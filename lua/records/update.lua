@@ -29,10 +29,17 @@
 --        {"damaged"}                 the record is damaged, in keys of this version
 --        {"skipped"}                 an earlier step on this key was stale
 --        {"delivered"} | {"late"}    from records/receipts
+--
+-- records/fence comes first, with its own keys, argument and reply.
 
 local ITEMS_PER_STEP = 4
 local FIRST_FAST_CELL = 7
 local NONE = ""
+
+local fenced = require("records/fence").pass()
+if fenced then
+  return fenced
+end
 
 local keys = KEYS
 local arguments = ARGV

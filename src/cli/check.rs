@@ -5,7 +5,9 @@ use std::io::{self, Write};
 use super::shared::Shared;
 use super::site::Notices;
 use crate::envoy::files::EnvoyRules;
+use crate::layouts::advice;
 use crate::layouts::cells::{Field, Part};
+use crate::layouts::file::DEFAULT_EXPECTED_RECORDS;
 use crate::layouts::layout::Layout;
 use crate::limits::address::AddressPrefixes;
 use crate::limits::policy::{Plan, Policy};
@@ -57,6 +59,7 @@ fn print_layout(out: &mut impl Write, namespace: &Namespace, layout: &Layout) ->
         print_fields(out, layout)?;
     }
     print_parents(out, layout)?;
+    print_saving(out, namespace, layout)?;
     writeln!(out)
 }
 
@@ -73,6 +76,34 @@ fn print_estimate(
     } else {
         writeln!(out, " bytes with one small value, and {most} with all at their largest")
     }
+}
+
+/// Says what packing a layout would save, if it would with small values.
+fn print_saving(out: &mut impl Write, namespace: &Namespace, layout: &Layout) -> io::Result<()> {
+    let definition = &layout.definition;
+    let packed = advice::packed_version(layout, DEFAULT_EXPECTED_RECORDS);
+    let Some(packed) = packed.filter(|_| definition.expected_records.is_none()) else {
+        return Ok(());
+    };
+    let parts =
+        [definition.total.then_some(Part::Total), definition.daily.as_ref().map(|_| Part::Slice)];
+    let bytes = |layout| {
+        let estimates =
+            parts.iter().flatten().map(|&part| placement::estimate(namespace, layout, part));
+        estimates.fold((0, 0), |(least, most), bytes| (least + bytes.start(), most + bytes.end()))
+    };
+    let ((now, _), (least, most)) = (bytes(layout), bytes(&packed));
+    if least >= now {
+        return Ok(());
+    }
+    let what = if parts.contains(&None) { "a record" } else { "a record with one day" };
+    writeln!(out, "  packed, {what} would take {least} to {most} bytes, and not {now}.")?;
+    print_next_file(out, &advice::file_text(&packed.definition))
+}
+
+pub(super) fn print_next_file(out: &mut impl Write, text: &str) -> io::Result<()> {
+    writeln!(out, "  To move it there, add this file and run `tallybit migrate`:\n")?;
+    text.lines().try_for_each(|line| writeln!(out, "      {line}"))
 }
 
 fn print_flags(out: &mut impl Write, layout: &Layout) -> io::Result<()> {

@@ -5,12 +5,16 @@ use std::sync::Arc;
 
 use anyhow::ensure;
 use clap::Args;
+use indicatif::DecimalBytes;
 
 use super::shared::Shared;
 use super::site::Notices;
 use super::terminal::Terminal;
 use crate::jobs::keep_periods::{self, Kept};
 use crate::jobs::migration_plan::{self, MigrateOptions, Migration, Swept, VersionChange};
+use crate::jobs::moving::Switched;
+use crate::jobs::moving::forecast::Forecast;
+use crate::jobs::store::Store;
 use crate::layouts::evolution::Rename;
 use crate::limits::policy::Policy;
 use crate::server::config::Config;
@@ -34,8 +38,9 @@ impl Migrate {
         let config = Config::parse(&shared.site.config(Notices::StandardError)?)?;
         shared.with_store(async |store| {
             let mut unreadable = 0;
-            for migration in migration_plan::register(store, &files, options).await? {
+            for mut migration in migration_plan::register(store, &files, options).await? {
                 self.print_versions(&migration)?;
+                unreadable += self.make_moves(store, &mut migration).await?;
                 let swept = migration.sweep(store, &Terminal::new()).await?;
                 self.print_swept(&swept)?;
                 unreadable += swept.unreadable();
@@ -48,6 +53,44 @@ impl Migrate {
             ensure!(unreadable == 0, "{unreadable} keys cannot be read, and were left as they are");
             Ok(())
         })
+    }
+
+    /// A dry run shows only the first, and returns how many keys or records would stop it.
+    async fn make_moves(&self, store: &Store, migration: &mut Migration) -> anyhow::Result<u64> {
+        while let Some(version) = migration.next_move() {
+            let verb = if self.dry_run { "would move" } else { "moving" };
+            writeln!(
+                stdout(),
+                "{}: {verb} to version {}",
+                migration.layout_name(),
+                version.number
+            )?;
+            version.change.iter().try_for_each(|change| print_change(&mut stdout(), change))?;
+            if self.dry_run {
+                let Forecast { before, after, unreadable } =
+                    migration.forecast(store, &Terminal::new()).await?;
+                let [before, during, after] = [before, before + after, after].map(DecimalBytes);
+                writeln!(
+                    stdout(),
+                    "  its records take about {before} now, {during} during the move, and {after} after it"
+                )?;
+                return Ok(unreadable);
+            }
+            match migration.make_move(store, &Terminal::new()).await? {
+                Some(Switched { pieces, paused }) => {
+                    let paused = paused.as_millis();
+                    writeln!(
+                        stdout(),
+                        "  copied {pieces} parts of records, and paused writes for {paused} ms"
+                    )?;
+                }
+                None => writeln!(stdout(), "  the records have been moved already")?,
+            }
+            if !migration.new_versions().is_empty() {
+                self.print_versions(migration)?;
+            }
+        }
+        Ok(0)
     }
 
     fn print_versions(&self, migration: &Migration) -> io::Result<()> {

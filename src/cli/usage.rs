@@ -6,9 +6,10 @@ use clap::Args;
 use indicatif::{DecimalBytes, HumanCount};
 use serde::Serialize;
 
+use super::check::print_next_file;
 use super::shared::Shared;
 use super::terminal::Terminal;
-use crate::jobs::usage::{self, Amount, Breakdown, Occupancy};
+use crate::jobs::usage::{self, Amount, Breakdown, Occupancy, Saving};
 
 const METHOD: &str = "Bytes are Redis's own estimate for each key, which samples a large one and \
                       leaves out the tables of keys and expiries.";
@@ -56,7 +57,18 @@ fn print_table(out: &mut impl Write, usage: &usage::Usage) -> io::Result<()> {
     print_breakdown(out, "audiences", &usage.audiences)?;
     print_breakdown(out, "other", &usage.other)?;
     print_amount(out, "in all", usage.all)?;
-    writeln!(out, "\n{METHOD}")
+    writeln!(out, "\n{METHOD}")?;
+    for (name, layout) in &usage.layouts {
+        if let Some(Saving { bytes_now, bytes_after, file }) = &layout.saving {
+            let [now, after] = [*bytes_now, *bytes_after].map(DecimalBytes);
+            writeln!(
+                out,
+                "\n{name}: packed as below, its records would take about {after}, and not {now}."
+            )?;
+            print_next_file(out, file)?;
+        }
+    }
+    Ok(())
 }
 
 fn print_breakdown(out: &mut impl Write, title: &str, memory: &Breakdown) -> io::Result<()> {
@@ -76,8 +88,7 @@ fn print_occupancy(out: &mut impl Write, name: &str, occupancy: &Occupancy) -> i
         writeln!(
             out,
             "  {name} has outgrown its `expected_records`. No number is at risk, but most records \
-             are in keys too full to stay compact, and take 50 to 70 bytes more. Export and import \
-             move it to a larger one."
+             are in keys too full to stay compact, and take 50 to 70 bytes more."
         )?;
     }
     Ok(())

@@ -56,6 +56,13 @@ pub async fn erase(store: &Store, actor: &Id, observer: &dyn Observer) -> anyhow
         if can_have_actors || lineage.layouts().any(|layout| layout.once_fields().next().is_some())
         {
             eraser.erase_from_layout(lineage).await?;
+            // The copy that a move makes, or the keys that it has left, can still name the actor.
+            let name = lineage.latest().name();
+            if registered(store, name).await?.moving.is_some() {
+                let cause =
+                    "it has not finished moving: let `tallybit migrate` finish, and erase again";
+                eraser.report.unreadable.push(format!("{name}: {cause}"));
+            }
         }
     }
     let had_marks = eraser.erase_from_audiences().await?;
@@ -82,7 +89,7 @@ impl Eraser<'_> {
         if lineage.layouts().all(|layout| layout.once_fields().next().is_none()) {
             return Ok(());
         }
-        let mut scan = maintenance.scan(layout.name(), deadline()).await?;
+        let mut scan = maintenance.scan(layout, deadline()).await?;
         while let Some(keys) = scan.next(deadline()).await? {
             let mut viewer_keys = Vec::new();
             for key in keys.iter().map(|key| maintenance.identify(layout, key)) {
@@ -151,7 +158,7 @@ impl Eraser<'_> {
                 // They count in no value.
                 let leaves = Some(elements.clone());
                 let edit = Edit { record, actor: self.actor, leaves, joins: Vec::new() };
-                store.actors.edit(layout, &[edit], deadline()).await?;
+                store.actors.edit(&lineage, &[edit], deadline()).await?;
             }
             writes.extend(live.into_iter().map(|&element| self.unlike(record, element)));
         }

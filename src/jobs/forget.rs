@@ -9,7 +9,9 @@ use super::steps::{
 use super::store::Store;
 use crate::layouts::layout::Layout;
 use crate::records::journal::Need;
-use crate::records::store::placement::interface::KeyKind::{Bookkeeping, Feed, Journal, Ranking};
+use crate::records::store::placement::interface::KeyKind::{
+    Bookkeeping, Feed, Journal, Marker, Ranking,
+};
 
 /// Returns how many keys were deleted. Without `delete_data`, it refuses a layout with records.
 pub async fn forget(
@@ -69,10 +71,12 @@ async fn unregister(store: &Store, name: &str) -> anyhow::Result<()> {
 
 async fn has_records(store: &Store, layout: &Layout) -> anyhow::Result<bool> {
     let maintenance = &store.records.maintenance;
-    let mut scan = maintenance.scan(layout.name(), deadline()).await?;
+    let mut scan = maintenance.scan(layout, deadline()).await?;
     while let Some(keys) = scan.next(deadline()).await? {
         let mut kinds = keys.iter().map(|key| maintenance.identify(layout, key).kind);
-        if kinds.any(|kind| !matches!(kind, Some(Bookkeeping | Ranking(_) | Journal | Feed))) {
+        if kinds.any(|kind| {
+            !matches!(kind, Some(Bookkeeping | Marker(_) | Ranking(_) | Journal | Feed))
+        }) {
             return Ok(true);
         }
     }
@@ -82,7 +86,7 @@ async fn has_records(store: &Store, layout: &Layout) -> anyhow::Result<bool> {
 async fn delete_keys(store: &Store, name: &str, observer: &dyn Observer) -> anyhow::Result<u64> {
     let maintenance = &store.records.maintenance;
     let progress = progress(observer, name, "keys deleted");
-    let mut scan = maintenance.scan(name, deadline()).await?;
+    let mut scan = maintenance.scan_by_name(name, deadline()).await?;
     while let Some(keys) = scan.next(deadline()).await? {
         let keys: Vec<_> = keys.iter().filter_map(|key| str::from_utf8(key).ok()).collect();
         maintenance.unlink(&keys, deadline()).await?;

@@ -46,7 +46,7 @@ pub async fn sweep(
     let progress = progress(observer, latest.name(), "keys");
 
     let mut sweep = Sweep::default();
-    let mut scan = maintenance.scan(latest.name(), deadline()).await?;
+    let mut scan = maintenance.scan(latest, deadline()).await?;
     while let Some(keys) = scan.next(deadline()).await? {
         let SortedKeys { keys, buckets, unused } = SortedKeys::new(store, latest, &keys);
         sweep.keys += keys.len() as u64;

@@ -5,14 +5,19 @@ use std::sync::Arc;
 use anyhow::ensure;
 
 use super::migrate::{self, Ranked, Sweep, rank};
+use super::moving::forecast::{self, Forecast};
+use super::moving::{self, Switched};
 use super::relink::{Goal, relink_layout};
-use super::steps::{Mended, Observer, confirm_replicated, deadline, let_instances_learn};
+use super::steps::{
+    Mended, Observer, confirm_replicated, deadline, let_instances_learn, registered,
+};
 use super::store::Store;
 use super::{choices, pack_actors};
 use crate::layouts::cells::Part;
 use crate::layouts::directory::LayoutFiles;
 use crate::layouts::evolution::{self, Rename};
 use crate::layouts::layout::Layout;
+use crate::layouts::lineage::Lineage;
 use crate::layouts::registry::registration::{Drops, Registration};
 
 #[derive(Clone, Copy)]
@@ -23,6 +28,7 @@ pub struct MigrateOptions {
 
 /// One layout's way from its registered versions to those of its files.
 pub struct Migration {
+    files: Lineage,
     registration: Registration,
     options: MigrateOptions,
 }
@@ -74,12 +80,22 @@ pub async fn register(
         // A dry run goes on past a drop, so that it can show every version.
         store.registry.plan(&fitting, Drops::Allow, deadline()).await?
     } else {
-        let drops = if options.allow_drop { Drops::Allow } else { Drops::Refuse };
-        let registrations = store.registry.register(&fitting, drops, deadline()).await?;
+        let registrations = store.registry.register(&fitting, options.drops(), deadline()).await?;
         confirm_replicated(store).await?;
         registrations
     };
-    Ok(registrations.into_iter().map(|registration| Migration { registration, options }).collect())
+    let migration = |(files, registration): (&Lineage, _)| Migration {
+        files: files.clone(),
+        registration,
+        options,
+    };
+    Ok(fitting.into_iter().zip(registrations).map(migration).collect())
+}
+
+impl MigrateOptions {
+    fn drops(self) -> Drops {
+        if self.allow_drop { Drops::Allow } else { Drops::Refuse }
+    }
 }
 
 impl Swept {
@@ -118,10 +134,54 @@ impl Migration {
         versions
     }
 
+    /// The next version, if it is pending because it moves the records.
+    pub fn next_move(&self) -> Option<NewVersion> {
+        let next = self.registration.after_move.as_ref()?.latest();
+        let change = Some(self.change(self.registration.lineage.latest(), next));
+        Some(NewVersion { number: next.definition.version as usize, change })
+    }
+
+    /// Only for a migration that has a [`Self::next_move`].
+    pub async fn forecast(
+        &self,
+        store: &Store,
+        observer: &dyn Observer,
+    ) -> anyhow::Result<Forecast> {
+        let (lineage, next) = self.checked_move(store).await?;
+        forecast::compare(store, &lineage, &next, observer).await
+    }
+
+    /// Makes the [`Self::next_move`], and registers the versions up to the one after it. Returns
+    /// nothing if another process has made it.
+    pub async fn make_move(
+        &mut self,
+        store: &Store,
+        observer: &dyn Observer,
+    ) -> anyhow::Result<Option<Switched>> {
+        let (lineage, next) = self.checked_move(store).await?;
+        moving::check_room(store, &lineage, &next, observer).await?;
+        let switched = moving::run(store, &next, observer).await?;
+        let files = [&self.files];
+        self.registration =
+            store.registry.register(&files, self.options.drops(), deadline()).await?.remove(0);
+        Ok(switched)
+    }
+
+    async fn checked_move(&self, store: &Store) -> anyhow::Result<(Arc<Lineage>, Arc<Layout>)> {
+        let after = self.registration.after_move.as_ref().expect("there is a move to make");
+        store.registry.check_kin(after, deadline()).await?;
+        Ok((Arc::new(self.registration.lineage.clone()), Arc::clone(after.latest())))
+    }
+
     /// Upgrades the stored keys and actors, brings choices and parents into line, and rebuilds the rankings.
     pub async fn sweep(&self, store: &Store, observer: &dyn Observer) -> anyhow::Result<Swept> {
-        let lineage = Arc::new(self.registration.lineage.clone());
+        let mut lineage = Arc::new(self.registration.lineage.clone());
         let dry_run = self.options.dry_run;
+        if lineage.moving.is_some() && !dry_run {
+            // A move was cut short, or its file has been taken back.
+            moving::run(store, lineage.latest(), observer).await?;
+            lineage = registered(store, self.layout_name()).await?;
+        }
         let has_older_versions = lineage.versions().len() > 1;
         let mut swept = Swept::default();
         if has_older_versions {
@@ -131,7 +191,9 @@ impl Migration {
             }
             swept.keys = Some(migrate::sweep(store, &lineage, dry_run, observer).await?);
         }
-        swept.actors = pack_actors::pack(store, lineage.latest(), dry_run, observer).await?;
+        if self.version_before() > 0 {
+            swept.actors = pack_actors::pack(store, &lineage, dry_run, observer).await?;
+        }
         if choices::may_be_broken(&lineage) {
             swept.votes = Some(choices::settle(store, &lineage, dry_run, observer).await?);
         }

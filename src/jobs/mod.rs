@@ -8,6 +8,8 @@
 //! | `rows` | What those two share: rows, sorting and the file formats |
 //! | `stored_rows` | Reads stored records as rows |
 //! | `migration_plan`, `migrate` | Register new layout versions, then upgrade the stored keys |
+//! | `moving` | Moves a layout's records to another placement |
+//! | `pack_actors` | Moves the actors of formats 1 and 2 into chunks |
 //! | `choices`, `relink` | Bring stored votes and links to parents into line with a version |
 //! | `keep_periods` | Applies a policy's `keep_periods` to what is stored |
 //! | `erase` | Removes an actor |
@@ -24,6 +26,7 @@ pub mod keep_periods;
 pub mod memory;
 pub mod migrate;
 pub mod migration_plan;
+pub mod moving;
 pub mod pack_actors;
 pub mod relink;
 pub mod rows;

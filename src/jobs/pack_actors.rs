@@ -1,8 +1,11 @@
 //! Moves the actors that formats 1 and 2 have stored, each in a field of their own, into chunks.
 
+use std::sync::Arc;
+
 use super::steps::{Mended, Observer, Warning, deadline, pace, progress};
 use super::store::Store;
-use crate::layouts::layout::{Layout, RecordId};
+use crate::layouts::layout::RecordId;
+use crate::layouts::lineage::Lineage;
 use crate::records::store::actors::edits::Edit;
 use crate::records::store::placement::interface::KeyKind;
 use crate::redis::Unreadable;
@@ -10,10 +13,11 @@ use crate::redis::Unreadable;
 /// Counts the actors that it moves. It keeps no state, so a rerun skips what is done.
 pub async fn pack(
     store: &Store,
-    layout: &Layout,
+    lineage: &Arc<Lineage>,
     dry_run: bool,
     observer: &dyn Observer,
 ) -> anyhow::Result<Mended> {
+    let layout = lineage.latest();
     let (maintenance, actors) = (&store.records.maintenance, &store.records.actors);
     let progress = progress(observer, layout.name(), "actors packed");
     let mut unreadable = 0;
@@ -43,7 +47,7 @@ pub async fn pack(
             }
             progress.advance(edits.len() as u64);
             if !dry_run {
-                let damaged = actors.edit(layout, &edits, deadline()).await?;
+                let damaged = actors.edit(lineage, &edits, deadline()).await?;
                 damaged.iter().for_each(|(record, cause)| warn(record, cause));
             }
         }

@@ -6,7 +6,6 @@ use futures_util::future::join_all;
 
 use super::steps::{Mended, Observer, Warning, deadline, pace, progress};
 use super::store::Store;
-use crate::bounds::REGISTRY_LAG_MAX;
 use crate::layouts::layout::RecordId;
 use crate::layouts::lineage::Lineage;
 use crate::layouts::link::Link;
@@ -43,7 +42,6 @@ pub async fn relink_all(
 ) -> Result<Vec<Result<(), Unreadable>>> {
     let mut results = Vec::with_capacity(relinks.len());
     for relinks in relinks.chunks(RECORDS_PER_PIPELINE) {
-        store.context.clock.wait_until(lineage.links_start(), REGISTRY_LAG_MAX).await;
         let linking = relinks.iter().map(|Relink { record, stored, changes }| {
             store.records.links(lineage, pace()).change(record, stored.clone(), changes, None)
         });
@@ -76,7 +74,7 @@ pub async fn relink_layout(
         observer.warn(Warning::Unreadable { what: &what, cause });
         relinked.unreadable += 1;
     };
-    let mut scan = maintenance.scan(layout.name(), deadline()).await?;
+    let mut scan = maintenance.scan(layout, deadline()).await?;
     while let Some(keys) = scan.next(deadline()).await? {
         let keys = keys.iter().map(|key| maintenance.identify(layout, key));
         let keys = keys.filter(|key| key.kind == Some(KeyKind::Annex(Annex::Links)));

@@ -53,7 +53,7 @@ pub async fn read_rows(
     let layout = Arc::clone(lineage.latest());
     let mut reader = RowReader::new(store, lineage, format, observer);
     let maintenance = &store.records.maintenance;
-    let mut scan = maintenance.scan(layout.name(), deadline()).await?;
+    let mut scan = maintenance.scan(&layout, deadline()).await?;
     while let Some(keys) = scan.next(deadline()).await? {
         for keys in keys.chunks(KEYS_PER_STEP) {
             reader.read_step(keys.iter().map(|key| maintenance.identify(&layout, key))).await?;

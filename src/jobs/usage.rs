@@ -1,14 +1,18 @@
 //! Adds up Redis's memory by layout, policy and audiences, and by kind of key.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::Serialize;
 
 use super::memory::Owner;
+use super::moving::forecast::{self, Forecast};
 use super::steps::{Observer, deadline, progress};
 use super::store::Store;
 use crate::calendar::Day;
-use crate::layouts::layout::Layout;
+use crate::layouts::advice;
+use crate::layouts::layout::{Layout, Storage};
+use crate::layouts::lineage::Lineage;
 use crate::layouts::registry::catalog::Catalog;
 use crate::records::store::keys::Annex;
 use crate::records::store::placement::interface::KeyKind;
@@ -42,6 +46,17 @@ pub struct LayoutUsage {
     pub memory: Breakdown,
     #[serde(flatten)]
     pub packed: Option<Occupancy>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub saving: Option<Saving>,
+}
+
+/// What a move to packed storage, or to more of it, would do for the records' memory.
+#[derive(Serialize)]
+pub struct Saving {
+    pub bytes_now: u64,
+    pub bytes_after: u64,
+    /// Of the version that gets there.
+    pub file: String,
 }
 
 /// How full a packed layout is.
@@ -86,7 +101,44 @@ pub async fn usage(store: &Store, observer: &dyn Observer) -> anyhow::Result<Usa
         tally.measure(&keys).await?;
         progress.advance(keys.len() as u64);
     }
-    Ok(tally.finish())
+    let mut usage = tally.finish();
+    for lineage in catalog.lineages() {
+        let layout = usage.layouts.get_mut(lineage.latest().name()).expect("each layout is listed");
+        layout.saving = saving(store, lineage, layout, observer).await?;
+    }
+    Ok(usage)
+}
+
+async fn saving(
+    store: &Store,
+    lineage: &Arc<Lineage>,
+    usage: &LayoutUsage,
+    observer: &dyn Observer,
+) -> anyhow::Result<Option<Saving>> {
+    let layout = lineage.latest();
+    let count = |kind| usage.memory.kinds.get(kind).map_or(0, |amount| amount.keys);
+    let records = match (&layout.storage, &usage.packed) {
+        (_, Some(occupancy)) => occupancy.records * u64::from(occupancy.outgrown),
+        _ if !layout.definition.total => count("days"),
+        (Storage::Paged(size), _) => count("totals") * size.records as u64,
+        _ => count("totals"),
+    };
+    let Some(digits) = records.checked_ilog10().filter(|_| lineage.moving.is_none()) else {
+        return Ok(None);
+    };
+    let expected_records = records.next_multiple_of(10_u64.pow(digits));
+    let Some(next) = advice::packed_version(layout, expected_records) else { return Ok(None) };
+    let Forecast { before, after, .. } = forecast::compare(store, lineage, &next, observer).await?;
+    // An outgrown layout's limit can be lower than the estimate assumes.
+    let measured =
+        ["totals", "days", "actors"].iter().filter_map(|&kind| usage.memory.kinds.get(kind));
+    let bytes_now = before.max(measured.map(|amount| amount.bytes).sum());
+    let file = advice::file_text(&next.definition);
+    Ok((after < bytes_now || usage.packed.is_some()).then_some(Saving {
+        bytes_now,
+        bytes_after: after,
+        file,
+    }))
 }
 
 impl<'a> Tally<'a> {
@@ -173,7 +225,8 @@ fn kind_name(kind: Option<&KeyKind>) -> &'static str {
         Some(KeyKind::Ranking(_)) => "rankings",
         Some(KeyKind::Journal) => "journal",
         Some(KeyKind::Feed) => "feed",
-        Some(KeyKind::Bookkeeping) => "bookkeeping",
+        Some(KeyKind::Moving) => "moving",
+        Some(KeyKind::Marker(_) | KeyKind::Bookkeeping) => "bookkeeping",
         None => "unknown",
     }
 }

@@ -60,23 +60,6 @@ fn check_options(old: &Definition, new: &Definition) -> Result<(), DefinitionErr
     if old.mask != new.mask {
         return refuse("layout", "a layout cannot change between `fields` and `flags`");
     }
-    if old.storage != new.storage {
-        let cause = "`storage` cannot change: stored records would not be found. Repeat that of \
-                     version 1, or move the records by export and import";
-        return refuse("storage", cause);
-    }
-    if let Some(expected) = old.expected_records
-        && old.expected_records != new.expected_records
-    {
-        let cause = format!(
-            "`expected_records` cannot change from {expected}: stored records would not be found. \
-             Repeat it, or move the records by export and import"
-        );
-        return refuse("expected_records", &cause);
-    }
-    if old.ids != new.ids {
-        return refuse("ids", "`ids` cannot change: stored records would not be found");
-    }
     if old.total != new.total {
         return refuse("total", "`total` cannot change: stored slices would be misread");
     }

@@ -119,6 +119,13 @@ pub struct FieldDefinition {
     pub sum: Option<BTreeMap<String, i64>>,
 }
 
+impl Definition {
+    /// Whether its records are in the same keys as those of the version before it.
+    pub fn is_placed_as(&self, previous: &Self) -> bool {
+        (self.expected_records, self.ids) == (previous.expected_records, previous.ids)
+    }
+}
+
 /// What is wrong with a definition, and where.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]

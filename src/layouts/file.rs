@@ -13,7 +13,7 @@ use super::definition::{
 use super::field::{FieldType, Overflow};
 use super::parents::ParentDefinition;
 
-const DEFAULT_EXPECTED_RECORDS: u64 = 1_000_000;
+pub const DEFAULT_EXPECTED_RECORDS: u64 = 1_000_000;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

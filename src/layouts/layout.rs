@@ -24,7 +24,7 @@ pub struct RecordId {
     pub id: Id,
 }
 
-/// The form of storage that version 1 chose. Only the store's placements look at it.
+/// The form of storage. Only the store's placements look at it.
 #[derive(Clone, Debug)]
 pub enum Storage {
     Keyed,
@@ -36,6 +36,8 @@ pub enum Storage {
 pub struct Packing {
     pub buckets: Buckets,
     pub columns: Columns,
+    /// Ends each hash tag, so that the keys of one size differ from those of the next.
+    pub tag_suffix: String,
 }
 
 #[derive(Debug)]
@@ -45,6 +47,8 @@ pub struct Layout {
     pub fingerprint: u32,
     pub fields: Vec<Field>,
     pub storage: Storage,
+    /// The version that chose the storage, which later ones keep until one moves the records.
+    pub placed_since: u32,
     /// In order of name.
     pub parents: Vec<Parent>,
     /// The first version of the unbroken run that adds the same to the same parents. Links name it.
@@ -80,6 +84,7 @@ impl Layout {
             has_links,
             parents: Vec::new(),
             parents_since: definition.version,
+            placed_since: definition.version,
             sums: Vec::new(),
             shared_fields: BTreeSet::new(),
             definition,
@@ -99,22 +104,29 @@ impl Layout {
         }
         layout.work_out_sums()?;
         layout.work_out_parents(previous)?;
-        layout.storage = match previous {
-            Some(previous) => previous.storage.clone(),
-            None => layout.first_storage(),
-        };
+        match previous.filter(|previous| layout.definition.is_placed_as(&previous.definition)) {
+            Some(previous) => {
+                (layout.storage, layout.placed_since) =
+                    (previous.storage.clone(), previous.placed_since);
+            }
+            None => layout.storage = layout.new_storage(),
+        }
         if let Storage::Packed(packing) = &mut layout.storage {
             packing.columns.extend(&layout.fields);
         }
         Ok(layout)
     }
 
-    fn first_storage(&self) -> Storage {
+    fn new_storage(&self) -> Storage {
         let definition = &self.definition;
         if let Some(expected_records) = definition.expected_records {
             Storage::Packed(Packing {
                 buckets: Buckets::new(expected_records, definition.total),
                 columns: Columns::new(definition.mask),
+                tag_suffix: match definition.version {
+                    1 => String::new(),
+                    version => format!(".{version}"),
+                },
             })
         } else if definition.ids == Ids::Dense {
             Storage::Paged(PageSize::fitting(FINGERPRINT_BYTES, self.bytes(Part::Total)))

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use super::cells::Element;
 use super::compatibility;
@@ -25,6 +26,43 @@ pub struct Version {
 #[derive(Clone, Debug)]
 pub struct Lineage {
     versions: Vec<Version>,
+    /// How often writers have had to catch up with the registry since the latest version came.
+    pub step: u32,
+    /// From the start of a move until only one placement has keys.
+    pub moving: Option<Moving>,
+}
+
+/// Orders all that a writer has to know of: the versions, and the steps within each. A fence in Redis
+/// turns away a writer whose turn is lower.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Turn(pub u64);
+
+impl Turn {
+    /// Lua's numbers stay exact for half a billion versions.
+    const STEP_BITS: u32 = 24;
+
+    pub fn new(version: u32, step: u32) -> Self {
+        Self(u64::from(version) << Self::STEP_BITS | u64::from(step))
+    }
+
+    pub fn version(self) -> u32 {
+        (self.0 >> Self::STEP_BITS) as u32
+    }
+
+    pub fn step(self) -> u32 {
+        (self.0 % (1 << Self::STEP_BITS)) as u32
+    }
+}
+
+/// The claim of one `migrate` on a layout.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Moving {
+    /// The turn at which it began, which no other claim has.
+    pub claim: u64,
+    /// It grows for as long as that `migrate` lives.
+    pub heartbeat: u64,
+    /// Whether writers note their changes, since records are being copied.
+    pub is_copying: bool,
 }
 
 pub struct FeedStart {
@@ -52,6 +90,8 @@ impl Lineage {
         definition: Definition,
         registered_at: Timestamp,
     ) -> Result<Self, DefinitionError> {
+        let moving = earlier.as_ref().and_then(|earlier| earlier.moving);
+        let moving = moving.map(|moving| Moving { is_copying: false, ..moving });
         let mut versions = earlier.map(|earlier| earlier.versions).unwrap_or_default();
         let previous = versions.last().map(|last| last.layout.as_ref());
         let layout = Arc::new(Layout::new(definition, previous)?);
@@ -63,7 +103,7 @@ impl Lineage {
             compatibility::check_parent_names(&earlier.layout, &layout)?;
         }
         versions.push(Version { layout, registered_at, swept_at: None });
-        Ok(Self { versions })
+        Ok(Self { versions, step: 0, moving })
     }
 
     /// Records that `migrate` has finished for a version. The earliest time is kept.
@@ -81,6 +121,25 @@ impl Lineage {
 
     pub fn layouts(&self) -> impl DoubleEndedIterator<Item = &Arc<Layout>> {
         self.versions.iter().map(|version| &version.layout)
+    }
+
+    /// The versions that keys of the present placement can be of.
+    pub fn placed_layouts(&self) -> impl DoubleEndedIterator<Item = &Arc<Layout>> {
+        let versions = &self.versions[self.latest().placed_since as usize - 1..];
+        versions.iter().map(|version| &version.layout)
+    }
+
+    pub fn is_placed_as(&self, other: &Self) -> bool {
+        self.latest().placed_since == other.latest().placed_since
+    }
+
+    pub fn turn(&self) -> Turn {
+        Turn::new(self.latest().definition.version, self.step)
+    }
+
+    /// The claim for which writers note their changes, if there is one.
+    pub fn copying_claim(&self) -> Option<u64> {
+        self.moving.filter(|moving| moving.is_copying).map(|moving| moving.claim)
     }
 
     pub fn newest(&self) -> &Version {
@@ -144,11 +203,6 @@ impl Lineage {
         let has_feed = |version: &&Version| version.layout.definition.changes.is_some();
         let first = self.versions.iter().rev().take_while(has_feed).last()?;
         Some(FeedStart { fingerprint: first.layout.fingerprint, at: self.known_to_all_at(first) })
-    }
-
-    /// From then on, only a stalled process writes by a version that adds less to the parents.
-    pub fn links_start(&self) -> Timestamp {
-        self.known_to_all_at(&self.versions[self.latest().parents_since as usize - 1])
     }
 
     /// The versions by which a record may still add to its parents: those that have served since

@@ -16,6 +16,7 @@
 //! | `page`, `buckets`, `memory` | How records share keys, and what a key costs |
 
 pub mod actor_list;
+pub mod advice;
 pub mod buckets;
 pub mod cells;
 pub mod codec;

@@ -93,7 +93,7 @@ impl<'a> Feed<'a> {
         let (dropped_until, end, records): (_, _, Vec<(String, u64, Option<String>)>) =
             redis.query(Access::Read, call.channel(Channel::BulkReads), deadline).await?;
         let item = |(id, position, days): (_, _, Option<String>)| {
-            let record = self.lineage.latest().record_id(Id::new(id).ok()?).ok()?;
+            let record = RecordId { id: Id::new(id).ok()? };
             Some(FeedItem { record, position, days: parse_days(&days.unwrap_or_default())? })
         };
         let items = records.into_iter().map(item).collect::<Option<_>>();

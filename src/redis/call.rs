@@ -101,8 +101,9 @@ impl Call {
 
     /// Marks the keys, by position, that the script can do without if they do not exist. Such a key
     /// may reach it as its first key, named again.
-    pub fn optional_keys(self, positions: Vec<usize>) -> Self {
-        Self { optional_keys: positions, ..self }
+    pub fn optional_keys(mut self, positions: impl IntoIterator<Item = usize>) -> Self {
+        self.optional_keys.extend(positions);
+        self
     }
 
     pub(super) fn is_script(&self) -> bool {

@@ -144,6 +144,10 @@ impl Cause {
         matches!(self, Self::Refused(code, _) if code == "NOPERM" || code == "ERR")
     }
 
+    pub fn is_denial(&self) -> bool {
+        matches!(self, Self::Refused(code, _) if code == "NOPERM")
+    }
+
     pub(super) fn is_missing_script(&self) -> bool {
         matches!(self, Self::Refused(code, _) if code == "NOSCRIPT")
     }

@@ -26,6 +26,8 @@ pub struct Health {
     pub hides_eviction_policy: bool,
     /// On the fullest primary that shows it, and 0 without a limit.
     pub memory_used_ratio: Option<f64>,
+    /// For each primary that shows a limit, the bytes that it has left.
+    pub memory_left: Vec<u64>,
 }
 
 /// What one primary shows. A host may forbid `INFO`, or leave lines out of it.
@@ -34,6 +36,7 @@ struct PrimaryStatus {
     version: Option<String>,
     eviction_policy: Option<String>,
     memory_used_ratio: Option<f64>,
+    memory_left: Option<u64>,
 }
 
 /// Fails only if no primary answers, since the shards that live can be served without the others.
@@ -78,6 +81,7 @@ impl Health {
             Some(policy) => self.eviction_policy = Some(policy),
             None => self.hides_eviction_policy = true,
         }
+        self.memory_left.extend(status.memory_left);
         if status.memory_used_ratio > self.memory_used_ratio {
             self.memory_used_ratio = status.memory_used_ratio;
         }
@@ -101,6 +105,7 @@ impl PrimaryStatus {
             version: info.get("redis_version"),
             eviction_policy,
             memory_used_ratio: memory_used_ratio(&info),
+            memory_left: memory_left(&info),
         })
     }
 }
@@ -121,6 +126,11 @@ fn memory_used_ratio(info: &InfoDict) -> Option<f64> {
     let used: f64 = info.get("used_memory")?;
     let limit: f64 = info.get("maxmemory")?;
     Some(if limit > 0. { used / limit } else { 0. })
+}
+
+fn memory_left(info: &InfoDict) -> Option<u64> {
+    let limit = info.get::<u64>("maxmemory").filter(|&limit| limit > 0)?;
+    Some(limit.saturating_sub(info.get("used_memory")?))
 }
 
 fn is_too_old(version: &str) -> bool {

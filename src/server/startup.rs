@@ -12,6 +12,7 @@ use super::app::App;
 use crate::bounds::REGISTRY_LAG_MAX;
 use crate::layouts::directory::LayoutFiles;
 use crate::layouts::registry::hash::RegistryError;
+use crate::layouts::registry::moves::MoveWatch;
 use crate::layouts::registry::registration::Drops;
 use crate::redis::StoreError;
 use crate::redis::health::{self, Health};
@@ -119,10 +120,13 @@ fn check_fit(health: Health, eviction: Eviction) -> anyhow::Result<()> {
 }
 
 async fn follow_registry(app: Arc<App>) {
+    let mut moves = MoveWatch::default();
     loop {
         sleep(REGISTRY_POLL).await;
         // The Redis client logs and counts a failure, and the last catalog stays in use.
-        let _ = app.registry.refresh(Instant::now() + POLL_TIMEOUT).await;
+        if app.registry.refresh(Instant::now() + POLL_TIMEOUT).await.is_ok() {
+            moves.end_abandoned(&app.registry, Instant::now() + POLL_TIMEOUT).await;
+        }
     }
 }
 

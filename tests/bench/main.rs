@@ -22,9 +22,11 @@ use std::time::Instant;
 
 use support::Redis;
 
-const SECTIONS: [(&str, fn()); 10] = [
+const SECTIONS: [(&str, fn()); 12] = [
     ("speed", speed::run),
     ("memory", memory::run),
+    ("memory-likers", memory::likers::run),
+    ("moving", memory::moving::run),
     ("transfer", transfer::run),
     ("reads", reads::run),
     ("journal", journal::run),
@@ -40,7 +42,7 @@ fn main() {
     let names = SECTIONS.map(|(name, _)| name);
     assert!(wanted.iter().all(|name| names.contains(&&**name)), "the sections are {names:?}");
     for (name, run) in SECTIONS {
-        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+        if wanted.is_empty() || wanted.iter().any(|wanted| name.starts_with(wanted)) {
             println!("\n## {name}\n");
             run();
         }

@@ -113,21 +113,6 @@ fn a_change_that_could_lose_or_misread_a_value_is_refused_by_name() {
     ];
     check(&[&renamed[0], &renamed[1], &layout("a/b", 3, "", &["new u8 sat", "old u8 sat"])])
         .fails_with(&["`old`", "still mean"]);
-    check(&[&renamed[0], &layout("a/b", 2, "ids = \"dense\"", &["old u8 sat"])])
-        .fails_with(&["`ids` cannot change"]);
-}
-
-#[test]
-fn version_1_fixes_the_storage_and_the_expected_records() {
-    let version = |number, options| layout("a/b", number, options, &["n u8 sat"]);
-    let packed = "storage = \"packed\"";
-    let with_default = "storage = \"packed\"\nexpected_records = 1_000_000";
-    let with_five = "storage = \"packed\"\nexpected_records = 5";
-    check(&[version(1, packed), version(2, with_default)]).ok();
-    check(&[version(1, ""), version(2, packed)]).fails_with(&["2.toml:3:", "`storage` cannot"]);
-    check(&[version(1, packed), version(2, "")]).fails_with(&["`storage` cannot change"]);
-    check(&[version(1, with_five), version(2, packed)])
-        .fails_with(&["`expected_records` cannot change from 5"]);
 }
 
 #[test]

@@ -209,6 +209,25 @@ fn a_parent_that_gains_days_along_with_its_children_has_all_of_their_first_day()
 }
 
 #[test]
+fn an_instance_that_does_not_know_of_parents_cannot_create_a_linked_record() {
+    let redis = Redis::start();
+    day(0);
+    redis.run(&["ACL", "SETUSER", "behind", "on", ">secret", "~*", "+@all"]);
+    let first = [&[child(1, "", FIELDS, "")], &files("")[1..]].concat();
+    let behind =
+        Project::new(&redis.url().replace("//", "//behind:secret@")).layouts(&first).serve();
+    redis.run(&["ACL", "SETUSER", "behind", "resetkeys", "~tb:t/*"]);
+    let app = Project::new(&redis.url())
+        .layouts(&[first, vec![child(2, "", FIELDS, PARENTS)]].concat())
+        .serve();
+    link(&app, 1, json!({ "author": "ana" }));
+    behind.post("/t/1/r/up:incr").problem(503, "store_unavailable");
+    redis.run(&["ACL", "SETUSER", "behind", "~*"]);
+    add(&behind, 1, "up", 7, 0);
+    assert_karma(&app, "ana", [7, 0, 0, 7]);
+}
+
+#[test]
 fn migrate_names_a_record_whose_votes_it_cannot_settle() {
     let redis = Redis::start();
     let plain = layout("t/r", 1, DAILY, &["up u32 sat", "down u32 sat"]);

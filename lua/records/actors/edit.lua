@@ -8,6 +8,8 @@
 --        records  for each, its id and a list of edits
 --        An edit is (actor, name, whether they first leave all, elements to leave, and to join)
 -- Reply  for each record, 1, or 0 if a key is damaged
+--
+-- records/fence comes first, with its own keys, argument and reply.
 
 local actor_list = require("records/actors/list")
 local decimal = require("lib/decimal")
@@ -15,6 +17,11 @@ local lifetime = require("records/actors/lifetime")
 local memberships = require("records/actors/memberships")
 
 local NO_SUCH_KEY = -2
+
+local fenced = require("records/fence").pass()
+if fenced then
+  return fenced
+end
 
 local arguments = cmsgpack.unpack(ARGV[1])
 local ttl_seconds = arguments.ttl_seconds

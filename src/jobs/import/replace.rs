@@ -75,7 +75,7 @@ impl Replacer {
     pub async fn prepare(
         &mut self,
         store: &Store,
-        lineage: &Lineage,
+        lineage: &Arc<Lineage>,
         step: &mut Vec<Row>,
     ) -> Result<StepLosses> {
         step.retain(|row| is_imported(store, lineage, row));

@@ -72,7 +72,7 @@ pub async fn write_rows(
     }
 
     // A record's actors take the expiry of its total, so the totals are written first.
-    join_actors(store, layout, &uncounted, &mut losses, deadline).await?;
+    join_actors(store, lineage, &uncounted, &mut losses, deadline).await?;
     Ok(losses)
 }
 
@@ -189,11 +189,12 @@ pub(super) async fn count_actors<'a>(
 /// Makes the actors members, and moves no value.
 async fn join_actors(
     store: &Store,
-    layout: &Layout,
+    lineage: &Arc<Lineage>,
     memberships: &[Membership<'_>],
     losses: &mut StepLosses,
     deadline: Instant,
 ) -> Result<()> {
+    let layout = lineage.latest();
     let edit = |&Membership { row, actor, element, .. }| Edit {
         record: &row.record,
         actor,
@@ -201,7 +202,7 @@ async fn join_actors(
         joins: vec![element],
     };
     let edits: Vec<_> = memberships.iter().map(edit).collect();
-    let damaged = store.records.actors.edit(layout, &edits, deadline).await?;
+    let damaged = store.records.actors.edit(lineage, &edits, deadline).await?;
     for of_record in memberships.chunk_by(|a, b| a.row.record == b.row.record) {
         let row = of_record[0].row;
         store.records.expiry.note(layout, &row.record.id);

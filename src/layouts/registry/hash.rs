@@ -1,6 +1,7 @@
 //! The registry's Hash in Redis: a field of JSON for each layout, and one for the revision.
 
 use std::collections::HashMap;
+use std::num::NonZeroU32;
 use std::sync::{Arc, LazyLock};
 
 use jiff::Timestamp;
@@ -8,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use crate::layouts::definition::Definition;
-use crate::layouts::lineage::Lineage;
+use crate::layouts::lineage::{Lineage, Moving};
 use crate::redis::{Access, Redis, Result, Script, StoreError, parse, script};
 
 static REGISTRY_SWAP: LazyLock<Script> = script!("registry/swap");
@@ -31,7 +32,7 @@ pub struct Contents {
 /// One layout's entry, and the text that it was read from, if Redis had any.
 pub struct ReadEntry {
     pub entry: Entry,
-    text: Option<String>,
+    pub(super) text: Option<String>,
 }
 
 impl RegistryHash {
@@ -104,6 +105,10 @@ struct StoredEntry {
     format: u32,
     generation: u32,
     versions: Vec<StoredVersion>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    step: Option<NonZeroU32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    moving: Option<Moving>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -125,6 +130,9 @@ impl Entry {
             }
             lineage = Some(longer);
         }
+        if let Some(lineage) = &mut lineage {
+            (lineage.step, lineage.moving) = (stored.step.map_or(0, u32::from), stored.moving);
+        }
         Ok(Self { generation: stored.generation, lineage: lineage.map(Arc::new) })
     }
 
@@ -139,11 +147,13 @@ impl Entry {
             format: FORMAT,
             generation: self.generation,
             versions: versions.collect(),
+            step: self.lineage.as_ref().and_then(|lineage| NonZeroU32::new(lineage.step)),
+            moving: self.lineage.as_ref().and_then(|lineage| lineage.moving),
         };
         serde_json::to_string(&stored).expect("an entry is plain data")
     }
 
-    /// Whether this entry has versions that Redis, which now holds `stored`, must have lost.
+    /// Whether this entry has versions or steps that Redis, which now holds `stored`, must have lost.
     pub fn is_ahead_of(&self, stored: Option<&Self>) -> bool {
         let Some(known) = &self.lineage else { return false };
         let Some(stored) = stored else { return true };
@@ -152,7 +162,7 @@ impl Entry {
             return false;
         }
         match &stored.lineage {
-            Some(stored) => known.continues(stored) && !stored.continues(known),
+            Some(stored) => known.continues(stored) && known.turn() > stored.turn(),
             None => true,
         }
     }

@@ -5,12 +5,17 @@
 //! | `hash` | The Hash in Redis, and one layout's JSON in it |
 //! | `catalog` | This instance's copy |
 //! | `registration` | Compares a layout's files with its registered versions |
+//! | `moves` | What the registry decides about a move |
 
 pub mod catalog;
 pub mod hash;
+pub mod moves;
 pub mod registration;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
 use tokio::time::Instant;
@@ -21,6 +26,7 @@ use self::registration::{Drops, Registration};
 use super::directory::LayoutFiles;
 use super::layout::Layout;
 use super::lineage::Lineage;
+use crate::bounds::REGISTRY_LAG_MAX;
 use crate::clock::Clock;
 use crate::redis::{Access, Cause, Context, Result, ServerTime, StoreError};
 use crate::shared_question::SharedQuestion;
@@ -35,6 +41,9 @@ pub struct Registry {
     clock: Clock,
     catalog: ArcSwapOption<Catalog>,
     refreshing: SharedQuestion<()>,
+    /// When Redis was last asked, if it then had what the copy has. It counts from `started_at`.
+    confirmed_ms: AtomicU64,
+    started_at: Instant,
 }
 
 impl Registry {
@@ -47,6 +56,8 @@ impl Registry {
             clock: context.clock.clone(),
             catalog: ArcSwapOption::empty(),
             refreshing: SharedQuestion::new(),
+            confirmed_ms: AtomicU64::new(0),
+            started_at: Instant::now(),
         }
     }
 
@@ -63,9 +74,19 @@ impl Registry {
         self.catalog.load_full().ok_or(NOT_READ_YET)
     }
 
+    /// The copy in hand, if it has all that was registered more than the lag allowed ago.
+    pub fn recent_catalog(&self) -> Option<Arc<Catalog>> {
+        let confirmed_at = self.started_at + Duration::from_millis(self.confirmed_ms.load(SeqCst));
+        self.catalog.load_full().filter(|_| confirmed_at.elapsed() < REGISTRY_LAG_MAX)
+    }
+
     /// Catches up with Redis, and registers again whatever Redis has lost.
     pub async fn refresh(&self, deadline: Instant) -> Result<Arc<Catalog>> {
-        let refreshed = self.refreshing.ask(self.catch_up(deadline), deadline).await;
+        let catching_up = async {
+            let asked_ms = self.started_at.elapsed().as_millis() as u64;
+            self.catch_up(deadline).await.inspect(|()| self.confirmed_ms.store(asked_ms, SeqCst))
+        };
+        let refreshed = self.refreshing.ask(catching_up, deadline).await;
         refreshed.ok_or(Cause::Timeout)?.map_err(StoreError::into_not_applied)?;
         self.catalog()
     }
@@ -129,9 +150,19 @@ impl Registry {
         }
         if registrations.iter().any(Registration::has_new_versions) {
             let registered = Catalog::parse(&self.hash.contents(deadline).await?);
-            registration::check_parents(&registrations, &registered)?;
+            let changed = registrations.iter().map(|registration| &registration.lineage);
+            registration::check_parents(changed.collect(), &registered)?;
         }
         Ok(registrations)
+    }
+
+    /// Refuses a version that does not fit the registered parents and children.
+    pub async fn check_kin(
+        &self,
+        planned: &Lineage,
+        deadline: Instant,
+    ) -> Result<(), RegistryError> {
+        registration::check_parents(vec![planned], &*self.refresh(deadline).await?)
     }
 
     /// Registers the versions in `files` that are new, after checking every layout.

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::catalog::Catalog;
 use super::hash::RegistryError;
+use crate::layouts::definition::Definition;
 use crate::layouts::layout::Layout;
 use crate::layouts::lineage::Lineage;
 use crate::layouts::{evolution, kinship};
@@ -27,6 +28,8 @@ pub struct Registration {
     pub registered: usize,
     /// Why later versions stay pending, if any do.
     pub withheld: Option<String>,
+    /// `lineage` and the next version, if that is pending because it moves the records.
+    pub after_move: Option<Lineage>,
 }
 
 impl Registration {
@@ -44,7 +47,7 @@ impl Registration {
         let may_drop = drops == Drops::Allow || registered.is_none();
 
         let mut lineage = registered.cloned();
-        let mut withheld = None;
+        let (mut withheld, mut after_move) = (None, None);
         for file in files.layouts().skip(count) {
             if !may_drop
                 && let Some(before) = &lineage
@@ -56,10 +59,22 @@ impl Registration {
                 withheld = Some(warning);
                 break;
             }
-            let longer = Lineage::extend(lineage, file.definition.clone(), now);
-            lineage = Some(longer.map_err(|error| RegistryError::Conflict(error.to_string()))?);
+            if registered.is_some() && file.placed_since == file.definition.version {
+                let (version, name) = (file.definition.version, file.name());
+                withheld = Some(format!(
+                    "version {version} of {name} puts the records in other keys; `tallybit migrate` moves them"
+                ));
+                after_move = Some(extend(lineage.clone(), &file.definition, now)?);
+                break;
+            }
+            lineage = Some(extend(lineage, &file.definition, now)?);
         }
-        Ok(Self { lineage: lineage.expect("files have a version"), registered: count, withheld })
+        Ok(Self {
+            lineage: lineage.expect("files have a version"),
+            registered: count,
+            withheld,
+            after_move,
+        })
     }
 
     pub(super) fn has_new_versions(&self) -> bool {
@@ -67,12 +82,20 @@ impl Registration {
     }
 }
 
+pub(super) fn extend(
+    earlier: Option<Lineage>,
+    next: &Definition,
+    now: Timestamp,
+) -> Result<Lineage, RegistryError> {
+    Lineage::extend(earlier, next.clone(), now)
+        .map_err(|error| RegistryError::Conflict(error.to_string()))
+}
+
 /// The files fit each other, but Redis may have a child or a parent that they lack.
 pub(super) fn check_parents(
-    registrations: &[Registration],
+    changed: Vec<&Lineage>,
     registered: &Catalog,
 ) -> Result<(), RegistryError> {
-    let changed = registrations.iter().map(|registration| &registration.lineage);
     let planned = registered.lineages().map(Arc::as_ref).chain(changed);
     let planned = planned.map(|lineage| (lineage.latest().name(), lineage)).collect();
     kinship::check_links(&planned, registered).map_err(RegistryError::Conflict)

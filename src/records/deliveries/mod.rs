@@ -10,6 +10,7 @@ mod amounts;
 mod planner;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -18,6 +19,7 @@ use jiff::Timestamp;
 use self::amounts::Amount;
 use self::planner::Planner;
 use super::journal::share::Share;
+use super::store::fence::MOVED;
 use super::store::keys::LayoutKeys;
 use super::store::{Records, children, placement};
 use super::update::{Delivery, WriteResult};
@@ -51,17 +53,25 @@ impl<'a> Deliveries<'a> {
     }
 
     /// Returns once every parent has its shares, but for those that are damaged or have gone.
-    /// `taken_at` is from before their batches were taken.
+    /// `taken_at` and `earlier` are from before their batches were taken.
     pub async fn deliver(
         &mut self,
         child: &Lineage,
         shares: &[Share<'_>],
         taken_at: Timestamp,
+        earlier: &Catalog,
     ) -> Result<()> {
         if shares.is_empty() {
             return Ok(());
         }
         let catalog = self.records.registry.catalog()?;
+        // Another drain may have finished the batches since, and left its receipts in the old slots.
+        let has_moved = |now: &Arc<Lineage>| {
+            earlier.get(now.latest().name()).is_some_and(|it| !it.is_placed_as(now))
+        };
+        if catalog.lineages().any(has_moved) {
+            return Err(MOVED);
+        }
         let in_time_until = taken_at + IN_TIME;
         let counts = amounts::of_children(shares);
         let (gains, losses) = counts.into_iter().partition::<Vec<_>, _>(|it| it.amount > 0);
@@ -147,9 +157,10 @@ impl<'a> Deliveries<'a> {
         for (parent, batch, amounts) in amounts::by_delivery(amounts, catalog) {
             self.note_receipts(parent, batch, amounts);
             let changes = amounts.iter().map(|it| (it.id, it.amount as i64));
-            let (context, deadline) = (&self.records.context, self.pace.next_deadline());
+            let (Records { context, registry, .. }, deadline) =
+                (self.records, self.pace.next_deadline());
             let delivery = Delivery { batch, in_time_until };
-            countings.push(children::count(context, parent, changes, delivery, deadline));
+            countings.push(children::count(context, registry, parent, changes, delivery, deadline));
         }
         join_all(countings).await.into_iter().collect()
     }

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use bytes::Bytes;
 use jiff::Timestamp;
 use redis::Value;
 
@@ -33,11 +34,19 @@ const KEYS_PER_SWEEP_STEP: usize = 1_024;
 
 /// Looks for each journal that the layout can have, and returns the tags of those that exist.
 pub async fn sweep(context: &Context, layout: &str, pace: Pace) -> Result<Tags> {
-    let Context { redis, namespace, .. } = context;
-    let keys = LayoutKeys::new(namespace, layout);
+    let keys = LayoutKeys::new(&context.namespace, layout);
+    existing(&context.redis, |tag| keys.journal(tag), pace).await
+}
+
+/// Asks for a key in each slot, and returns the tags of those that exist.
+pub async fn existing(
+    redis: &Redis,
+    key: impl Fn(Option<u32>) -> String,
+    pace: Pace,
+) -> Result<Tags> {
     let mut found = Tags::new();
     for tags in Vec::from_iter(redis.tags()).chunks(KEYS_PER_SWEEP_STEP) {
-        let ask = |&tag| redis.command("EXISTS", &keys.journal(tag));
+        let ask = |&tag| redis.command("EXISTS", &key(tag));
         let calls = tags.iter().map(|tag| ask(tag).channel(Channel::BackgroundWrites)).collect();
         let replies = redis.run(Access::Read, calls, pace.next_deadline()).await;
         for (&tag, reply) in tags.iter().zip(replies) {
@@ -49,12 +58,24 @@ pub async fn sweep(context: &Context, layout: &str, pace: Pace) -> Result<Tags> 
     Ok(found)
 }
 
-/// Gives out every entry that some journals have when it starts, and perhaps later ones.
+/// Gives out every field that some journals, or Hashes like them, have when it starts, and perhaps
+/// later ones.
 pub struct Batches<'a> {
     context: &'a Context,
     lineage: &'a Lineage,
     passes: Vec<Pass>,
+    access: Access,
+    /// About how many fields a batch has.
+    length: usize,
     pace: Pace,
+}
+
+pub struct Batch {
+    key: String,
+    name: u64,
+    /// Names and values in turn.
+    pub fields: Vec<Bytes>,
+    is_repeat: bool,
 }
 
 pub struct Step {
@@ -77,80 +98,110 @@ struct Pass {
 }
 
 impl<'a> Batches<'a> {
-    pub fn new(context: &'a Context, lineage: &'a Lineage, tags: &Tags, pace: Pace) -> Self {
-        let keys = LayoutKeys::new(&context.namespace, lineage.latest().name());
-        let start = Some((0, String::new()));
-        let pass =
-            |&tag| Pass { key: keys.journal(tag), batch: String::new(), next: start.clone() };
-        Self { context, lineage, passes: tags.iter().map(pass).collect(), pace }
+    pub fn of_journals(
+        context: &'a Context,
+        lineage: &'a Lineage,
+        tags: &Tags,
+        pace: Pace,
+    ) -> Self {
+        let layout = lineage.latest();
+        let keys = LayoutKeys::new(&context.namespace, layout.name());
+        let batches =
+            Self::of_keys(context, lineage, tags.iter().map(|&tag| keys.journal(tag)), pace);
+        if !layout.has_links() {
+            return batches;
+        }
+        // A seal or a removal that a failover loses would have the parents get their shares twice.
+        let length = SHARES_PER_BATCH.min(RECORD_BYTES_PER_BATCH / layout.bytes(Part::Total));
+        Self { access: Access::Write, length, ..batches }
     }
 
-    /// The next entries, which may be none, or `None` at the end. It removes those of the step
+    pub fn of_keys(
+        context: &'a Context,
+        lineage: &'a Lineage,
+        keys: impl Iterator<Item = String>,
+        pace: Pace,
+    ) -> Self {
+        let pass = |key| Pass { key, batch: String::new(), next: Some((0, String::new())) };
+        let passes = keys.map(pass).collect();
+        Self {
+            context,
+            lineage,
+            passes,
+            access: Access::RepeatableWrite,
+            length: ENTRIES_PER_BATCH,
+            pace,
+        }
+    }
+
+    /// The next batches, which may be none, or `None` at the end. It removes those of the step
     /// before, so their effects must be stored by now.
-    pub async fn next(&mut self) -> Result<Option<Step>> {
+    pub async fn next(&mut self) -> Result<Option<Vec<Batch>>> {
         if self.passes.is_empty() {
             return Ok(None);
         }
         let passes = self.passes.split_off(self.passes.len().saturating_sub(JOURNALS_PER_STEP));
-        let Context { redis, clock, .. } = self.context;
-        let layout = self.lineage.latest();
-        // A seal or a removal that a failover loses would have the parents get their shares twice.
-        let (access, count) = if layout.has_links() {
-            (
-                Access::Write,
-                SHARES_PER_BATCH.min(RECORD_BYTES_PER_BATCH / layout.bytes(Part::Total)),
-            )
-        } else {
-            (Access::RepeatableWrite, ENTRIES_PER_BATCH)
-        };
-        let calls = passes.iter().map(|pass| pass.call(redis, &random_name(), count)).collect();
-        let taken_at = clock.now();
-        let replies = redis.run(access, calls, self.pace.next_deadline()).await;
+        let redis = &self.context.redis;
+        let calls =
+            passes.iter().map(|pass| pass.call(redis, &random_name(), self.length)).collect();
+        let replies = redis.run(self.access, calls, self.pace.next_deadline()).await;
 
-        let mut step = Step { entries: Vec::new(), shares: Vec::new(), taken_at, is_repeat: false };
+        let mut batches = Vec::new();
         for (mut pass, reply) in passes.into_iter().zip(replies) {
-            let reply = isolate_damage(reply)?.inspect_err(|cause| self.report(&pass, cause))?;
+            let reply =
+                isolate_damage(reply)?.inspect_err(|cause| self.report(&pass.key, cause))?;
             if reply != Value::Nil {
-                self.read_batch(&mut pass, reply, &mut step)?;
+                batches.push(pass.read(reply)?);
                 self.passes.push(pass);
+            }
+        }
+        Ok(Some(batches))
+    }
+
+    /// As [`Self::next`], with the fields read as a journal's.
+    pub async fn next_step(&mut self) -> Result<Option<Step>> {
+        let taken_at = self.context.clock.now();
+        let Some(batches) = self.next().await? else { return Ok(None) };
+        let is_repeat = batches.iter().any(|batch| batch.is_repeat);
+        let mut step = Step { entries: Vec::new(), shares: Vec::new(), taken_at, is_repeat };
+        for batch in &batches {
+            for [name, value] in batch.fields.as_chunks().0 {
+                if let Some(id) = name.strip_prefix(SHARE_PREFIX)
+                    && let Some(share) = StoredShare::parse(batch.name, id, value.clone())
+                {
+                    step.entries.extend(share.entries());
+                    step.shares.push(share);
+                } else if let Some(entry) = Entry::parse(name, value) {
+                    step.entries.push(entry);
+                } else {
+                    self.report(&batch.key, &Unreadable::Malformed);
+                }
             }
         }
         Ok(Some(step))
     }
 
-    fn read_batch(&self, pass: &mut Pass, reply: Value, step: &mut Step) -> Result<()> {
-        let packed: Vec<u8>;
-        if reply.as_sequence().is_some_and(|items| items.len() == 2) {
-            (pass.batch, packed) = parse(reply)?;
-            step.is_repeat = true;
-        } else {
-            let (cursor, server);
-            (pass.batch, packed, cursor, server) = parse(reply)?;
-            pass.next = (cursor != 0).then_some((cursor, server));
-        }
-        let batch = u64::from_str_radix(&pass.batch, 16).map_err(|_| Cause::UnexpectedReply)?;
-        let fields = unpack_strings(packed.into()).ok_or(Cause::UnexpectedReply)?;
-        for [name, value] in fields.as_chunks().0 {
-            if let Some(id) = name.strip_prefix(SHARE_PREFIX)
-                && let Some(share) = StoredShare::parse(batch, id, value.clone())
-            {
-                step.entries.extend(share.entries());
-                step.shares.push(share);
-            } else if let Some(entry) = Entry::parse(name, value) {
-                step.entries.push(entry);
-            } else {
-                self.report(pass, &Unreadable::Malformed);
-            }
-        }
-        Ok(())
-    }
-
-    fn report(&self, pass: &Pass, cause: &Unreadable) {
-        report::unreadable_key(self.lineage, &pass.key, cause);
+    fn report(&self, key: &str, cause: &Unreadable) {
+        report::unreadable_key(self.lineage, key, cause);
     }
 }
 
 impl Pass {
+    fn read(&mut self, reply: Value) -> Result<Batch> {
+        let packed: Vec<u8>;
+        let is_repeat = reply.as_sequence().is_some_and(|items| items.len() == 2);
+        if is_repeat {
+            (self.batch, packed) = parse(reply)?;
+        } else {
+            let (cursor, server);
+            (self.batch, packed, cursor, server) = parse(reply)?;
+            self.next = (cursor != 0).then_some((cursor, server));
+        }
+        let name = u64::from_str_radix(&self.batch, 16).map_err(|_| Cause::UnexpectedReply)?;
+        let fields = unpack_strings(packed.into()).ok_or(Cause::UnexpectedReply)?;
+        Ok(Batch { key: self.key.clone(), name, fields, is_repeat })
+    }
+
     fn call(&self, redis: &Redis, next_batch: &str, count: usize) -> Call {
         let mut call = redis.script(&JOURNAL_TAKE, &[&self.key]).arg(&self.batch);
         if let Some((cursor, server)) = &self.next {

@@ -209,10 +209,12 @@ impl Drainer {
         pace: Pace,
     ) -> Result<()> {
         let Records { context, registry, .. } = &*self.records;
-        let mut batches = Batches::new(context, lineage, tags, pace);
+        let mut batches = Batches::of_journals(context, lineage, tags, pace);
         let mut candidates = Candidates::new(&self.rankings, pace);
         let mut deliveries = Deliveries::new(&self.records, primaries, pace);
-        while let Some(step) = batches.next().await? {
+        loop {
+            let catalog = registry.catalog()?;
+            let Some(step) = batches.next_step().await? else { return Ok(()) };
             deliveries.release_receipts().await?;
             if step.entries.is_empty() && step.shares.is_empty() {
                 continue;
@@ -224,13 +226,12 @@ impl Drainer {
             let (feed_end, ranked, delivered) = tokio::join!(
                 feed.append(&step.entries, pace.next_deadline()),
                 candidates.apply(&lineage, &step, &shares),
-                deliveries.deliver(&lineage, &shares, step.taken_at),
+                deliveries.deliver(&lineage, &shares, step.taken_at, &catalog),
             );
             let feed_end = feed_end?;
             self.progress.send_modify(|progress| progress.feed_end = feed_end);
             ranked.and(delivered)?;
         }
-        Ok(())
     }
 
     fn publish(&self, began_at: Instant, left: Tags, result: Result<Option<State>>) {

@@ -81,7 +81,7 @@ impl Rankings {
         if !layout.ranks_within_any() {
             return Ok(long);
         }
-        let mut scan = maintenance.scan(layout.name(), pace.next_deadline()).await?;
+        let mut scan = maintenance.scan(layout, pace.next_deadline()).await?;
         while let Some(keys) = scan.next(pace.next_deadline()).await? {
             let mut rankings = Vec::new();
             let mut calls = Vec::new();
@@ -151,7 +151,7 @@ impl Rankings {
         let layout = lineage.latest();
         let maintenance = &self.records.maintenance;
         let mut reader = self.records.key_reader(lineage);
-        let mut scan = maintenance.scan(layout.name(), pace.next_deadline()).await?;
+        let mut scan = maintenance.scan(layout, pace.next_deadline()).await?;
         let mut unsent_values = 0;
         while let Some(keys) = scan.next(pace.next_deadline()).await? {
             keys.iter().for_each(|key| reader.add(maintenance.identify(layout, key)));

@@ -6,7 +6,6 @@ use futures_util::FutureExt;
 use tokio::time::Instant;
 
 use super::RecordService;
-use crate::bounds::REGISTRY_LAG_MAX;
 use crate::http::{CallerKey, Problem, Result};
 use crate::layouts::layout::RecordId;
 use crate::layouts::link::ParentIds;
@@ -38,8 +37,6 @@ impl RecordService {
             parents::check_id(layout.latest(), name, id.as_ref(), |name| catalog.latest(name))
                 .map_err(Problem::invalid)?;
         }
-        // An instance that has yet to learn of the parents could create the record without telling them.
-        self.store.context.clock.wait_until(layout.lineage().links_start(), REGISTRY_LAG_MAX).await;
         let key = key.map(|key| key.stored(self.idempotency_seconds));
         let links = self.store.links(layout.lineage(), self.timeouts.query_pace());
         Ok(links.change(record, Vec::new(), changes, key).await?)

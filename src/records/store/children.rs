@@ -1,17 +1,19 @@
 //! Counts each parent's children, so that a parent is not deleted from under them.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use redis::Value;
 use tokio::time::Instant;
 
+use super::fence::{Changed, Fenced, MOVED, Pass};
 use super::keys::{Annex, LayoutKeys};
 use super::writer::LATE;
 use super::{placement, report};
 use crate::id::Id;
 use crate::layouts::layout::{Layout, RecordId};
 use crate::layouts::lineage::Lineage;
+use crate::layouts::registry::Registry;
 use crate::records::update::Delivery;
 use crate::redis::{
     Access, CALL_WEIGHT_MAX, Channel, Context, Result, Script, Unreadable, isolate_damage, parse,
@@ -22,8 +24,9 @@ static RECORD_COUNT_CHILDREN: LazyLock<Script> = script!("records/count_children
 
 /// Adds to each parent's count, unless it has had that from this batch.
 pub async fn count(
-    Context { redis, namespace, .. }: &Context,
-    lineage: &Lineage,
+    context @ Context { redis, namespace, .. }: &Context,
+    registry: &Registry,
+    lineage: &Arc<Lineage>,
     changes: impl Iterator<Item = (&Id, i64)>,
     Delivery { batch, in_time_until }: Delivery,
     deadline: Instant,
@@ -39,14 +42,28 @@ pub async fn count(
     for (&slot, changes) in &by_slot {
         let receipts = LayoutKeys::new(namespace, layout.name()).receipts(batch, redis.tag(slot));
         for changes in changes.chunks(CALL_WEIGHT_MAX) {
-            let keys: Vec<_> = changes.iter().map(|(key, ..)| key).chain([&receipts]).collect();
-            let changes: Vec<_> = changes.iter().map(|(_, id, amount)| (id, amount)).collect();
-            let call = redis.script(&RECORD_COUNT_CHILDREN, &keys).packed(&changes);
+            let keys =
+                changes.iter().map(|(key, ..)| key).chain([&receipts]).map(Into::into).collect();
+            let changes: Vec<_> = changes.iter().map(|&(_, id, amount)| (id, amount)).collect();
+            let changed = || {
+                let counts =
+                    changes.iter().map(|&(id, _)| Changed::Annex(id.clone(), Annex::Children));
+                counts
+                    .chain(redis.is_sharded().then(|| Changed::Receipts(receipts.clone())))
+                    .collect()
+            };
+            let call = Pass::of(lineage).call(context, &RECORD_COUNT_CHILDREN, slot, keys, changed);
+            let call = call.packed(&changes);
             calls.push(call.arg(in_time_until.as_millisecond()).channel(Channel::BackgroundWrites));
         }
     }
     for reply in redis.run(Access::Write, calls, deadline).await {
-        let damaged_keys: Option<Vec<String>> = parse(reply?)?;
+        let reply = reply?;
+        if let Some(fenced) = Fenced::read(&reply) {
+            // The batch is drained again, with the layout as it then is.
+            return fenced.wait(registry, &mut Arc::clone(lineage), deadline).await.and(Err(MOVED));
+        }
+        let damaged_keys: Option<Vec<String>> = parse(reply)?;
         for key in damaged_keys.ok_or(LATE)? {
             report::unreadable_key(lineage, &key, &Unreadable::Malformed);
         }

@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
+use redis::Value;
 use serde::Serialize;
 use tokio::time::Instant;
 
+use super::fence::{Changed, Fenced, Pass};
 use super::keys::{Annex, LayoutKeys};
 use super::placement::interface::{Place, Shape};
 use super::{placement, report, viewers};
@@ -44,7 +46,7 @@ pub struct Spared {
 }
 
 /// What to do with a total that is of no version that this instance knows.
-#[derive(PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 enum IfUnknown {
     Stop,
     Delete,
@@ -90,7 +92,7 @@ impl Deleter {
     /// damaged part.
     pub async fn delete(
         &self,
-        lineage: &Lineage,
+        lineage: &Arc<Lineage>,
         record: &RecordId,
         idempotency_key: Option<IdempotencyKey>,
         deadline: Instant,
@@ -101,7 +103,7 @@ impl Deleter {
     /// Deletes all of the record but what is `spared`.
     pub async fn clear(
         &self,
-        lineage: &Lineage,
+        lineage: &Arc<Lineage>,
         record: &RecordId,
         spared: &Spared,
         deadline: Instant,
@@ -111,28 +113,41 @@ impl Deleter {
 
     async fn remove(
         &self,
-        lineage: &Lineage,
+        lineage: &Arc<Lineage>,
         record: &RecordId,
         idempotency_key: Option<IdempotencyKey>,
         spared: &Spared,
         deadline: Instant,
     ) -> Result<Deletion> {
         let _admission = self.context.redis.admit(Workload::Writes, 1)?;
-        let first_try =
-            self.send(lineage, record, idempotency_key, spared, IfUnknown::Stop, deadline);
-        if let Some(deletion) = first_try.await? {
-            return Ok(deletion);
+        let (mut lineage, mut if_unknown) = (Arc::clone(lineage), IfUnknown::Stop);
+        loop {
+            let reply =
+                self.send(&lineage, record, idempotency_key, spared, if_unknown, deadline).await?;
+            if let Some(fenced) = Fenced::read(&reply) {
+                fenced.wait(&self.registry, &mut lineage, deadline).await?;
+                continue;
+            }
+            let words: Vec<String> = parse(reply).map_err(StoreError::outcome_unknown)?;
+            return match Vec::from_iter(words.iter().map(String::as_str))[..] {
+                ["deleted"] => Ok(Deletion::Done { replayed: false }),
+                ["replayed", ..] => Ok(Deletion::Done { replayed: true }),
+                ["mismatch"] => Ok(Deletion::Mismatch),
+                ["has_children", count] => Ok(Deletion::HasChildren(count.to_owned())),
+                ["stale"] if if_unknown == IfUnknown::Stop => {
+                    // A newer version may keep more days, whose slices have to be named too.
+                    lineage = self.registry.renew(&lineage, deadline).await?;
+                    if_unknown = IfUnknown::Delete;
+                    continue;
+                }
+                ["stale" | "damaged"] => {
+                    Err(report::unreadable(&lineage, record, &Unreadable::Malformed))
+                }
+                _ => Err(StoreError::outcome_unknown(Cause::UnexpectedReply)),
+            };
         }
-        // A newer version may keep more days, whose slices have to be named too.
-        let lineage = self.registry.renew(lineage, deadline).await?;
-        let second_try =
-            self.send(&lineage, record, idempotency_key, spared, IfUnknown::Delete, deadline);
-        second_try
-            .await?
-            .ok_or_else(|| report::unreadable(&lineage, record, &Unreadable::Malformed))
     }
 
-    /// `None` if nothing was deleted, because the total is of no known version.
     async fn send(
         &self,
         lineage: &Lineage,
@@ -141,7 +156,7 @@ impl Deleter {
         spared: &Spared,
         if_unknown: IfUnknown,
         deadline: Instant,
-    ) -> Result<Option<Deletion>> {
+    ) -> Result<Value> {
         let Context { redis, namespace, clock } = &self.context;
         let layout = lineage.latest();
         let keys = placement::record_keys(namespace, layout, record);
@@ -172,9 +187,19 @@ impl Deleter {
         });
 
         let placement = placement::of(layout);
-        let call = redis.script(&RECORD_DELETE, &names).packed(&DeleteArguments {
+        let changes = || {
+            let marker = idempotency_key.map(|key| Changed::marker(record, &keys, key));
+            [Changed::Record(record.id.clone())].into_iter().chain(marker).collect()
+        };
+        let names = names.into_iter().map(Into::into).collect();
+        let call = Pass::of(lineage).call(&self.context, &RECORD_DELETE, slot, names, changes);
+        let call = call.packed(&DeleteArguments {
             id: record.id.as_str(),
-            shapes: lineage.layouts().rev().map(|layout| placement.shape(layout, None)).collect(),
+            shapes: lineage
+                .placed_layouts()
+                .rev()
+                .map(|layout| placement.shape(layout, None))
+                .collect(),
             place: placement.place(record),
             idempotency: idempotency_key.map(|key| KeyedRequest::new(key, Digest::of("delete"))),
             force: if_unknown == IfUnknown::Delete,
@@ -187,15 +212,6 @@ impl Deleter {
         });
         let reply = redis.call(Access::Write, call, deadline).await;
         self.agendas.note(layout, slot, layout.has_journal());
-        let words: Vec<String> = parse(reply?).map_err(StoreError::outcome_unknown)?;
-        match words.first().map(String::as_str) {
-            Some("deleted") => Ok(Some(Deletion::Done { replayed: false })),
-            Some("replayed") => Ok(Some(Deletion::Done { replayed: true })),
-            Some("mismatch") => Ok(Some(Deletion::Mismatch)),
-            Some("has_children") => Ok(words.last().cloned().map(Deletion::HasChildren)),
-            Some("stale") => Ok(None),
-            Some("damaged") => Err(report::unreadable(lineage, record, &Unreadable::Malformed)),
-            _ => Err(StoreError::outcome_unknown(Cause::UnexpectedReply)),
-        }
+        Ok(reply?)
     }
 }

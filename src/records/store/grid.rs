@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::placement::interface::Address;
-use super::{placement, report};
+use super::{fence, placement, report};
 use crate::calendar::Day;
 use crate::deadline::Pace;
 use crate::layouts::cells::{Element, Part};
@@ -81,15 +81,12 @@ impl<'a> Grid<'a> {
         wanted: impl Fn(usize) -> Range<usize>,
         mut take: impl FnMut(Cell),
     ) -> Result<()> {
-        let layout = Arc::clone(self.lineage.latest());
-        let container = placement::of(&layout).container();
-        let step_keys = (STEP_VALUES_MAX / layout.value_count()).clamp(1, STEP_KEYS_MAX);
+        let step_keys =
+            (STEP_VALUES_MAX / self.lineage.latest().value_count()).clamp(1, STEP_KEYS_MAX);
         let mut step = Vec::with_capacity(step_keys);
-        for (record_number, record) in records.iter().enumerate() {
-            let keys = placement::record_keys(&self.context.namespace, &layout, record);
-            for day_number in wanted(record_number) {
-                let address = container.address(keys.values(days[day_number]), record);
-                step.push((record_number, day_number, address));
+        for record in 0..records.len() {
+            for day in wanted(record) {
+                step.push((record, day));
                 if step.len() == step_keys {
                     self.read_step(&step, records, days, &mut take).await?;
                     step.clear();
@@ -154,29 +151,65 @@ impl<'a> Grid<'a> {
 
     async fn read_step(
         &mut self,
-        step: &[(usize, usize, Address)],
+        step: &[(usize, usize)],
         records: &[RecordId],
         days: &[Option<Day>],
         take: &mut impl FnMut(Cell),
     ) -> Result<()> {
-        let redis = &self.context.redis;
-        let ask = |address: &Address| address.ask(redis, Access::ReplicaRead);
-        let calls = step.iter().map(|(.., address)| ask(address).channel(Channel::Pool));
-        let replies = redis.run(self.access, calls.collect(), self.pace.next_deadline()).await;
+        let Self { context, registry, access, pace, .. } = *self;
+        let redis = &context.redis;
+        let (addresses, replies) = loop {
+            let addresses = self.addresses(step, records, days);
+            let Some(slot) = addresses.first().map(|first| redis.slot(&first.key)) else {
+                return Ok(());
+            };
+            let ask =
+                |address: &Address| address.ask(redis, Access::ReplicaRead).channel(Channel::Pool);
+            let replies =
+                redis.run(access, addresses.iter().map(ask).collect(), pace.next_deadline()).await;
+            let lineage = &mut self.lineage;
+            if !fence::has_moved(context, registry, lineage, (slot, access), pace.next_deadline())
+                .await?
+            {
+                break (addresses, replies);
+            }
+        };
 
         let mut has_renewed = false;
-        for (&(record, day, ref address), reply) in step.iter().zip(replies) {
+        for ((&(record, day), address), reply) in step.iter().zip(addresses).zip(replies) {
             let stored = reply.map_err(Into::into).and_then(|reply| address.read(reply));
             let stored = isolate_damage(stored)?;
             if !has_renewed && self.is_of_unknown_version(&stored) {
-                self.lineage =
-                    self.registry.renew(&self.lineage, self.pace.next_deadline()).await?;
+                let renewed = registry.renew(&self.lineage, pace.next_deadline()).await?;
+                // What has been read is of the old placement, and was current when it was checked.
+                if renewed.is_placed_as(&self.lineage) {
+                    self.lineage = renewed;
+                }
                 has_renewed = true;
             }
             let values = self.decode(stored, &records[record], Part::of(days[day]));
             take(Cell { record, day, values });
         }
         Ok(())
+    }
+
+    fn addresses(
+        &self,
+        step: &[(usize, usize)],
+        records: &[RecordId],
+        days: &[Option<Day>],
+    ) -> Vec<Address> {
+        let layout = self.lineage.latest();
+        let container = placement::of(layout).container();
+        let mut addresses = Vec::with_capacity(step.len());
+        for cells in step.chunk_by(|a, b| a.0 == b.0) {
+            let record = &records[cells[0].0];
+            let keys = placement::record_keys(&self.context.namespace, layout, record);
+            addresses.extend(
+                cells.iter().map(|&(_, day)| container.address(keys.values(days[day]), record)),
+            );
+        }
+        addresses
     }
 
     fn is_of_unknown_version(&self, stored: &Result<Option<Vec<u8>>, Unreadable>) -> bool {

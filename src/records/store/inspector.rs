@@ -14,6 +14,7 @@ use crate::layouts::cells::Part;
 use crate::layouts::codec::{self, Values};
 use crate::layouts::layout::{Layout, RecordId};
 use crate::layouts::lineage::Lineage;
+use crate::layouts::registry::Registry;
 use crate::redis::{Access, Context, Result, Unreadable, isolate_damage, parse};
 
 /// What `TTL` answers for a key that does not exist.
@@ -71,8 +72,8 @@ pub struct Inspector {
 }
 
 impl Inspector {
-    pub(super) fn new(context: &Context) -> Self {
-        Self { context: context.clone(), actors: RecordActors::new(context) }
+    pub(super) fn new(context: &Context, registry: &Arc<Registry>) -> Self {
+        Self { context: context.clone(), actors: RecordActors::new(context, registry) }
     }
 
     /// The total comes first, then the slices by day, then the actors.

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::calendar::Day;
 use crate::digest::Digest;
 use crate::id::Id;
@@ -15,7 +17,7 @@ use crate::redis::{Namespace, escape, unescape};
 const BUCKET_STEM_BYTES: usize = 80;
 
 /// A Hash beside a key of totals, with a field for some of the same records.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Annex {
     Links,
     /// Of a parent: how many children it has.
@@ -112,6 +114,23 @@ impl<'a> LayoutKeys<'a> {
         in_slot_of(tag, format!("{}receipts:{batch:016x}", self.prefix()))
     }
 
+    /// Each slot has one, as with the journals.
+    pub fn fence(self, tag: Option<u32>) -> String {
+        in_slot_of(tag, [self.namespace, ":", self.layout, ":fence"].concat())
+    }
+
+    /// Where writers note what the `migrate` with this claim has to copy again.
+    pub fn changes_to_copy(self, claim: u64, tag: Option<u32>) -> String {
+        in_slot_of(tag, format!("{}moving:{claim}", self.prefix()))
+    }
+
+    /// The batch whose receipts `key` has, if it has any.
+    pub fn batch_of(self, key: &str) -> Option<u64> {
+        let name =
+            key.strip_prefix(&self.prefix())?.strip_prefix("receipts:")?.split(':').next()?;
+        u64::from_str_radix(name, 16).ok()
+    }
+
     pub fn annex_of(self, key: &str) -> Option<Annex> {
         let (_, suffix) = self.split_tag(key)?;
         let all = [Annex::Links, Annex::Children, Annex::ShortLists];
@@ -160,11 +179,19 @@ impl<'a> LayoutKeys<'a> {
     }
 
     /// The keys of a record whose total and slices are in buckets.
-    pub fn in_buckets(self, id: &Id, position: BucketPosition) -> RecordKeys {
+    pub fn in_buckets(self, id: &Id, position: BucketPosition, tag_suffix: &str) -> RecordKeys {
         let tag = if position.has_long_id { ":{#l" } else { ":{#g" };
         let mut number = itoa::Buffer::new();
         let mut stem = String::with_capacity(BUCKET_STEM_BYTES);
-        stem.extend([self.namespace, ":", self.layout, tag, number.format(position.group), "}"]);
+        stem.extend([
+            self.namespace,
+            ":",
+            self.layout,
+            tag,
+            number.format(position.group),
+            tag_suffix,
+            "}",
+        ]);
         let slice_stem_length = stem.len();
         stem.extend([":t", number.format(position.total)]);
         let total_length = stem.len();
@@ -254,6 +281,15 @@ impl RecordKeys {
 
     pub fn marker(&self, idempotency_key: Digest) -> String {
         format!("{}:k:{}", self.stem, idempotency_key.hex())
+    }
+
+    /// What follows the stem in a key that is the record's alone. It is the same in every placement.
+    pub fn suffix_of(&self, key: &str) -> String {
+        key[self.stem.len()..].to_owned()
+    }
+
+    pub fn with_suffix(&self, suffix: &str) -> String {
+        [&self.stem, suffix].concat()
     }
 
     /// `None` if `key` is not one of this record's.

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
+use redis::Value;
 use serde::Serialize;
 use tokio::time::Instant;
 
+use super::fence::{self, Changed, Fenced, MOVED, Pass};
 use super::keys::{Annex, LayoutKeys, RecordKeys};
 use super::placement::interface::{Place, Shape};
 use super::upgrader::{Upgrade, ValuesKey};
@@ -15,11 +17,11 @@ use crate::digest::Digest;
 use crate::id::Id;
 use crate::idempotency::{IdempotencyKey, KeyedRequest};
 use crate::layouts::layout::RecordId;
-use crate::layouts::lineage::Lineage;
+use crate::layouts::lineage::{Lineage, Turn};
 use crate::layouts::link::{Link, ParentIds};
 use crate::records::journal::entry;
 use crate::redis::{
-    Access, Cause, Channel, Context, Result, Script, StoreError, Unreadable, Workload,
+    Access, CallError, Cause, Channel, Context, Result, Script, StoreError, Unreadable, Workload,
     isolate_damage, parse, script,
 };
 
@@ -48,6 +50,7 @@ struct LinkArguments<'a> {
     id: &'a str,
     idempotency: Option<&'a KeyedRequest>,
     days: Vec<String>,
+    fence_turn: Option<Turn>,
 }
 
 /// It gains the versions that the links turn out to name.
@@ -63,15 +66,9 @@ impl Links<'_> {
         &mut self,
         records: &[RecordId],
     ) -> Result<Vec<Result<ParentIds, Unreadable>>> {
-        let redis = &self.records.context.redis;
         let mut all = Vec::with_capacity(records.len());
         for records in records.chunks(READS_PER_STEP) {
-            let ask = |record: &RecordId| {
-                let call = redis.command("HGET", &self.keys(record).annex(Annex::Links));
-                call.arg(record.id.as_str()).channel(Channel::Pool)
-            };
-            let calls = records.iter().map(ask).collect();
-            let replies = redis.run(Access::Read, calls, self.pace.next_deadline()).await;
+            let replies = self.fetch(records).await?;
             for (record, reply) in records.iter().zip(replies) {
                 all.push(match isolate_damage(reply)? {
                     Ok(reply) => {
@@ -83,6 +80,22 @@ impl Links<'_> {
             }
         }
         Ok(all)
+    }
+
+    async fn fetch(&mut self, records: &[RecordId]) -> Result<Vec<Result<Value, CallError>>> {
+        let Records { context, registry, .. } = self.records;
+        loop {
+            let deadline = self.pace.next_deadline();
+            let keys: Vec<_> = records.iter().map(|it| self.keys(it).annex(Annex::Links)).collect();
+            let calls = keys.iter().zip(records).map(|(key, record)| {
+                context.redis.command("HGET", key).arg(record.id.as_str()).channel(Channel::Pool)
+            });
+            let replies = context.redis.run(Access::Read, calls.collect(), deadline).await;
+            let read = (context.redis.slot(&keys[0]), Access::Read);
+            if !fence::has_moved(context, registry, &mut self.lineage, read, deadline).await? {
+                return Ok(replies);
+            }
+        }
     }
 
     /// The parents in a stored link. An empty one has none.
@@ -119,7 +132,14 @@ impl Links<'_> {
             parents
                 .extend(changes.iter().filter_map(|(name, id)| Some((name.clone(), id.clone()?))));
             let new = Link::encode(self.lineage.latest(), &parents);
-            let reply = self.send(record, [&stored, &new], request.as_ref(), deadline).await?;
+            self.lineage.latest().record_id(record.id.clone()).map_err(|_| MOVED)?;
+            let reply =
+                self.send(record, [&stored, &new], key.zip(request.as_ref()), deadline).await?;
+            if let Some(fenced) = Fenced::read(&reply) {
+                fenced.wait(&self.records.registry, &mut self.lineage, deadline).await?;
+                continue;
+            }
+            let reply: Vec<Vec<u8>> = parse(reply).map_err(StoreError::outcome_unknown)?;
             match Vec::from_iter(reply.iter().map(Vec::as_slice))[..] {
                 [b"linked", link] | [b"replayed", _, link] => {
                     let parents = self.decode(record, link).await?;
@@ -138,10 +158,11 @@ impl Links<'_> {
         &self,
         record: &RecordId,
         [stored, new]: [&[u8]; 2],
-        idempotency: Option<&KeyedRequest>,
+        idempotency: Option<(IdempotencyKey, &KeyedRequest)>,
         deadline: Instant,
-    ) -> Result<Vec<Vec<u8>>> {
-        let Context { redis, namespace, clock } = &self.records.context;
+    ) -> Result<Value> {
+        let context @ Context { redis, namespace, clock } = &self.records.context;
+        let (key, idempotency) = idempotency.unzip();
         let layout = self.lineage.latest();
         let keys = self.keys(record);
         let slot = redis.slot(keys.total());
@@ -152,16 +173,23 @@ impl Links<'_> {
         names.push(LayoutKeys::new(namespace, layout.name()).journal(redis.tag(slot)));
 
         let placement = placement::of(layout);
-        let call = redis.script(&RECORD_LINK, &names).packed(&LinkArguments {
+        let changes = || {
+            let marker = key.map(|key| Changed::marker(record, &keys, key));
+            [Changed::Annex(record.id.clone(), Annex::Links)].into_iter().chain(marker).collect()
+        };
+        let names = names.into_iter().map(Into::into).collect();
+        let call = Pass::of(&self.lineage).call(context, &RECORD_LINK, slot, names, changes);
+        let call = call.packed(&LinkArguments {
             shape: placement.shape(layout, None),
             place: placement.place(record),
             id: record.id.as_str(),
             idempotency,
             days: entry::slice_labels(&days),
+            fence_turn: (layout.parents_since > 1).then(|| Turn::new(layout.parents_since, 0)),
         });
         let reply = redis.call(Access::Write, call.arg(stored).arg(new), deadline).await;
         self.records.agendas.note(layout, slot, true);
-        parse(reply?).map_err(StoreError::outcome_unknown)
+        Ok(reply?)
     }
 
     /// Brings the record's total up to the latest version, or learns of a newer one.

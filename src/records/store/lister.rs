@@ -12,11 +12,11 @@ use super::keys::LayoutKeys;
 use super::maintenance::{Finding, FoundKey, Maintenance};
 use super::placement::interface::{Container, KeyKind};
 use super::upgrader::ValuesKey;
-use super::{placement, report};
+use super::{Records, fence, placement, report};
 use crate::calendar::Day;
 use crate::deadline::Pace;
 use crate::layouts::lineage::Lineage;
-use crate::redis::{Result, SCAN_STEP_KEYS, ScanPosition};
+use crate::redis::{Access, Result, SCAN_STEP_KEYS, ScanPosition, Slot};
 
 /// A page ends after this many steps of the scan, however few of Redis's keys are the layout's.
 const SCAN_STEPS_MAX: usize = 64;
@@ -36,6 +36,9 @@ pub struct ListPosition {
     scan: ScanPosition,
     /// The buckets that the scan has passed, and that were too large to read to their end.
     buckets: Vec<(String, HashPosition)>,
+    /// After a move, the listing starts again.
+    #[serde(default)]
+    placed_since: u32,
 }
 
 pub struct RecordPage {
@@ -45,7 +48,7 @@ pub struct RecordPage {
 }
 
 pub struct Lister<'a> {
-    pub(super) maintenance: &'a Maintenance,
+    pub(super) records: &'a Records,
     pub(super) reader: KeyReader<'a>,
     /// The day whose slices are listed, or `None` for the totals.
     pub(super) day: Option<Day>,
@@ -54,12 +57,35 @@ pub struct Lister<'a> {
 
 impl Lister<'_> {
     /// About `limit` records. The keys that the scan has found are read whole, so it can be more.
-    pub async fn page(mut self, start: Option<ListPosition>, limit: usize) -> Result<RecordPage> {
+    pub async fn page(
+        mut self,
+        mut start: Option<ListPosition>,
+        limit: usize,
+    ) -> Result<RecordPage> {
+        let Records { context, registry, .. } = self.records;
+        let mut lineage = Arc::clone(&self.reader.lineage);
+        loop {
+            let page = self.page_in_place(start.take(), limit).await?;
+            let (read, deadline) = ((Slot::default(), Access::Read), self.pace.next_deadline());
+            if !fence::has_moved(context, registry, &mut lineage, read, deadline).await? {
+                return Ok(page);
+            }
+            self.reader = self.records.key_reader(&lineage);
+        }
+    }
+
+    async fn page_in_place(
+        &mut self,
+        start: Option<ListPosition>,
+        limit: usize,
+    ) -> Result<RecordPage> {
         let layout = self.reader.lineage.latest();
+        let placed_since = layout.placed_since;
         let in_buckets = placement::of(layout).container() == Container::Bucket;
         let pattern = |keys: LayoutKeys| keys.values_pattern(self.day, in_buckets);
-        let mut scan = self.maintenance.scan_for(layout, pattern, self.pace).await?;
-        if let Some(start) = start {
+        let mut scan =
+            self.records.maintenance.scan_for(layout, pattern, self.pace).await?.unchecked;
+        if let Some(start) = start.filter(|start| start.placed_since == placed_since) {
             scan.resume(&start.scan);
             self.resume_buckets(start.buckets);
         }
@@ -85,9 +111,12 @@ impl Lister<'_> {
             self.read_up_to(limit, &mut findings).await?;
         }
 
-        let unfinished = self.reader.unfinished.into_iter();
+        let unfinished = self.reader.unfinished.drain(..);
         let buckets = unfinished.map(|bucket| (bucket.key.name, bucket.position)).collect();
-        Ok(RecordPage { findings, next: Some(ListPosition { scan: scan.position(), buckets }) })
+        Ok(RecordPage {
+            findings,
+            next: Some(ListPosition { scan: scan.position(), buckets, placed_since }),
+        })
     }
 
     /// The names come from a caller, so only those of this layout's buckets are read.
@@ -104,7 +133,7 @@ impl Lister<'_> {
 
     /// `None` unless the key holds the part that is being listed.
     fn identify(&self, key: &[u8]) -> Option<FoundKey> {
-        let found = self.maintenance.identify(self.reader.lineage.latest(), key);
+        let found = self.records.maintenance.identify(self.reader.lineage.latest(), key);
         found.kind.as_ref()?.holds_values(|day| day == self.day).then_some(found)
     }
 

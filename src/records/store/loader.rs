@@ -8,6 +8,7 @@ use redis::Value;
 use serde::Serialize;
 use tokio::time::Instant;
 
+use super::fence::{Fenced, Pass};
 use super::keys::{Annex, LayoutKeys};
 use super::placement;
 use super::placement::interface::{Place, Shape};
@@ -155,11 +156,16 @@ fn call(context: &Context, lineage: &Lineage, loads: &[Load]) -> Call {
         };
         arguments.entry_names = Some(loads.iter().map(name).collect());
     }
-    Call::script(first.slot, &RECORD_LOAD, &keys).packed(&arguments).arg(bodies)
+    let keys = keys.into_iter().map(Into::into).collect();
+    let changes = || loads.iter().flat_map(|load| load.prepared.changed()).collect();
+    Pass::of(lineage)
+        .call(context, &RECORD_LOAD, first.slot, keys, changes)
+        .packed(&arguments)
+        .arg(bodies)
 }
 
 fn read_reply(reply: Value) -> Result<Vec<bool>> {
-    if read_wrong_day(&reply).is_some() {
+    if read_wrong_day(&reply).is_some() || Fenced::read(&reply).is_some() {
         return Ok(Vec::new());
     }
     parse(reply).map_err(StoreError::outcome_unknown)

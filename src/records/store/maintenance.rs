@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
+use super::fence::MOVED;
 use super::hash_page::{FIELDS_PER_PAGE, HashPage, HashPosition};
 use super::keys::{Annex, LayoutKeys};
 use super::placement;
@@ -23,7 +24,6 @@ use crate::redis::{Access, Context, Result, Scan, Unreadable, isolate_damage, pa
 /// Redis serves nobody else meanwhile, and one can have 512 records.
 const ANNEXES_PER_STEP: usize = 32;
 
-pub type LayoutScan = Scan;
 pub type AnnexFields = Vec<(RecordId, Vec<u8>)>;
 
 /// A key that a scan found.
@@ -51,18 +51,49 @@ pub enum Finding {
 
 pub struct Maintenance {
     context: Context,
+    registry: Arc<Registry>,
     reader: Reader,
+}
+
+/// A scan that ends in an error if the layout has moved meanwhile, since it has then missed records.
+pub struct LayoutScan {
+    pub(super) unchecked: Scan,
+    registry: Arc<Registry>,
+    name: String,
+    placed_since: u32,
+}
+
+impl LayoutScan {
+    /// The next keys, which may be none, or `None` at the end.
+    pub async fn next(&mut self, deadline: Instant) -> Result<Option<Vec<Vec<u8>>>> {
+        let keys = self.unchecked.next(deadline).await?;
+        if keys.is_none()
+            && let Some(latest) = self.registry.refresh(deadline).await?.latest(&self.name)
+            && latest.placed_since != self.placed_since
+        {
+            return Err(MOVED);
+        }
+        Ok(keys)
+    }
 }
 
 impl Maintenance {
     pub(super) fn new(context: &Context, registry: &Arc<Registry>) -> Self {
-        Self { context: context.clone(), reader: Reader::new(context, registry) }
+        Self {
+            context: context.clone(),
+            registry: Arc::clone(registry),
+            reader: Reader::new(context, registry),
+        }
     }
 
     /// Takes a name, so that it also finds the keys of a layout that is no longer registered.
-    pub async fn scan(&self, layout: &str, deadline: Instant) -> Result<Scan> {
+    pub async fn scan_by_name(&self, layout: &str, deadline: Instant) -> Result<Scan> {
         let pattern = LayoutKeys::new(&self.context.namespace, layout).pattern();
         Ok(Scan::start(&self.context.redis, pattern, deadline).await?)
+    }
+
+    pub async fn scan(&self, layout: &Layout, deadline: Instant) -> Result<LayoutScan> {
+        Ok(self.checked(layout, self.scan_by_name(layout.name(), deadline).await?))
     }
 
     /// Finds those of the layout's keys that match a pattern.
@@ -73,7 +104,15 @@ impl Maintenance {
         pace: Pace,
     ) -> Result<LayoutScan> {
         let pattern = pattern(LayoutKeys::new(&self.context.namespace, layout.name()));
-        Ok(Scan::start(&self.context.redis, pattern, pace.next_deadline()).await?)
+        Ok(self.checked(
+            layout,
+            Scan::start(&self.context.redis, pattern, pace.next_deadline()).await?,
+        ))
+    }
+
+    fn checked(&self, layout: &Layout, unchecked: Scan) -> LayoutScan {
+        let (registry, name) = (Arc::clone(&self.registry), layout.name().to_owned());
+        LayoutScan { unchecked, registry, name, placed_since: layout.placed_since }
     }
 
     /// Whether any of the layout's records has a parent.
@@ -127,6 +166,13 @@ impl Maintenance {
                 Some("top") => keys.ranking_of(key).map(KeyKind::Ranking),
                 Some("journal") => Some(KeyKind::Journal),
                 Some("feed") => Some(KeyKind::Feed),
+                Some("moving") => Some(KeyKind::Moving),
+                _ if keys
+                    .split_tag(key)
+                    .is_some_and(|(tag, _)| !placement::of(layout).owns(tag)) =>
+                {
+                    Some(KeyKind::Moving)
+                }
                 _ if let Some(annex) = keys.annex_of(key) => Some(KeyKind::Annex(annex)),
                 _ => placement::of(layout).identify(layout, keys, key),
             },

@@ -13,6 +13,7 @@
 //! | `grid`, `lister`, `hash_page` | Read across records: the same days of many, and a page of them all |
 //! | `maintenance`, `buckets`, `inspector` | Work on the keys themselves, for commands |
 //! | `placement`, `keys` | Know which keys hold a record. Nothing else asks which form a layout has |
+//! | `fence` | Stops a process that does not know that the layout has moved |
 //! | `expiry` | Removes expired records that have many actors |
 //! | `report`, `capped` | Make caps and damage visible |
 
@@ -22,6 +23,7 @@ pub mod capped;
 pub mod children;
 pub mod deleter;
 pub mod expiry;
+pub mod fence;
 pub mod grid;
 pub mod hash_page;
 pub mod inspector;
@@ -91,11 +93,11 @@ impl Records {
             writer: Writer::new(context, registry, &capped, &agendas),
             loader: Loader::new(context, &agendas),
             deleter: Deleter::new(context, registry, &agendas),
-            actors: RecordActors::new(context),
+            actors: RecordActors::new(context, registry),
             upgrader: Upgrader::new(context),
             maintenance: Maintenance::new(context, registry),
             buckets: BucketWalker::new(context, registry),
-            inspector: Inspector::new(context),
+            inspector: Inspector::new(context, registry),
             capped,
             agendas,
             saturated_parents: Saturations::default(),
@@ -125,6 +127,6 @@ impl Records {
 
     /// Lists the slices of `day`, or else the totals.
     pub fn lister(&self, lineage: &Arc<Lineage>, day: Option<Day>, pace: Pace) -> Lister<'_> {
-        Lister { maintenance: &self.maintenance, reader: self.key_reader(lineage), day, pace }
+        Lister { records: self, reader: self.key_reader(lineage), day, pace }
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::fence::Changed;
 use super::keys::RecordKeys;
 use super::placement;
 use super::placement::interface::Place;
@@ -126,6 +127,26 @@ impl PreparedWrite {
         let key = |day| ValuesKey { name: self.keys.values(day), day };
         let following = self.following_day().map(|day| key(Some(day)));
         [key(self.main_day())].into_iter().chain(following).collect()
+    }
+
+    /// All that it may change.
+    pub fn changed(&self) -> Vec<Changed> {
+        let Write { record, update, idempotency_key } = &self.write;
+        let id = || record.id.clone();
+        let days = [self.main_day()].into_iter().chain(self.following_day().map(Some));
+        let mut changed: Vec<_> =
+            days.map(|day| Changed::Part(id(), day.map(Day::number))).collect();
+        changed.extend(update.actor.clone().map(|actor| Changed::Actor { record: id(), actor }));
+        changed.extend(idempotency_key.map(|key| Changed::marker(record, &self.keys, key)));
+        if let Some(viewer) = &self.viewer {
+            let suffixes = viewer.keys.iter().map(|key| self.keys.suffix_of(key));
+            changed.extend(suffixes.map(|suffix| Changed::Viewer {
+                record: id(),
+                suffix,
+                hash: viewer.hash(),
+            }));
+        }
+        changed
     }
 
     /// Whether the script would do the same for both, each on its own record and for its own actor.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::placement::interface::Address;
-use super::{placement, report};
+use super::{fence, placement, report};
 use crate::calendar::{Day, Zone};
 use crate::layouts::cells::Part;
 use crate::layouts::codec::{self, Values};
@@ -44,19 +44,25 @@ impl Reader {
         records: &[RecordId],
         deadline: Instant,
     ) -> Result<Vec<Result<Record>>> {
-        let layout = lineage.latest();
-        let (addresses, fetched) = match lineage.zone() {
-            Some(zone) if layout.main_part() == Part::Slice => {
-                Box::pin(self.fetch_today(lineage, zone, records, deadline)).await?
-            }
-            _ => {
-                let totals = records.iter().map(|record| self.address(lineage, record, None));
-                let addresses: Vec<_> = totals.collect();
-                let fetched = self.fetch(lineage, &addresses, deadline).await?;
-                (addresses, fetched)
+        let lineage = &mut Arc::clone(lineage);
+        let (addresses, fetched) = loop {
+            let (addresses, fetched) = match lineage.zone() {
+                Some(zone) if lineage.latest().main_part() == Part::Slice => {
+                    Box::pin(self.fetch_today(lineage, zone, records, deadline)).await?
+                }
+                _ => {
+                    let totals = records.iter().map(|record| self.address(lineage, record, None));
+                    let addresses: Vec<_> = totals.collect();
+                    let fetched = self.fetch(lineage, &addresses, deadline).await?;
+                    (addresses, fetched)
+                }
+            };
+            if !self.has_moved(lineage, &addresses, deadline).await? {
+                break (addresses, fetched);
             }
         };
 
+        let layout = lineage.latest();
         let mut results = Vec::with_capacity(records.len());
         for (record, address) in records.iter().zip(addresses) {
             results.push(match fetched.decode(&address, layout.main_part(), record) {
@@ -121,15 +127,22 @@ impl Reader {
         deadline: Instant,
     ) -> Result<Vec<Option<Values>>> {
         let Some(zone) = lineage.zone() else { return Ok(vec![None; days.len()]) };
-        let keys = placement::record_keys(&self.context.namespace, lineage.latest(), record);
-        let container = placement::of(lineage.latest()).container();
-        let slice = |day| container.address(keys.slice(day), record);
         let today = zone.day_of(now.time);
         let is_kept = |day| lineage.retention(day, today) != Retention::Gone;
         // An event may be reported a little early, so tomorrow can have a slice.
         let may_have_slice = |day: &&Day| is_kept(**day) && **day <= today + 1;
-        let addresses: Vec<_> = days.iter().filter(may_have_slice).map(|&day| slice(day)).collect();
-        let fetched = self.fetch(lineage, &addresses, deadline).await?;
+        let mut placed = Arc::clone(lineage);
+        let (slice, fetched) = loop {
+            let keys = placement::record_keys(&self.context.namespace, placed.latest(), record);
+            let container = placement::of(placed.latest()).container();
+            let slice = move |day| container.address(keys.slice(day), record);
+            let addresses: Vec<_> =
+                days.iter().filter(may_have_slice).map(|&day| slice(day)).collect();
+            let fetched = self.fetch(&placed, &addresses, deadline).await?;
+            if !self.has_moved(&mut placed, &addresses, deadline).await? {
+                break (slice, fetched);
+            }
+        };
         // A slice that expired at midnight during the read must not pass for a quiet day.
         let today_after = zone.day_of(now.now_at_most());
 
@@ -149,6 +162,18 @@ impl Reader {
         Ok(history)
     }
 
+    /// Whether `addresses` were no longer where the records are. If so, it renews `lineage`.
+    async fn has_moved(
+        &self,
+        lineage: &mut Arc<Lineage>,
+        addresses: &[Address],
+        deadline: Instant,
+    ) -> Result<bool> {
+        let Some(first) = addresses.first() else { return Ok(false) };
+        let read = (self.context.redis.slot(&first.key), access(lineage));
+        fence::has_moved(&self.context, &self.registry, lineage, read, deadline).await
+    }
+
     fn address(&self, lineage: &Lineage, record: &RecordId, day: Option<Day>) -> Address {
         placement::address(&self.context.namespace, lineage.latest(), record, day)
     }
@@ -164,9 +189,7 @@ impl Reader {
         let addresses: BTreeSet<_> = addresses.iter().collect();
         let workload = workload(lineage, addresses.len());
         let _admission = redis.admit(workload, addresses.len())?;
-        // A revoked permission must not linger on a copy.
-        let is_mask = lineage.latest().definition.mask;
-        let access = if is_mask { Access::Read } else { Access::ReplicaRead };
+        let access = access(lineage);
         let calls = addresses
             .iter()
             .map(|address| address.ask(redis, access).channel(workload.read_channel()));
@@ -185,6 +208,11 @@ impl Reader {
         }
         Ok(fetched)
     }
+}
+
+/// A revoked permission must not linger on a copy.
+fn access(lineage: &Lineage) -> Access {
+    if lineage.latest().definition.mask { Access::Read } else { Access::ReplicaRead }
 }
 
 fn workload(lineage: &Lineage, keys: usize) -> Workload {

@@ -115,7 +115,7 @@ impl Versions {
     fn new(lineage: &Lineage, day: Option<Day>) -> Self {
         let latest = lineage.latest();
         let placement = placement::of(latest);
-        let older = lineage.layouts().rev().skip(1).map(|old| OlderVersion {
+        let older = lineage.placed_layouts().rev().skip(1).map(|old| OlderVersion {
             shape: placement.shape(old, day),
             moves: moves(old, latest, Part::of(day)),
         });

@@ -75,6 +75,10 @@ impl Viewer {
         }
         (!viewer.fields.is_empty()).then_some(viewer)
     }
+
+    pub fn hash(&self) -> u64 {
+        u64::from(self.hash_high) << 32 | u64::from(self.hash_low)
+    }
 }
 
 /// The fields with `once` that the update increments, each with the numbers of those changes.

@@ -3,7 +3,8 @@
 //! It works in rounds. Each round sends one call for each slot, so writes to one record keep their
 //! order. A write that finds a stale key goes back to the front of its queue, and is sent again once
 //! the key has been upgraded or its version learned. A call that Redis turns away for being of
-//! another day is prepared again at Redis's time.
+//! another day is prepared again at Redis's time, and one that a fence turns away, with the layout as it
+//! then is.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::capped::Capped;
+use super::fence::{Fenced, MOVED};
 use super::prepared::PreparedWrite;
 use super::protocol::UpdateScript;
 use super::protocol::answer::WriteAnswer;
@@ -44,6 +46,10 @@ pub struct Writer {
 struct Progress<'a> {
     writer: &'a Writer,
     lineage: Arc<Lineage>,
+    /// That of the caller's lineage.
+    placed_since: u32,
+    /// The last refusal of this round.
+    fenced: Option<Fenced>,
     deadline: Instant,
     /// Each slot's writes, in the order in which they have to apply.
     queues: BTreeMap<Slot, VecDeque<(PreparedWrite, Attempt)>>,
@@ -124,6 +130,8 @@ impl Writer {
         let mut progress = Progress {
             writer: self,
             lineage: Arc::clone(lineage),
+            placed_since: lineage.latest().placed_since,
+            fenced: None,
             deadline,
             queues: BTreeMap::new(),
             results: writes.iter().map(|_| Err(Cause::Timeout.into())).collect(),
@@ -135,6 +143,9 @@ impl Writer {
             if !stale_keys.is_empty() {
                 progress.repair(stale_keys).boxed().await;
             }
+            if let Some(fenced) = progress.fenced.take() {
+                progress.wait_at(fenced).boxed().await;
+            }
         }
         progress.results
     }
@@ -143,7 +154,16 @@ impl Writer {
 impl Progress<'_> {
     fn enqueue(&mut self, writes: impl IntoIterator<Item = (Write, Attempt)>, now: Timestamp) {
         let context = &self.writer.context;
+        let layout = self.lineage.latest();
         for (write, attempt) in writes {
+            // Receipts stay in the slot where they were left, and dense ids are fewer.
+            if layout.placed_since != self.placed_since
+                && (write.update.delivery.is_some()
+                    || layout.record_id(write.record.id.clone()).is_err())
+            {
+                self.results[attempt.position] = Err(MOVED);
+                continue;
+            }
             match PreparedWrite::new(context, &self.lineage, write, now) {
                 Some(prepared) => {
                     self.queues.entry(prepared.slot).or_default().push_back((prepared, attempt));
@@ -208,6 +228,10 @@ impl Progress<'_> {
                 stale_keys.extend(prepared.values_keys());
                 self.send_again(prepared, attempt);
             }
+            WriteAnswer::Fenced(fenced) => {
+                self.fenced = Some(fenced);
+                self.send_again(prepared, attempt);
+            }
             WriteAnswer::WrongDay { .. } => self.send_again(prepared, attempt),
         }
     }
@@ -235,6 +259,19 @@ impl Progress<'_> {
         }
         for (_, attempt) in self.queues.remove(&slot).unwrap_or_default() {
             self.results[attempt.position] = Err(error.clone().into_not_applied().into());
+        }
+    }
+
+    /// Prepares the waiting writes afresh, once they can get past the fence.
+    async fn wait_at(&mut self, fenced: Fenced) {
+        let waited = fenced.wait(&self.writer.registry, &mut self.lineage, self.deadline).await;
+        let waiting = std::mem::take(&mut self.queues).into_values().flatten();
+        let waiting = waiting.map(|(prepared, attempt)| (prepared.write, attempt));
+        match waited {
+            Ok(()) => self.enqueue(waiting, self.writer.context.clock.now()),
+            Err(error) => {
+                waiting.for_each(|(_, attempt)| self.results[attempt.position] = Err(error.clone()))
+            }
         }
     }
 

@@ -10,6 +10,8 @@ use crate::support::day;
 pub const POSTS: usize = 1_000_000;
 pub const FIELDS: [&str; 8] =
     ["views", "likes", "favorites", "comments", "reposts", "reports", "shares", "tips"];
+pub const USERS: usize = 9_000_000;
+const LIKERS_MAX: u32 = 5_000;
 const DAYS: i64 = 29;
 /// One post in this many is viewed on any day.
 const VIEWED_RARITY: u8 = 20;
@@ -36,6 +38,7 @@ pub struct Post {
     pub total: Values,
     /// Each with its date.
     pub days: Vec<(String, Values)>,
+    pub likers: Vec<String>,
 }
 
 impl Ids {
@@ -58,10 +61,23 @@ pub fn posts(ids: Ids, traffic: Traffic) -> impl Iterator<Item = Post> {
         let id = ids.nth(number, &mut rng);
         match traffic {
             Traffic::LongTailed => long_tailed(id, &dates, &mut rng),
-            Traffic::EightLargeValues => {
-                Post { id, total: FIELDS.map(|_| rng.u32(1 << 31..)), days: Vec::new() }
-            }
+            Traffic::EightLargeValues => Post {
+                id,
+                total: FIELDS.map(|_| rng.u32(1 << 31..)),
+                days: Vec::new(),
+                likers: Vec::new(),
+            },
         }
+    })
+}
+
+/// Long-tailed posts with about five likers each, whose ids are of the posts' kind.
+pub fn liked_posts(ids: Ids) -> impl Iterator<Item = Post> {
+    let mut rng = Rng::with_seed(2);
+    posts(ids, Traffic::LongTailed).map(move |post| {
+        let count = (pareto(&mut rng, 1., 1.1) - 1).min(LIKERS_MAX);
+        let likers = (0..count).map(|_| ids.nth(rng.usize(..USERS), &mut rng)).collect();
+        Post { likers, ..post }
     })
 }
 
@@ -77,7 +93,7 @@ fn long_tailed(id: String, dates: &[String], rng: &mut Rng) -> Post {
             days.push((date.clone(), [views, likes, 0, 0, 0, 0, 0, 0]));
         }
     }
-    Post { id, total, days }
+    Post { id, total, days, likers: Vec::new() }
 }
 
 fn pareto(rng: &mut Rng, least: f64, shape: f64) -> u32 {
@@ -91,10 +107,15 @@ pub fn present(values: Values) -> Vec<(&'static str, u32)> {
 
 pub fn write_ndjson(mut out: impl Write, posts: impl Iterator<Item = Post>) -> io::Result<()> {
     let object = |values| -> Value { present(values).into_iter().collect() };
-    for Post { id, total, days } in posts {
+    for Post { id, total, days, likers } in posts {
         let days: Map<_, _> =
             days.into_iter().map(|(date, values)| (date, object(values))).collect();
-        writeln!(out, "{}", json!({ "id": id, "values": object(total), "days": days }))?;
+        let actors = json!({ "likes": likers });
+        writeln!(
+            out,
+            "{}",
+            json!({ "id": id, "values": object(total), "days": days, "actors": actors })
+        )?;
     }
     out.flush()
 }

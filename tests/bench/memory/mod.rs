@@ -1,7 +1,9 @@
 //! What a post and a limited id cost Redis, by its own `used_memory`.
 
 mod community;
+pub mod likers;
 mod limits;
+pub mod moving;
 mod stores;
 
 use serde_json::json;

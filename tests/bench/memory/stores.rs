@@ -19,18 +19,21 @@ pub struct Filled {
     pub bytes_a_post: f64,
 }
 
-/// A Hash for each post and each of its days, without the fields that are zero.
+/// A Hash for each post and each of its days, without the fields that are zero, and a Set of any likers.
 pub fn plain_hashes(posts: impl Iterator<Item = Post>) -> f64 {
     let redis = Redis::start();
     bytes_a_post(&redis, || {
         let mut connection = redis.connect().unwrap();
         let mut pipeline = redis::pipe();
-        for (count, Post { id, total, days }) in (1..).zip(posts) {
+        for (count, Post { id, total, days, likers }) in (1..).zip(posts) {
             pipeline.cmd("HSET").arg(format!("post:{id}")).arg(community::present(total));
             for (date, values) in days {
                 let key = format!("post:{id}:{}", date.replace('-', ""));
                 pipeline.cmd("HSET").arg(&key).arg(community::present(values));
                 pipeline.cmd("EXPIRE").arg(&key).arg(86_400);
+            }
+            if !likers.is_empty() {
+                pipeline.cmd("SADD").arg(format!("post:{id}:likers")).arg(likers);
             }
             if count % POSTS_PER_PIPELINE == 0 {
                 pipeline.exec(&mut connection).unwrap();
@@ -77,7 +80,7 @@ fn bytes_a_post(redis: &Redis, fill: impl FnOnce()) -> f64 {
     (settled_memory(redis) - before) / POSTS as f64
 }
 
-fn settled_memory(redis: &Redis) -> f64 {
+pub fn settled_memory(redis: &Redis) -> f64 {
     until("the other clients have gone", || info(redis, "connected_clients") == 1.);
     // While a table grows, Redis holds the old one too. Each look-up moves some of it.
     let mut last = f64::MAX;

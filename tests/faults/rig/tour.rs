@@ -237,6 +237,11 @@ fn commands(project: &Project, client: &Client) {
     assert!(project.run(&["usage"]).ok().contains("packed records: 6 of 1 expected"));
     let top = client.get("/clips/stats:top?field=views&limit=1");
     top.status(200).has(json!({ "records": [{ "id": "1", "value": 256 }], "complete": true }));
+    let karma = layout("users/karma", 2, &format!("{DAILY}\n{PACKED}"), &["karma u32 sat"]);
+    project.write("migrations/karma_2.toml", karma);
+    let before = project.run(&["export", "users/karma"]).ok();
+    assert!(project.run(&["migrate"]).ok().contains("paused writes"));
+    assert_eq!(project.run(&["export", "users/karma"]).ok(), before);
     project.run(&["forget", "users/rights", "--delete-data"]).ok();
 }
 

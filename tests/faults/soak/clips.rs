@@ -38,18 +38,19 @@ pub struct Clips {
 pub struct Notes {
     /// When each clip that exists was first read.
     seen_at: BTreeMap<u64, Instant>,
-    /// Of the clips, and of the busy counters.
-    pub followers: [Follower; 2],
+    /// Of the clips, and perhaps of the busy counters.
+    pub followers: Vec<Follower>,
     pub complete_lists: u64,
     pub incomplete_lists: u64,
     pub violations: Vec<String>,
 }
 
 impl Clips {
-    pub fn new() -> Self {
+    pub fn new(follows_posts: bool) -> Self {
+        let layouts = [LAYOUT].into_iter().chain(follows_posts.then_some("posts/stats"));
         let notes = Notes {
             seen_at: BTreeMap::new(),
-            followers: [LAYOUT, "posts/stats"].map(Follower::new),
+            followers: layouts.map(Follower::new).collect(),
             complete_lists: 0,
             incomplete_lists: 0,
             violations: Vec::new(),
@@ -93,7 +94,7 @@ impl Clips {
         });
     }
 
-    /// Returns whether the list was complete, and both followers caught up.
+    /// Returns whether the list was complete, and the followers caught up.
     pub fn check(&self, client: &Client) -> bool {
         let notes = &mut *self.notes.lock().unwrap();
         let asked_at = Instant::now();
@@ -101,8 +102,11 @@ impl Clips {
         let is_complete = top.status == 200 && top.json["complete"] == true;
         notes.complete_lists += u64::from(is_complete);
         notes.incomplete_lists += u64::from(top.json["complete"] == false);
-        let [has_clips, has_posts] =
-            notes.followers.each_mut().map(|follower| follower.catch_up(client).is_some());
+        let caught_up: Vec<_> = notes
+            .followers
+            .iter_mut()
+            .map(|follower| follower.catch_up(client).is_some())
+            .collect();
 
         let last_id = self.last_id.load(SeqCst);
         let recent = last_id.saturating_sub(2 * LIVE_CLIPS)..=last_id;
@@ -116,11 +120,11 @@ impl Clips {
             if is_complete && is_missing(&top.json["records"], id) {
                 notes.violations.push(format!("a complete list lacks clip {id}: {}", top.text));
             }
-            if has_clips && !notes.followers[0].copy.contains_key(&id.to_string()) {
+            if caught_up[0] && !notes.followers[0].copy.contains_key(&id.to_string()) {
                 notes.violations.push(format!("the feed has not listed clip {id}"));
             }
         }
-        is_complete && has_clips && has_posts
+        is_complete && !caught_up.contains(&false)
     }
 
     /// For when the writes have stopped. The list must heal, and each copy must equal an export.

@@ -12,7 +12,7 @@ use crate::faults::rig::FIELDS;
 use crate::support::{Client, Project, Service, WallClock, layout, run};
 
 /// An idempotency key has to outlast the steps of the clock, which skip most of a day each.
-const FLAGS: [&str; 4] = ["--timeout-ms", "2000", "--idempotency-seconds", "259200"];
+pub const FLAGS: [&str; 4] = ["--timeout-ms", "2000", "--idempotency-seconds", "259200"];
 
 pub const FOLLOWED: &str = "changes = { keep = 100_000 }";
 
@@ -31,8 +31,7 @@ struct Instance {
 
 impl Instances {
     pub fn start(redis_url: &str, flags: &[&str], storage: &str, now: Timestamp) -> Self {
-        let layouts =
-            [posts_layout(storage), quotas::quota_layout(storage), clips::clips_layout(storage)];
+        let layouts = layouts(storage);
         Self {
             behind: Instance::start(redis_url, flags, &layouts, now),
             ahead: Instance::start(redis_url, flags, &layouts, now),
@@ -74,13 +73,9 @@ impl Instances {
 }
 
 impl Instance {
-    /// `SOAK_BINARY` names another build to run than the one that cargo made for the tests.
     fn start(redis_url: &str, flags: &[&str], layouts: &[String], now: Timestamp) -> Self {
         let clock = WallClock::at(&now.to_string());
-        let mut project = Project::new(redis_url).layouts(layouts).on_clock(&clock);
-        if let Some(binary) = std::env::var_os("SOAK_BINARY") {
-            project = project.program(Path::new(&binary));
-        }
+        let project = project(redis_url, layouts).on_clock(&clock);
         let flags = [&FLAGS, flags].concat();
         let service = project.serve_with(&flags);
         Self { service, clock, project, flags: flags.into_iter().map(str::to_owned).collect() }
@@ -91,6 +86,19 @@ impl Instance {
         let kib = run(Command::new("ps").args(["-o", "rss=", "-p", &id])).ok();
         kib.trim().parse::<f64>().unwrap() / 1024.
     }
+}
+
+/// `SOAK_BINARY` names another build to run than the one that cargo made for the tests.
+pub fn project(redis_url: &str, layouts: &[String]) -> Project {
+    let project = Project::new(redis_url).layouts(layouts);
+    match std::env::var_os("SOAK_BINARY") {
+        Some(binary) => project.program(Path::new(&binary)),
+        None => project,
+    }
+}
+
+pub fn layouts(storage: &str) -> [String; 3] {
+    [posts_layout(storage), quotas::quota_layout(storage), clips::clips_layout(storage)]
 }
 
 fn posts_layout(storage: &str) -> String {

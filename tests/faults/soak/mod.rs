@@ -8,6 +8,7 @@
 //! | `instances` | Two services, whose clocks are behind and ahead of Redis's, and one that gets killed |
 //! | `quotas`, `history` | Check the daily quotas, and the day slices |
 //! | `clips` | Checks the top list and the feed |
+//! | `moves` | Moves the layouts between placements meanwhile |
 //! | `report` | Prints what was counted, and fails on a violation |
 
 mod clips;
@@ -15,6 +16,7 @@ mod cluster;
 mod deployment;
 mod history;
 mod instances;
+mod moves;
 mod plans;
 mod quotas;
 mod report;

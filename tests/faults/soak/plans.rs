@@ -8,13 +8,20 @@ use crate::support::{KEYED, PACKED};
 
 fn short(days: usize) -> Plan {
     let shape = Shape { records: 12, fields: FIELDS.len(), batch_length: 5 };
-    Plan { days, increments: 5_000, shape, outage_ms: 20..200, storage: KEYED }
+    Plan {
+        days,
+        increments: 5_000,
+        shape,
+        outage_ms: 20..200,
+        storage: KEYED,
+        moving_records: None,
+    }
 }
 
 fn long(increments: u64) -> Plan {
     let shape = Shape { records: 64, fields: FIELDS.len(), batch_length: 250 };
     // Some outages end before the requests' deadline, and some after.
-    Plan { days: 10, increments, shape, outage_ms: 50..2_500, storage: KEYED }
+    Plan { days: 10, increments, shape, outage_ms: 50..2_500, storage: KEYED, moving_records: None }
 }
 
 #[test]
@@ -30,6 +37,18 @@ fn no_count_is_wrong_through_a_midnight_on_a_cluster() {
 #[test]
 fn no_packed_count_is_wrong_through_a_midnight_on_a_cluster() {
     run::<ReplicatedCluster>(Plan { storage: PACKED, ..short(1) }).assert_no_violations();
+}
+
+#[test]
+fn no_count_is_wrong_through_moves_and_a_midnight_on_one_server() {
+    run::<Standalone>(Plan { moving_records: Some(500), ..short(1) }).assert_no_violations();
+}
+
+#[test]
+#[ignore = "takes minutes: run scripts/soak"]
+fn long_run_on_moving_layouts() {
+    let plan = Plan { days: 1, moving_records: Some(1_000_000), ..long(100_000) };
+    run::<ReplicatedCluster>(plan).assert_no_violations();
 }
 
 #[test]

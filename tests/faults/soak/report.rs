@@ -54,7 +54,7 @@ impl Report {
             "top lists: {} complete, {} not; followers started again {:?} times; {} violations",
             notes.complete_lists,
             notes.incomplete_lists,
-            notes.followers.each_ref().map(|follower| follower.restarts),
+            Vec::from_iter(notes.followers.iter().map(|follower| follower.restarts)),
             notes.violations.len(),
         );
         self.keep(notes.violations.clone());
@@ -79,7 +79,7 @@ impl Report {
         assert!(peak(late) <= 1.25 * peak(early), "memory grows: {:.1?}", self.resident_mib);
     }
 
-    fn keep(&mut self, violations: Vec<String>) {
+    pub fn keep(&mut self, violations: Vec<String>) {
         self.violations.extend(violations.into_iter().take(VIOLATIONS_SHOWN));
     }
 }

@@ -11,12 +11,16 @@ use sha2::{Digest, Sha256};
 use super::clips::Clips;
 use super::deployment::{Deployment, Event};
 use super::instances::Instances;
+use super::moves::Moves;
 use super::quotas::{BUSIEST_ID, Quotas};
 use super::report::Report;
 use crate::faults::rig::{Calendar, Fault, Retry, Shape, Traffic};
 use crate::support::{PACKED, until};
 
 const TIME_MAX: Duration = Duration::from_secs(30 * 60);
+
+/// A follower reads all records again after each failover.
+const FOLLOWED_RECORDS_MAX: u32 = 10_000;
 
 /// The clock skips to this long before each midnight, and runs from there.
 const LEAD: SignedDuration = SignedDuration::from_millis(1_500);
@@ -41,6 +45,8 @@ pub struct Plan {
     pub outage_ms: Range<u64>,
     /// The layouts' options for where their records go.
     pub storage: &'static str,
+    /// If the layouts move meanwhile: how many further records they have.
+    pub moving_records: Option<u32>,
 }
 
 struct Soak {
@@ -60,12 +66,19 @@ pub fn run<D: Deployment>(plan: Plan) -> Report {
     let soak = Soak::start(plan, calendar, &deployment);
     let clients = soak.instances.clients();
     let mut report = Report::default();
+    let moves = soak
+        .plan
+        .moving_records
+        .map(|records| Moves::start(&deployment.url(), deployment.flags(), records));
 
     soak.quotas.under_load(&clients, || {
         soak.keyed.under_load(&clients, || {
             soak.unkeyed.under_load(&clients, || {
-                soak.clips
-                    .under_load(&soak.instances, || soak.run_days(&mut deployment, &mut report));
+                let mut days = || soak.run_days(&mut deployment, &mut report);
+                soak.clips.under_load(&soak.instances, || match &moves {
+                    Some(moves) => moves.meanwhile(days),
+                    None => days(),
+                });
             });
         });
     });
@@ -76,6 +89,7 @@ pub fn run<D: Deployment>(plan: Plan) -> Report {
     report.check_quotas(&soak.quotas, &soak.calendar);
     soak.clips.check_at_rest(&soak.instances);
     report.check_clips(&soak.clips);
+    report.keep(moves.iter().flat_map(Moves::violations).collect());
     report
 }
 
@@ -93,7 +107,7 @@ impl Soak {
             unkeyed: traffic(Retry::Never),
             keyed: traffic(Retry::WithKey),
             quotas: Quotas::new(calendar.clone()),
-            clips: Clips::new(),
+            clips: Clips::new(plan.moving_records < Some(FOLLOWED_RECORDS_MAX)),
             calendar,
             plan,
         }

@@ -11,13 +11,15 @@ use redis::Value;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::{placement, report};
+use super::keys::RecordKeys;
+use super::{fence, placement, report};
 use crate::deadline::Pace;
 use crate::id::Id;
 use crate::layouts::actor_list::{self, Actor};
 use crate::layouts::cells::Element;
 use crate::layouts::layout::{Layout, RecordId};
 use crate::layouts::lineage::Lineage;
+use crate::layouts::registry::Registry;
 use crate::redis::{
     Access, Call, CallError, Channel, Context, Result, Script, Unreadable, Workload,
     isolate_damage, parse, script,
@@ -33,6 +35,8 @@ const PAGES_PER_LISTING_MAX: usize = 32;
 /// Where a page of a record's actors starts. The default is the first.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct ActorsPosition {
+    /// A move gives the actors other chunks.
+    placed_since: u32,
     chunk: u64,
     /// Among the plain fields of formats 1 and 2, with the server process that gave it.
     cursor: u64,
@@ -57,11 +61,12 @@ pub struct Members {
 
 pub struct RecordActors {
     context: Context,
+    registry: Arc<Registry>,
 }
 
 impl RecordActors {
-    pub(super) fn new(context: &Context) -> Self {
-        Self { context: context.clone() }
+    pub(super) fn new(context: &Context, registry: &Arc<Registry>) -> Self {
+        Self { context: context.clone(), registry: Arc::clone(registry) }
     }
 
     /// For each record, the elements in which `actor` is a member. A damaged record fails alone.
@@ -75,14 +80,21 @@ impl RecordActors {
         let redis = &self.context.redis;
         let workload = Workload::reading(records.len());
         let _admission = redis.admit(workload, records.len())?;
-        let calls = records.iter().map(|record| {
-            self.ask_actor(lineage.latest(), record, actor).channel(workload.read_channel())
-        });
-        let replies = redis.run(Access::ReplicaRead, calls.collect(), deadline).await;
+        let lineage = &mut Arc::clone(lineage);
+        let replies = loop {
+            let calls = records.iter().map(|record| {
+                self.ask_actor(lineage.latest(), record, actor).channel(workload.read_channel())
+            });
+            let replies = redis.run(Access::ReplicaRead, calls.collect(), deadline).await;
+            let Some(first) = records.first() else { break replies };
+            if !self.has_moved(lineage, first, Access::ReplicaRead, deadline).await? {
+                break replies;
+            }
+        };
 
         let mut memberships = Vec::with_capacity(records.len());
         for (record, reply) in records.iter().zip(replies) {
-            let elements = isolate_damage(read_marks(reply))?;
+            let elements = isolate_damage(reply.map_err(Into::into).and_then(read_marks))?;
             memberships.push(elements.map_err(|cause| report::unreadable(lineage, record, &cause)));
         }
         Ok(memberships)
@@ -99,7 +111,7 @@ impl RecordActors {
             |(record, position): &(_, _)| self.ask_page(layout, record, position, ACTORS_PER_PAGE);
         let calls = positions.iter().map(ask).collect();
         let replies = self.context.redis.run(Access::Read, calls, deadline).await;
-        replies.into_iter().map(read_page).collect()
+        replies.into_iter().map(|reply| read_page(layout, reply)).collect()
     }
 
     /// About `limit` of the actors who are counted in `element`, from `start` on.
@@ -113,18 +125,37 @@ impl RecordActors {
         pace: Pace,
     ) -> Result<Members> {
         let mut members = Members { actors: Vec::new(), next: Some(start) };
+        let lineage = &mut Arc::clone(lineage);
         for _ in 0..PAGES_PER_LISTING_MAX {
             let wanted = limit.saturating_sub(members.actors.len()).min(ACTORS_PER_PAGE);
             let Some(position) = members.next.as_ref().filter(|_| wanted > 0) else { break };
             let call = self.ask_page(lineage.latest(), record, position, wanted);
             let reply = self.context.redis.call(Access::Read, call, pace.next_deadline()).await;
-            let page = isolate_damage(read_page(reply))?;
+            let page = isolate_damage(read_page(lineage.latest(), reply))?;
+            if self.has_moved(lineage, record, Access::Read, pace.next_deadline()).await? {
+                continue;
+            }
             let page = page.map_err(|cause| report::unreadable(lineage, record, &cause))?;
             let counted = page.actors.into_iter().filter(|(_, of)| of.contains(&element));
             members.actors.extend(counted.map(|(actor, _)| actor));
             members.next = page.next;
         }
         Ok(members)
+    }
+
+    async fn has_moved(
+        &self,
+        lineage: &mut Arc<Lineage>,
+        read: &RecordId,
+        access: Access,
+        deadline: Instant,
+    ) -> Result<bool> {
+        let slot = self.context.redis.slot(self.keys(lineage.latest(), read).total());
+        fence::has_moved(&self.context, &self.registry, lineage, (slot, access), deadline).await
+    }
+
+    fn keys(&self, layout: &Layout, record: &RecordId) -> RecordKeys {
+        placement::record_keys(&self.context.namespace, layout, record)
     }
 
     /// [`read_marks`] reads the reply.
@@ -136,27 +167,30 @@ impl RecordActors {
         &self,
         layout: &Layout,
         record: &RecordId,
-        ActorsPosition { chunk, cursor, server }: &ActorsPosition,
+        position: &ActorsPosition,
         count: usize,
     ) -> Call {
+        let start = &ActorsPosition::default();
+        let ActorsPosition { chunk, cursor, server, .. } =
+            if position.placed_since == layout.placed_since { position } else { start };
         let call = self.call(&ACTORS_PAGE, layout, record).channel(Channel::Pool);
         call.arg(chunk).arg(cursor).arg(server).arg(count)
     }
 
     fn call(&self, script: &'static Script, layout: &Layout, record: &RecordId) -> Call {
-        let keys = placement::record_keys(&self.context.namespace, layout, record);
+        let keys = self.keys(layout, record);
         let names: Vec<_> = keys.short_lists().into_iter().chain([keys.actors()]).collect();
         let call = self.context.redis.script(script, &names).arg(record.id.as_str());
-        call.optional_keys((1..names.len()).collect())
+        call.optional_keys(1..names.len())
     }
 }
 
-pub fn read_marks(reply: Result<Value, CallError>) -> Result<Vec<Element>> {
-    let marks: Option<Vec<u8>> = parse(reply?)?;
+pub fn read_marks(reply: Value) -> Result<Vec<Element>> {
+    let marks: Option<Vec<u8>> = parse(reply)?;
     Ok(actor_list::read_marks(&marks.ok_or(Unreadable::Malformed)?)?)
 }
 
-fn read_page(reply: Result<Value, CallError>) -> Result<ActorsPage> {
+fn read_page(layout: &Layout, reply: Result<Value, CallError>) -> Result<ActorsPage> {
     type Bytes = Vec<u8>;
     type Reply = (Vec<(Bytes, Bytes)>, Vec<Bytes>, Option<u64>, u64, String);
 
@@ -168,6 +202,11 @@ fn read_page(reply: Result<Value, CallError>) -> Result<ActorsPage> {
     for chunk in chunks {
         actors.extend(actor_list::read_chunk(&chunk)?);
     }
-    let next = chunk.map(|chunk| ActorsPosition { chunk, cursor, server });
+    let next = chunk.map(|chunk| ActorsPosition {
+        placed_since: layout.placed_since,
+        chunk,
+        cursor,
+        server,
+    });
     Ok(ActorsPage { actors, plain_count, next })
 }

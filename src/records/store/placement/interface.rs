@@ -32,6 +32,9 @@ pub trait Placement: Sync {
 
     fn place<'a>(&self, record: &'a RecordId) -> Place<'a>;
 
+    /// Whether keys with this hash tag are of this placement, and not of another of the same layout.
+    fn owns(&self, tag: &str) -> bool;
+
     /// Says what a scanned key holds. `None` for a key that tallybit would not have written.
     fn identify(&self, layout: &Layout, keys: LayoutKeys, key: &str) -> Option<KeyKind>;
 
@@ -114,7 +117,10 @@ pub enum KeyKind {
     /// A journal, or the state of their draining.
     Journal,
     Feed,
-    /// An idempotency marker, or another note that is not part of a record.
+    Marker(RecordId),
+    /// A key of another placement, or the changes that a move has to copy.
+    Moving,
+    /// Any other note that is not part of a record.
     Bookkeeping,
 }
 
@@ -134,7 +140,7 @@ impl KeyKind {
             RecordKey::Slice(day) => Self::Values { day: Some(day), records: vec![record] },
             RecordKey::Actors => Self::Actors(record),
             RecordKey::Viewers => Self::Viewers(record),
-            RecordKey::Marker => Self::Bookkeeping,
+            RecordKey::Marker => Self::Marker(record),
         }
     }
 }

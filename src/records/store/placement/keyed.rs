@@ -33,6 +33,10 @@ impl Placement for Keyed {
         Place::Index(0)
     }
 
+    fn owns(&self, tag: &str) -> bool {
+        !tag.starts_with('#')
+    }
+
     fn identify(&self, layout: &Layout, keys: LayoutKeys, key: &str) -> Option<KeyKind> {
         let Some((tag, _)) = keys.split_tag(key) else { return Some(KeyKind::Bookkeeping) };
         let id = Id::new(unescape(tag)?).ok()?;

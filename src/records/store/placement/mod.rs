@@ -26,7 +26,6 @@ use crate::layouts::cells::Part;
 use crate::layouts::layout::{Layout, RecordId, Storage};
 use crate::redis::Namespace;
 
-/// All versions of a layout have the same placement.
 pub fn of(layout: &Layout) -> &dyn Placement {
     match &layout.storage {
         Storage::Keyed => &Keyed,

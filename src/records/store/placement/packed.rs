@@ -25,25 +25,26 @@ use crate::redis::{Unreadable, unescape};
 /// A write decodes and encodes its whole entry. This many columns cost as much as a keyed write.
 const COLUMNS_PER_WEIGHT: usize = 8;
 
-/// A compact Hash has a length before and after each field and each value.
-const ENTRY_FRAME_BYTES: usize = 4;
-
 impl Placement for Packing {
     fn container(&self) -> Container {
         Container::Bucket
     }
 
     fn record_keys(&self, keys: LayoutKeys, record: &RecordId) -> RecordKeys {
-        keys.in_buckets(&record.id, self.buckets.position(&record.id))
+        keys.in_buckets(&record.id, self.buckets.position(&record.id), &self.tag_suffix)
     }
 
     fn place<'a>(&self, record: &'a RecordId) -> Place<'a> {
         Place::Field(record.id.as_str())
     }
 
+    fn owns(&self, tag: &str) -> bool {
+        let group = tag.strip_prefix("#g").or(tag.strip_prefix("#l"));
+        group.and_then(|group| plain_number(group.strip_suffix(&self.tag_suffix)?)).is_some()
+    }
+
     fn identify(&self, layout: &Layout, keys: LayoutKeys, key: &str) -> Option<KeyKind> {
-        let Some((tag, suffix)) = keys.split_tag(key) else { return Some(KeyKind::Bookkeeping) };
-        plain_number(tag.strip_prefix("#g").or(tag.strip_prefix("#l"))?)?;
+        let Some((_, suffix)) = keys.split_tag(key) else { return Some(KeyKind::Bookkeeping) };
         let mut segments = suffix.strip_prefix(':')?.split(':');
         let bucket = segments.next()?;
         if let Some(id) = segments.next() {
@@ -91,7 +92,7 @@ impl Placement for Packing {
             return Ok(None);
         }
         let Storage::Packed(Packing { columns, .. }) = &written.storage else {
-            unreachable!("all versions of a layout have the same placement");
+            return Err(Unreadable::Malformed);
         };
         let values = entry::take(columns, &mut rest).filter(|_| rest.is_empty());
         let values = values.ok_or(Unreadable::Malformed)?;
@@ -151,6 +152,6 @@ fn entry_memory(sample: &Sample, entry_bytes: usize) -> usize {
         return memory::table_entry(sample.id_bytes, entry_bytes);
     }
     let records = RECORDS_PER_BUCKET as usize;
-    let bucket_bytes = records * (sample.id_bytes + entry_bytes + ENTRY_FRAME_BYTES);
+    let bucket_bytes = records * (sample.id_bytes + entry_bytes + memory::ENTRY_FRAME_BYTES);
     memory::key(sample.key_bytes, bucket_bytes) / records
 }

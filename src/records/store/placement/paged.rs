@@ -27,7 +27,10 @@ struct PagePosition {
 }
 
 fn page_position(size: PageSize, record: &RecordId) -> PagePosition {
-    let number = plain_number(record.id.as_str()).expect("a dense id is a number");
+    // A request from before a move to dense ids can read another id. No record is on this page.
+    let Some(number) = plain_number(record.id.as_str()) else {
+        return PagePosition { page: u64::MAX, index: 0 };
+    };
     let records = size.records as u64;
     PagePosition { page: number / records, index: (number % records) as usize }
 }
@@ -50,6 +53,10 @@ impl Placement for PageSize {
 
     fn place<'a>(&self, record: &'a RecordId) -> Place<'a> {
         Place::Index(page_position(*self, record).index)
+    }
+
+    fn owns(&self, tag: &str) -> bool {
+        tag.strip_prefix('#').and_then(plain_number).is_some()
     }
 
     fn identify(&self, layout: &Layout, keys: LayoutKeys, key: &str) -> Option<KeyKind> {

@@ -11,6 +11,7 @@ use redis::Value;
 
 use crate::layouts::cells::Element;
 use crate::layouts::field::Bound;
+use crate::records::store::fence::Fenced;
 use crate::records::store::placement;
 use crate::records::store::placement::interface::Container;
 use crate::records::store::prepared::PreparedWrite;
@@ -28,6 +29,8 @@ pub enum WriteAnswer {
     Skipped,
     /// Nothing was written, because the delivery came too late.
     Late,
+    /// Nothing of the whole call was written, because its lineage is behind.
+    Fenced(Fenced),
     /// Nothing of the whole call was written, because for Redis it is another day.
     WrongDay {
         now: Timestamp,

@@ -6,6 +6,7 @@ pub mod plan;
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
+use std::mem;
 use std::sync::{Arc, LazyLock};
 
 use redis::Value;
@@ -15,6 +16,7 @@ use self::answer::WriteAnswer;
 use self::fast_increment::FastIncrement;
 use self::plan::WritePlans;
 use super::capped::Capped;
+use super::fence::{Changed, Fenced, Pass};
 use super::keys::{Annex, LayoutKeys};
 use super::placement::interface::{Container, Place};
 use super::prepared::PreparedWrite;
@@ -22,7 +24,6 @@ use super::{placement, report};
 use crate::layouts::actor_list;
 use crate::records::journal::agenda::Agendas;
 use crate::records::journal::entry;
-use crate::records::update::Delivery;
 use crate::redis::{BatchScript, Call, Context, DaySpan, Script, Slot, read_wrong_day, script};
 
 static RECORD_UPDATE: LazyLock<Script> = script!("records/update");
@@ -69,10 +70,8 @@ impl UpdateScript {
         writes: &[PreparedWrite],
         arguments: &mut Arguments,
     ) -> Option<(usize, i64, Vec<String>)> {
-        let PreparedWrite { lineage, slot, write, .. } = &writes[0];
-        let Delivery { batch, in_time_until } = write.update.delivery?;
-        let keys = LayoutKeys::new(&self.context.namespace, lineage.latest().name());
-        arguments.keys.push(keys.receipts(batch, self.context.redis.tag(*slot)).into());
+        let in_time_until = writes[0].write.update.delivery?.in_time_until;
+        arguments.keys.push(receipts_key(&self.context, &writes[0])?.into());
         let name = |step: &[PreparedWrite]| {
             entry::name_for_part(step[0].main_day(), &step[0].write.record.id)
         };
@@ -133,7 +132,17 @@ impl BatchScript for UpdateScript {
         let receipts = self.add_receipts(writes, &mut arguments);
         let (entry_names, lists) =
             has_entries(writes).then(|| self.add_journal(writes, &mut arguments)).unzip();
-        let mut call = Call::script(*slot, &RECORD_UPDATE, &arguments.keys)
+        let changes = || {
+            let key =
+                receipts_key(&self.context, &writes[0]).filter(|_| self.context.redis.is_sharded());
+            writes
+                .iter()
+                .flat_map(PreparedWrite::changed)
+                .chain(key.map(Changed::Receipts))
+                .collect()
+        };
+        let mut call = Pass::of(lineage)
+            .call(&self.context, &RECORD_UPDATE, *slot, mem::take(&mut arguments.keys), changes)
             .unrolled(&arguments.steps)
             .packed(&arguments.plans)
             .arg(fast_fetch(writes, &arguments))
@@ -154,6 +163,9 @@ impl BatchScript for UpdateScript {
     fn answers(&self, writes: &[PreparedWrite], reply: Value) -> Option<Vec<WriteAnswer>> {
         if let Some(now) = read_wrong_day(&reply) {
             return Some(writes.iter().map(|_| WriteAnswer::WrongDay { now }).collect());
+        }
+        if let Some(fenced) = Fenced::read(&reply) {
+            return Some(writes.iter().map(|_| WriteAnswer::Fenced(fenced)).collect());
         }
         self.note_call(writes);
         let mut answers = Vec::with_capacity(writes.len());
@@ -178,6 +190,11 @@ impl BatchScript for UpdateScript {
 /// The runs of equal writes to one record, which the script applies as their sum.
 fn steps(writes: &[PreparedWrite]) -> impl Iterator<Item = &[PreparedWrite]> {
     writes.chunk_by(PreparedWrite::adds_up_with)
+}
+
+fn receipts_key(context: &Context, prepared: &PreparedWrite) -> Option<String> {
+    let keys = LayoutKeys::new(&context.namespace, prepared.lineage.latest().name());
+    Some(keys.receipts(prepared.write.update.delivery?.batch, context.redis.tag(prepared.slot)))
 }
 
 fn has_entries(writes: &[PreparedWrite]) -> bool {

@@ -1,0 +1,159 @@
+//! Copies a layout's records, catches up with its writers, and switches to the copy in a short pause.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::ensure;
+use tokio::time::{Instant, sleep_until};
+
+use super::claim::{Claim, Halt};
+use super::source::Source;
+use super::target::Target;
+use crate::bounds::REGISTRY_LAG_MAX;
+use crate::jobs::steps::{Observer, confirm_replicated, deadline, pace, progress, registered};
+use crate::layouts::layout::Layout;
+use crate::layouts::lineage::{Lineage, Turn};
+use crate::records::journal::agenda::Tags;
+use crate::records::journal::batches::{self, Batches};
+use crate::redis::{Access, Primaries, Unreadable, isolate_damage, parse};
+
+/// Writers are paused only after a round of catching up has taken no longer than this.
+const SHORT_ROUND: Duration = Duration::from_millis(250);
+const ROUNDS_MAX: usize = 100;
+/// After this, a writer ends the pause, so that its request still has time.
+const PATIENCE: Duration = Duration::from_millis(1_500);
+/// On slow shards, it is this many times as long as raising their fences takes.
+const PATIENCE_IN_RAISES: u32 = 4;
+const PAUSES_MAX: usize = 5;
+const RECEIPTS_PER_STEP: usize = 256;
+
+pub struct Switched {
+    /// Totals, days, pages of actors and the like, with those that were copied again.
+    pub pieces: u64,
+    /// In all.
+    pub paused: Duration,
+}
+
+struct Copy<'a> {
+    claim: &'a Claim<'a>,
+    lineage: &'a Lineage,
+    source: Source<'a, Target<'a>>,
+    /// As they were before anything was noted or copied.
+    primaries: Arc<Primaries>,
+}
+
+/// `lineage` is as the claim has left it.
+pub async fn copy_and_switch(
+    claim: &Claim<'_>,
+    lineage: &Arc<Lineage>,
+    next: &Layout,
+    observer: &dyn Observer,
+) -> anyhow::Result<Switched> {
+    let claimed_at = Instant::now();
+    let primaries = claim.store.context.redis.identify_primaries(deadline()).await?;
+    claim.raise_fences(lineage.turn(), Duration::ZERO).await?;
+    let raise_time = claimed_at.elapsed();
+    claim.remove_others(lineage.latest(), Some(claim.number), observer).await?;
+
+    let progress = progress(observer, claim.layout, "parts of records copied");
+    let target = Target { claim, layout: next, observer, progress, unreadable: 0 };
+    let mut copy =
+        Copy { claim, lineage, source: Source::new(claim.store, lineage, target), primaries };
+    copy.source.read_all().await?;
+    // From then on, every reader knows of the move, or that it may not know.
+    sleep_until(claimed_at + REGISTRY_LAG_MAX).await;
+
+    let mut paused = Duration::ZERO;
+    for _ in 0..PAUSES_MAX {
+        copy.catch_up(raise_time).await?;
+        let now = registered(claim.store, claim.layout).await?;
+        ensure!(now.copying_claim() == Some(claim.number), Halt::ClaimLost);
+
+        let pause = Turn::new(now.turn().version(), now.step + 1);
+        let paused_at = Instant::now();
+        let switched = copy.switch(pause, PATIENCE.max(raise_time * PATIENCE_IN_RAISES)).await;
+        if !matches!(switched, Ok(true)) {
+            claim.store.registry.end_pause(claim.layout, pause, deadline()).await?;
+        }
+        paused += paused_at.elapsed();
+        if switched? {
+            return Ok(Switched { pieces: copy.source.sink.progress.done(), paused });
+        }
+    }
+    Err(Halt::Outpaced.into())
+}
+
+impl Copy<'_> {
+    /// Returns once little is left to copy, and the replicas have the rest.
+    async fn catch_up(&mut self, raise_time: Duration) -> anyhow::Result<()> {
+        let redis = &self.claim.store.context.redis;
+        for _ in 0..ROUNDS_MAX {
+            let began_at = Instant::now();
+            let tags = batches::existing(redis, |tag| self.claim.changes_key(tag), pace()).await?;
+            self.copy_changes(&tags).await?;
+            self.read_open_receipts().await?;
+            self.confirm().await?;
+            if began_at.elapsed() < SHORT_ROUND + raise_time {
+                return Ok(());
+            }
+        }
+        Err(Halt::Outpaced.into())
+    }
+
+    /// Returns false if a writer has ended the pause.
+    async fn switch(&mut self, pause: Turn, patience: Duration) -> anyhow::Result<bool> {
+        let tags = self.claim.raise_fences(pause, patience).await?;
+        self.copy_changes(&tags).await?;
+        for (batch, names) in self.read_open_receipts().await? {
+            self.source.sink.put_receipts(batch, &names).await?;
+        }
+        self.confirm().await?;
+        let (registry, next) = (&self.claim.store.registry, &self.source.sink.layout.definition);
+        Ok(registry.switch(self.claim.number, pause, next, deadline()).await?.is_some())
+    }
+
+    async fn copy_changes(&mut self, tags: &Tags) -> anyhow::Result<()> {
+        let keys = tags.iter().map(|&tag| self.claim.changes_key(tag));
+        let mut batches = Batches::of_keys(&self.claim.store.context, self.lineage, keys, pace());
+        while let Some(step) = batches.next().await? {
+            let names = step.iter().flat_map(|batch| batch.fields.iter().step_by(2));
+            let changes =
+                names.map(|name| serde_json::from_slice(name).map_err(|_| Unreadable::Malformed));
+            self.source.read_changed(changes.collect::<Result<_, _>>()?).await?;
+        }
+        Ok(())
+    }
+
+    /// The receipts of each batch that a drain has not finished. It forgets the keys of all others.
+    /// Without shards, a batch has one key for every placement.
+    async fn read_open_receipts(&mut self) -> anyhow::Result<Vec<(u64, Vec<String>)>> {
+        let redis = &self.claim.store.context.redis;
+        let keys =
+            std::mem::take(&mut self.source.receipts).into_iter().filter(|_| redis.is_sharded());
+        let mut open = Vec::new();
+        for keys in Vec::from_iter(keys).chunks(RECEIPTS_PER_STEP) {
+            let calls = keys.iter().map(|key| redis.command("SMEMBERS", key)).collect();
+            for (key, reply) in keys.iter().zip(redis.run(Access::Read, calls, deadline()).await) {
+                // A finished batch has a String in their place.
+                let names: Vec<String> = isolate_damage(reply)?.map_or(Ok(Vec::new()), parse)?;
+                if let Some(batch) = self.claim.keys().batch_of(key).filter(|_| !names.is_empty()) {
+                    self.source.receipts.insert(key.clone());
+                    open.push((batch, names));
+                }
+            }
+        }
+        Ok(open)
+    }
+
+    /// Fails unless all that has been read was whole, and all that has been written will stay.
+    async fn confirm(&self) -> anyhow::Result<()> {
+        let unreadable = self.source.sink.unreadable;
+        ensure!(unreadable == 0, Halt::Unreadable(unreadable));
+        let redis = &self.claim.store.context.redis;
+        confirm_replicated(self.claim.store).await?;
+        redis.await_cluster_replicas(&self.primaries, deadline()).await?;
+        let primaries = redis.identify_primaries(deadline()).await?;
+        ensure!(self.primaries.all_remain_in(&primaries), Halt::PrimaryReplaced);
+        Ok(())
+    }
+}

@@ -1,0 +1,41 @@
+//! The parts of records that a move carries, in a form that suits every placement.
+
+use crate::calendar::Day;
+use crate::layouts::actor_list::Actor;
+use crate::layouts::codec::Values;
+use crate::layouts::layout::RecordId;
+use crate::records::store::keys::Annex;
+use crate::redis::Unreadable;
+
+pub struct Piece {
+    pub record: RecordId,
+    pub content: Content,
+}
+
+/// A `None` is for something that is gone. Times are Unix milliseconds.
+pub enum Content {
+    /// The slice of a day, or else the total.
+    Part(Option<Day>, Option<Values>),
+    /// Each with all of their memberships, which may be none.
+    Actors(Vec<Actor>),
+    Annex(Annex, Option<Vec<u8>>),
+    Marker {
+        suffix: String,
+        value: Vec<u8>,
+        expires_at: Option<i64>,
+    },
+    Viewers {
+        suffix: String,
+        fields: Vec<(Vec<u8>, Vec<u8>)>,
+        expires_at: Option<i64>,
+    },
+    /// The record has been deleted, so its actors and viewers start afresh.
+    Cleared,
+}
+
+/// Takes what is read of a layout.
+pub trait Sink {
+    async fn take(&mut self, pieces: Vec<Piece>) -> anyhow::Result<()>;
+
+    fn note_unreadable(&mut self, what: &str, cause: &Unreadable);
+}

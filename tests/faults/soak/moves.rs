@@ -1,0 +1,123 @@
+//! Moves the soak's layouts from one placement to the next, for as long as it runs.
+//!
+//! Each `migrate` is killed twice before one is left to finish, and one instance sleeps through each move.
+
+use std::fmt::Write;
+use std::process::Stdio;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use rustix::process::Signal;
+use serde_json::json;
+
+use super::instances;
+use crate::faults::rig::FIELDS;
+use crate::support::{KEYED, Process, Project, Service, eventually};
+
+const KILLS: usize = 2;
+const RUNS_MAX: usize = 10;
+const RECORDS_PER_FILE: u32 = 50_000;
+
+pub struct Moves {
+    project: Project,
+    sleeper: Service,
+    /// Those that nobody writes to.
+    records: u32,
+    sleeper_writes: AtomicU32,
+}
+
+impl Moves {
+    pub fn start(redis_url: &str, flags: &[&str], records: u32) -> Self {
+        let project = instances::project(redis_url, &instances::layouts(KEYED)).flags(flags);
+        for first in (0..records).step_by(RECORDS_PER_FILE as usize) {
+            let mut lines = String::new();
+            for id in first..records.min(first + RECORDS_PER_FILE) {
+                writeln!(
+                    lines,
+                    "{}",
+                    json!({ "id": format!("old{id}"), "values": { FIELDS[1]: 7 } })
+                )
+                .unwrap();
+            }
+            project.write("in", lines);
+            project.run(&["import", "posts/stats", "in"]).ok();
+        }
+        Self {
+            sleeper: project.serve_with(&instances::FLAGS),
+            project,
+            records,
+            sleeper_writes: AtomicU32::new(0),
+        }
+    }
+
+    /// Returns once `events` has, and the move then under way has ended.
+    pub fn meanwhile(&self, events: impl FnOnce()) {
+        let is_over = AtomicBool::new(false);
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                let mut random = Rng::with_seed(1);
+                for version in (2..).take_while(|_| !is_over.load(SeqCst)) {
+                    self.move_to(version, &mut random);
+                }
+            });
+            let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(events));
+            is_over.store(true, SeqCst);
+            outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        });
+    }
+
+    fn move_to(&self, version: u32, random: &mut Rng) {
+        let packed = format!("storage = \"packed\"\nexpected_records = {}", self.records);
+        let placement = if version.is_multiple_of(2) { &packed } else { KEYED };
+        for (number, file) in instances::layouts(placement).iter().enumerate() {
+            let file = file.replace("version = 1", &format!("version = {version}"));
+            self.project.write(&format!("migrations/{version}-{number}.toml"), file);
+        }
+        self.sleeper.process.signal(Signal::STOP);
+        for _ in 0..KILLS {
+            let mut migrate =
+                Process::spawn(self.project.command(&["migrate"]).stdout(Stdio::null()));
+            sleep(Duration::from_millis(random.u64(..8_000)));
+            migrate.kill();
+        }
+        let migrate = |_| {
+            let started = Instant::now();
+            let output = self.project.command(&["migrate"]).output().unwrap();
+            let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+            println!("migrate to version {version} took {:.0?}:\n{printed}", started.elapsed());
+            output.status.success()
+        };
+        assert!((0..RUNS_MAX).any(migrate), "no `migrate` has finished");
+        self.sleeper.process.signal(Signal::CONT);
+
+        let keyed = self.sleeper.with("idempotency-key", "k");
+        let answer = |method, path: &str| {
+            eventually("the sleeper answers", || {
+                Some(keyed.call(method, path)).filter(|reply| reply.status < 500)
+            })
+        };
+        answer("GET", &format!("/posts/old0/stats/{}", FIELDS[1]))
+            .status(200)
+            .has(json!({ "value": 7 }));
+        answer("POST", &format!("/posts/new{version}/stats/{}:incr?by=7", FIELDS[1])).ok();
+        self.sleeper_writes.fetch_add(1, SeqCst);
+    }
+
+    pub fn violations(&self) -> Vec<String> {
+        let export =
+            self.project.command(&["export", "posts/stats", "--format", "csv"]).output().unwrap();
+        let lines = String::from_utf8(export.stdout).unwrap();
+        let count = |prefix| {
+            lines.lines().filter(|line| line.starts_with(prefix) && line.contains(",0,7,0")).count()
+        };
+        let (found, expected) =
+            (["old", "new"].map(count), [self.records, self.sleeper_writes.load(SeqCst)]);
+        println!("moves: {}", expected[1]);
+        let is_whole = found == expected.map(|count| count as usize);
+        Vec::from_iter(
+            (!is_whole).then(|| format!("{found:?} records have moved, and not {expected:?}")),
+        )
+    }
+}
