@@ -3,8 +3,9 @@
 --
 -- KEYS   one for each command; then what records/fence takes
 -- ARGV   what records/fence takes; a MessagePack list of shapes; then for each command, how many
---        words it has, and those words without the key. If its name is empty, it stores a total or a
---        slice, and has the number of a shape, the record's place, and a body or nothing to delete it
+--        words it has, and those words without the key. If its name is empty, it stores a total or
+--        a slice, and has the number of a shape, the record's place, and a body or nothing to
+--        delete it
 -- Reply  "put" | the refusal of records/fence
 
 local placement_of = require("records/placement")

@@ -1,4 +1,5 @@
--- Turns away a writer who does not know the layout's present turn. src/records/store/fence.rs says why.
+-- Turns away a writer who does not know the layout's present turn. src/records/store/fence.rs says
+-- why.
 --
 -- A fence is a String: a turn, a space, and the Unix milliseconds until which writers are to wait.
 
@@ -12,8 +13,8 @@ local function read(key)
 end
 
 -- Opens every script that changes records. It takes the first of ARGV, which has the writer's turn
--- and any changes to note, and the last of KEYS: the fence, and the Hash for those changes. In a moving
--- slot, a fence that does not exist is named as KEYS[1].
+-- and any changes to note, and the last of KEYS: the fence, and the Hash for those changes. In a
+-- moving slot, a fence that does not exist is named as KEYS[1].
 --
 -- Returns {"fenced", its turn, the milliseconds left to wait}; or nil, and the fence's key.
 function fence.pass()

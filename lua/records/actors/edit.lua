@@ -1,6 +1,6 @@
 #!lua
--- Changes which actors some records have. No value moves. An actor who has a plain field of format 1
--- or 2 gets a place in a chunk instead.
+-- Changes which actors some records have. No value moves. An actor who has a plain field of format
+-- 1 or 2 gets a place in a chunk instead.
 --
 -- KEYS   for each record: its own Hash of actors, and then the shared one if there is `has_shared`,
 --        or its total if there is `ttl_seconds`

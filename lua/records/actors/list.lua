@@ -11,7 +11,8 @@ local memberships = require("records/actors/memberships")
 
 local actor_list = {}
 
--- The field that says how many chunks there are, once there are several. It also begins their names.
+-- The field that says how many chunks there are, once there are several. It also begins their
+-- names.
 local COUNT = "\t"
 local FIRST_CHUNK = COUNT .. "0"
 -- A longer value makes Redis store its whole Hash several times larger.
@@ -145,8 +146,8 @@ function actor_list.save(list, found, marks)
   end
 end
 
--- For a script whose KEYS are any shared Hash and then the list's own. In a moving slot, an own Hash
--- that does not exist is named as the shared one again.
+-- For a script whose KEYS are any shared Hash and then the list's own. In a moving slot, an own
+-- Hash that does not exist is named as the shared one again.
 function actor_list.of_keys(keys, id)
   local shared_key = keys[2] and keys[1]
   return { key = keys[#keys] ~= shared_key and keys[#keys], shared_key = shared_key, id = id }
