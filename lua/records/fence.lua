@@ -16,12 +16,14 @@ end
 -- and any changes to note, and the last of KEYS: the fence, and the Hash for those changes. In a
 -- moving slot, a fence that does not exist is named as KEYS[1].
 --
--- Returns {"fenced", its turn, the milliseconds left to wait}; or nil, and the fence's key.
+-- Returns {"fenced", its turn, the milliseconds left to wait}; or nil, and the fence's key or
+-- false.
 function fence.pass()
   local turn, changes = cmsgpack.unpack(table.remove(ARGV, 1))
   local changes_key = changes and table.remove(KEYS)
   local key = table.remove(KEYS)
-  if key ~= KEYS[1] then
+  key = key ~= KEYS[1] and key
+  if key then
     local fence_turn, waits_until = read(key)
     if fence_turn and tonumber(fence_turn) > turn then
       return { "fenced", tonumber(fence_turn), waits_until - require("lib/clock").now_ms() }

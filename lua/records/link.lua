@@ -50,7 +50,7 @@ end
 
 if new ~= expected then
   -- An instance that does not know of these parents could create the record without telling them.
-  if arguments.fence_turn then
+  if arguments.fence_turn and fence_key then
     fence.raise(fence_key, arguments.fence_turn, 0)
   end
   local total, is_damaged = placement.load(key, arguments.shape, arguments.place)

@@ -3,7 +3,7 @@
 use std::io::{self, Write, stdout};
 use std::sync::Arc;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use clap::Args;
 use indicatif::DecimalBytes;
 
@@ -67,13 +67,14 @@ impl Migrate {
             )?;
             version.change.iter().try_for_each(|change| print_change(&mut stdout(), change))?;
             if self.dry_run {
-                let Forecast { before, after, unreadable } =
+                let forecast @ Forecast { before, after, unreadable } =
                     migration.forecast(store, &Terminal::new()).await?;
                 let [before, during, after] = [before, before + after, after].map(DecimalBytes);
                 writeln!(
                     stdout(),
                     "  its records take about {before} now, {during} during the move, and {after} after it"
                 )?;
+                forecast.check_room(store).await.context("the move would not start")?;
                 return Ok(unreadable);
             }
             match migration.make_move(store, &Terminal::new()).await? {
@@ -149,11 +150,10 @@ fn print_change(out: &mut impl Write, change: &VersionChange) -> io::Result<()> 
     for difference in &change.differences {
         writeln!(out, "  {difference}")?;
     }
-    writeln!(
-        out,
-        "  a record takes {} bytes, from {}",
-        change.record_bytes, change.record_bytes_before
-    )?;
+    let VersionChange { record_bytes, record_bytes_before, .. } = change;
+    if record_bytes != record_bytes_before {
+        writeln!(out, "  a record takes {record_bytes} bytes, from {record_bytes_before}")?;
+    }
     for Rename { from, to } in &change.renames {
         writeln!(
             out,

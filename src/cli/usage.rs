@@ -60,11 +60,8 @@ fn print_table(out: &mut impl Write, usage: &usage::Usage) -> io::Result<()> {
     writeln!(out, "\n{METHOD}")?;
     for (name, layout) in &usage.layouts {
         if let Some(Saving { bytes_now, bytes_after, file }) = &layout.saving {
-            let [now, after] = [*bytes_now, *bytes_after].map(DecimalBytes);
-            writeln!(
-                out,
-                "\n{name}: packed as below, its records would take about {after}, and not {now}."
-            )?;
+            let saved = DecimalBytes(bytes_now.saturating_sub(*bytes_after));
+            writeln!(out, "\n{name}: packed as below, it would save about {saved}.")?;
             print_next_file(out, file)?;
         }
     }

@@ -28,6 +28,10 @@ pub async fn forget(
              parent and run `tallybit migrate`"
         );
     }
+    ensure!(
+        catalog.get(name).is_none_or(|lineage| lineage.moving.is_none()),
+        "{name} has not finished moving: let `tallybit migrate` finish first"
+    );
     if delete_data {
         // An earlier run may have unregistered the layout, and been stopped before it had finished.
         if !catalog.has_seen(name) {

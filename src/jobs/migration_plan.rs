@@ -158,8 +158,7 @@ impl Migration {
         store: &Store,
         observer: &dyn Observer,
     ) -> anyhow::Result<Option<Switched>> {
-        let (lineage, next) = self.checked_move(store).await?;
-        moving::check_room(store, &lineage, &next, observer).await?;
+        let (_, next) = self.checked_move(store).await?;
         let switched = moving::run(store, &next, observer).await?;
         let files = [&self.files];
         self.registration =

@@ -28,6 +28,14 @@ const LAST_OF_MARK: Digits = Digits { zero: 16, base: 16 };
 /// An actor, and the elements in which they are counted. Some may be of fields since dropped.
 pub type Actor = (Id, Vec<Element>);
 
+/// The fields of a record's own Hash, for these chunks.
+pub fn fields(chunks: &[Vec<u8>]) -> Vec<(String, Vec<u8>)> {
+    let count = (chunks.len() > 1).then(|| ("\t".to_owned(), chunks.len().to_string().into()));
+    let numbered =
+        chunks.iter().enumerate().map(|(number, chunk)| (format!("\t{number}"), chunk.clone()));
+    numbered.chain(count).collect()
+}
+
 /// The shortest form that gives the id back exactly.
 pub fn name(actor: &Id) -> String {
     let text = actor.as_str();

@@ -78,6 +78,8 @@ pub enum Cause {
     WrongType,
     #[error("Redis is a replica, not the primary")]
     Demoted,
+    #[error("Redis has restarted or failed over meanwhile")]
+    Replaced,
     #[error("Redis restarted, failed over or moved slots during the scan, so run it again")]
     ScanInterrupted,
     #[error("too few replicas confirmed the write in time")]
@@ -126,7 +128,9 @@ impl Cause {
             | Self::Demoted => "refused",
             Self::Unreplicated => "unreplicated",
             Self::Overloaded => "overloaded",
-            Self::WrongType | Self::ScanInterrupted | Self::UnexpectedReply => "other",
+            Self::WrongType | Self::Replaced | Self::ScanInterrupted | Self::UnexpectedReply => {
+                "other"
+            }
         }
     }
 

@@ -24,7 +24,7 @@
 //! | `endpoint` | The URL, and the flags that concern Redis |
 //! | `health`, `time`, `probe` | Ask the servers about their state, their clocks, and whether they take writes |
 //! | `primaries` | Tells whether a primary has been replaced |
-//! | `cluster_replicas` | Waits until no shard's failover can lose what has been done |
+//! | `connected_replicas` | Waits until no failover can lose what has been done |
 //! | `scan` | Walks the keys of every primary |
 
 mod admission;
@@ -33,7 +33,7 @@ mod batcher;
 mod call;
 mod channel;
 mod client;
-mod cluster_replicas;
+mod connected_replicas;
 mod connector;
 mod context;
 mod delivery;

@@ -176,7 +176,9 @@ fn a_pause_that_migrate_does_not_end_is_ended_by_a_writer() {
     persist(&app, "POST", "/t/1/r/n:incr").status(200).has(json!({ "value": 2 }));
     assert!(asked_at.elapsed() > Duration::from_millis(500));
     app.call("DELETE", "/t/2/r").ok();
-    project.run(&["erase", "ana"]).fails_with(&["has not finished moving"]);
+    for command in [["erase", "ana"], ["forget", "t/r"]] {
+        project.run(&command).fails_with(&["has not finished moving"]);
+    }
     project.run(&["migrate"]).ok();
     assert_eq!(export(&project, "t/r").len(), 99);
     app.get("/t/1/r/n").status(200).has(json!({ "value": 2 }));
@@ -198,6 +200,44 @@ fn a_migrate_that_was_stalled_and_replaced_does_no_harm() {
     assert!(stalled.wait().success());
     let records = export(&project, "t/r");
     assert!(records.len() == 5_000 && records.iter().all(|line| line["values"]["n"] == 2));
+}
+
+#[test]
+fn a_redis_that_goes_back_to_before_a_move_has_its_records_where_they_then_were() {
+    let mut redis = Redis::start();
+    let project = Project::new(&redis.url()).layouts(&[version(1, KEYED)]);
+    let app = project.serve();
+    fill(&app, 100);
+    redis.run(&["SAVE"]);
+    add_version(&project, 2, PACKED);
+    project.run(&["migrate"]).ok();
+    app.post("/t/1/r/n:incr").status(200).has(json!({ "value": 2 }));
+    redis.process.kill();
+    redis.restart();
+    until("the instance has gone back too", || app.get("/t/1/r/n").json["value"] == 1);
+    assert!(project.run(&["migrate"]).ok().contains("paused writes"));
+    assert_eq!(export(&project, "t/r").len(), 100);
+}
+
+#[test]
+fn an_import_that_adds_across_a_move_adds_once_and_leaves_no_marker() {
+    let redis = Redis::start();
+    let project = Project::new(&redis.url()).layouts(&[version(1, KEYED)]);
+    project.run(&["migrate"]).ok();
+    project
+        .write("in", (0..8_000).fold("id,n\n".to_owned(), |rows, id| rows + &format!("{id},3\n")));
+    let mut command = project.command(&["import", "t/r", "in", "--mode", "add"]);
+    let mut import = Process::spawn(command.stdout(Stdio::null()).stderr(Stdio::null()));
+    until("the import has begun", || redis.get(&["EXISTS", "tb:t/r:{0}"]));
+    import.signal(Signal::STOP);
+    add_version(&project, 2, PACKED);
+    project.run(&["migrate"]).ok();
+    assert!(export(&project, "t/r").len() < 8_000);
+    import.signal(Signal::CONT);
+    assert!(import.wait().success());
+    let records = export(&project, "t/r");
+    assert!(records.len() == 8_000 && records.iter().all(|line| line["values"]["n"] == 3));
+    assert!(redis.keys("*:k:*").iter().all(|key| redis.get::<i64>(&["TTL", key]) != -1));
 }
 
 #[test]

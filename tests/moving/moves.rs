@@ -43,10 +43,10 @@ fn everything_of_a_record_moves_between_any_two_placements_and_the_old_keys_go()
         |actor: u32| app.post(&format!("/t/1/r/seen:incr?actor={actor}")).ok()["outcome"].take();
     let first_reply = paid().ok();
     (0..150).for_each(|actor| assert_eq!(view(actor), "applied"));
-    let crowd: Vec<_> = (0..500).map(|actor: u32| format!("{actor:03}")).collect();
+    let crowd: Vec<_> = (0..5_000).map(|actor: u32| format!("{actor:03}")).collect();
     let lines = [
-        json!({ "id": 2, "values": { "views": i64::MIN, "likes": 500 }, "actors": { "likes": crowd } }),
-        json!({ "id": 900, "values": { "views": 7 }, "days": { day(-3): { "views": 7 } } }),
+        json!({ "id": 2, "values": { "views": i64::MIN, "likes": 5_000 }, "actors": { "likes": crowd } }),
+        json!({ "id": 900, "values": { "views": 7 }, "days": { day(-3): { "views": 7 } }, "actors": { "likes": crowd[..300] } }),
     ];
     project.write("in", lines.map(|line| line.to_string()).join("\n"));
     let add = || project.run(&["import", "t/r", "in", "--mode", "add"]).ok();
@@ -71,6 +71,11 @@ fn everything_of_a_record_moves_between_any_two_placements_and_the_old_keys_go()
         assert_eq!(paid().ok(), first_reply);
         assert_eq!([view(0), view(149)], ["repeated"; 2]);
         app.call("PUT", "/t/2/r/hearts/actors/007").status(200).has(json!({ "changed": false }));
+        for actor in ["000", "150", "299"] {
+            app.get(&format!("/t/900/r/likes/actors/{actor}"))
+                .status(200)
+                .has(json!({ "acted": true }));
+        }
         let top = app.get("/t/r:top?field=views&limit=1");
         top.status(200).has(json!({ "records": [{ "id": "900", "value": 7 }], "complete": true }));
         assert!(!project.run(&["usage"]).ok().contains("  moving"));
@@ -78,7 +83,7 @@ fn everything_of_a_record_moves_between_any_two_placements_and_the_old_keys_go()
     assert_eq!(redis.keys("tb:t/r:{*"), keys);
     let lasts = |key: &String| redis.get::<i64>(&["TTL", key]) < 0;
     let lasting: Vec<_> = keys.iter().filter(|key| lasts(key)).map(|key| &key[7..]).collect();
-    assert_eq!(lasting, ["{1}", "{1}:a", "{2}", "{2}:a", "{900}"]);
+    assert_eq!(lasting, ["{1}", "{1}:a", "{2}", "{2}:a", "{900}", "{900}:a"]);
     app.post("/t/3/r/views:incr").ok();
     until("the follower has the change", || {
         follower.catch_up(&app).is_some() && follower.copy.contains_key("3")
@@ -179,9 +184,24 @@ fn a_move_that_redis_has_no_room_for_does_not_start() {
     let used: u64 = redis.get::<redis::InfoDict>(&["INFO"]).get("used_memory").unwrap();
     redis.run(&["CONFIG", "SET", "maxmemory", &(used + 1_500_000).to_string()]);
     project.run(&["migrate"]).fails_with(&["has not moved", "its copy needs about"]);
-    assert!(!redis.get::<String>(&["HGET", "tb:layouts", "t/r"]).contains("step"));
+    assert_eq!(redis.keys("tb:t/r:{[^#]*"), [""; 0]);
+    project.run(&["migrate", "--dry-run"]).fails_with(&["would not start"]);
     redis.run(&["CONFIG", "SET", "maxmemory", &(used + 9_000_000).to_string()]);
     project.run(&["migrate"]).ok();
+}
+
+#[test]
+fn a_parent_that_only_a_journal_names_stops_a_move_to_dense_ids() {
+    let redis = Redis::start();
+    let project = Project::new(&redis.url()).layouts(&votes::files(""));
+    let mut app = project.serve();
+    redis.run(&["ACL", "SETUSER", "default", "-hscan"]);
+    app.send("PUT", "/t/1/r:parents", json!({ "author": "ana" })).ok();
+    app.process.kill();
+    redis.run(&["ACL", "SETUSER", "default", "+hscan"]);
+    let dense = votes::files("").remove(1).replace("version = 1", &format!("version = 2\n{PAGED}"));
+    project.write("migrations/k.toml", dense);
+    project.run(&["migrate"]).fails_with(&["id \"ana\" cannot move"]);
 }
 
 #[test]

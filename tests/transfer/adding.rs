@@ -156,7 +156,7 @@ fn an_import_that_redis_refuses_partway_is_finished_later() {
     let allow =
         |keys: &[&str]| redis.run(&[&["ACL", "SETUSER", "default", "resetkeys"], keys].concat());
     // The ids of up to three digits, which end inside the second step.
-    allow(&["~tb:layouts", "~*:import:*", "~*{?}*", "~*{??}*", "~*{???}*"]);
+    allow(&["~tb:layouts", "~*:import:*", "~*:fence", "~*{?}*", "~*{??}*", "~*{???}*"]);
     let file = table("id,c", COUNT, "7");
     import(&project, &file, &ADD).fails_with(&["stopped partway", "NOPERM"]);
     allow(&["~*"]);

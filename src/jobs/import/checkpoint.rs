@@ -241,8 +241,11 @@ impl<'a> Round<'a> {
     async fn expire_idempotency_keys(&self, rows: &[Row], seconds: u32) -> Result<()> {
         // Adding a membership is safe to repeat, so an actor's row has no key.
         let keyed_rows = rows.iter().filter(|row| !row.subject.is_actor());
-        let keys = keyed_rows.map(|row| (&row.record, self.idempotency_key(row).key));
-        self.store.import_checkpoints.expire_markers(self.layout, keys, seconds, deadline()).await
+        let keys: Vec<_> = keyed_rows.map(|row| (&row.record, self.idempotency_key(row))).collect();
+        let Store { import_checkpoints, registry, .. } = self.store;
+        import_checkpoints
+            .expire_markers(registry, self.layout.name(), &keys, seconds, deadline())
+            .await
     }
 }
 

@@ -1,19 +1,23 @@
 //! Remembers what `import --mode add` has added, in one short string for each source.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Not;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use crate::digest::Digest;
 use crate::id::Id;
+use crate::idempotency::IdempotencyKey;
 use crate::layouts::layout::{Layout, RecordId};
-use crate::records::store::keys::LayoutKeys;
+use crate::layouts::registry::{LAYOUT_GONE, Registry};
+use crate::records::store::fence::{Changed, Fenced, Pass};
+use crate::records::store::keys::{LayoutKeys, RecordKeys};
 use crate::records::store::placement;
 use crate::redis::{Access, Cause, Context, Result, Script, parse, script};
 
+static IMPORT_EXPIRE_MARKERS: LazyLock<Script> = script!("imports/expire_markers");
 static IMPORT_SWAP: LazyLock<Script> = script!("imports/swap");
 
 /// A record's id, an actor, and the element in which they count.
@@ -87,19 +91,40 @@ impl Checkpoints {
     /// Gives the import's idempotency markers `seconds` more to live. With 0, they go at once.
     pub async fn expire_markers(
         &self,
-        layout: &Layout,
-        markers: impl Iterator<Item = (&RecordId, Digest)>,
+        registry: &Registry,
+        layout: &str,
+        markers: &[(&RecordId, IdempotencyKey)],
         seconds: u32,
         deadline: Instant,
     ) -> Result<()> {
-        let redis = &self.context.redis;
-        let calls = markers.map(|(record, idempotency_key)| {
-            let keys = placement::record_keys(&self.context.namespace, layout, record);
-            redis.command("EXPIRE", &keys.marker(idempotency_key)).arg(seconds)
-        });
-        for reply in redis.run(Access::Write, calls.collect(), deadline).await {
-            reply?;
+        let Context { redis, namespace, .. } = &self.context;
+        let mut lineage = Arc::clone(registry.catalog()?.get(layout).ok_or(LAYOUT_GONE)?);
+        loop {
+            let mut by_slot = BTreeMap::<_, Vec<_>>::new();
+            for &(record, key) in markers {
+                let keys = placement::record_keys(namespace, lineage.latest(), record);
+                by_slot.entry(redis.slot(keys.total())).or_default().push((record, keys, key));
+            }
+            let call = |(&slot, markers): (_, &Vec<(&RecordId, RecordKeys, IdempotencyKey)>)| {
+                let names =
+                    markers.iter().map(|(_, keys, key)| keys.marker(key.key).into()).collect();
+                let changes = || {
+                    markers
+                        .iter()
+                        .map(|(record, keys, key)| Changed::marker(record, keys, *key))
+                        .collect()
+                };
+                Pass::of(&lineage)
+                    .call(&self.context, &IMPORT_EXPIRE_MARKERS, slot, names, changes)
+                    .arg(seconds)
+            };
+            let replies =
+                redis.run(Access::Write, by_slot.iter().map(call).collect(), deadline).await;
+            let replies = replies.into_iter().collect::<Result<Vec<_>, _>>()?;
+            match replies.iter().find_map(Fenced::read) {
+                Some(fenced) => fenced.wait(registry, &mut lineage, deadline).await?,
+                None => return Ok(()),
+            }
         }
-        Ok(())
     }
 }

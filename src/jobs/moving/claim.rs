@@ -33,14 +33,14 @@ const FENCES_PER_STEP: usize = 2_048;
 /// Why a move ends before its time. The layout stays where it is.
 #[derive(Debug, thiserror::Error)]
 pub enum Halt {
-    #[error("another `migrate` has taken over, or the instances have given up on this one")]
+    #[error("it was held up for so long that another `migrate` may have taken over")]
     ClaimLost,
-    #[error("Redis has restarted or failed over, and may have lost part of the copy")]
-    PrimaryReplaced,
     #[error("id {:?} cannot move: {}", .0.as_str(), .1)]
     Unfit(Id, InvalidId),
-    #[error("{0} keys or records cannot be read: repair or delete them")]
-    Unreadable(u64),
+    #[error("repair or delete what cannot be read")]
+    Unreadable,
+    #[error("its copy needs about {:.1} MB, and Redis has {:.1} MB left under its maxmemory", .needed / 1e6, .left / 1e6)]
+    NoRoom { needed: f64, left: f64 },
     #[error("Redis is nearly full")]
     Full,
     #[error("the records change faster than they can be copied")]
@@ -53,6 +53,8 @@ pub struct Claim<'a> {
     pub number: u64,
     /// The highest to which it has raised the fences.
     turn: Cell<Turn>,
+    /// When the registry was last asked, if it then had this claim.
+    held_at: Cell<Instant>,
 }
 
 impl<'a> Claim<'a> {
@@ -68,6 +70,7 @@ impl<'a> Claim<'a> {
         let mut heard = (None, Instant::now());
         let mut has_told = false;
         loop {
+            let asked_at = Instant::now();
             let seen = registered(store, layout).await?;
             let is_pending = seen.latest().definition.version < version;
             if !is_pending && seen.moving.is_none() {
@@ -82,7 +85,13 @@ impl<'a> Claim<'a> {
             {
                 let turn = lineage.turn();
                 return Ok(Some((
-                    Self { store, layout, number: turn.0, turn: turn.into() },
+                    Self {
+                        store,
+                        layout,
+                        number: turn.0,
+                        turn: turn.into(),
+                        held_at: asked_at.into(),
+                    },
                     lineage,
                 )));
             }
@@ -101,6 +110,7 @@ impl<'a> Claim<'a> {
         let beat = |moving: Moving| Some(Moving { heartbeat: moving.heartbeat + 1, ..moving });
         loop {
             sleep(HEARTBEAT).await;
+            let asked_at = Instant::now();
             // The work itself meets any fault of Redis.
             let lineage =
                 match registry.update_claim(self.layout, self.number, beat, deadline()).await {
@@ -108,6 +118,7 @@ impl<'a> Claim<'a> {
                     Ok(None) => return Halt::ClaimLost,
                     Err(_) => continue,
                 };
+            self.held_at.set(asked_at);
             if lineage.copying_claim().is_some()
                 && let Ok(health) = health::check(&context.redis, deadline()).await
                 && health.memory_used_ratio > Some(MEMORY_USED_RATIO_MAX)
@@ -130,6 +141,7 @@ impl<'a> Claim<'a> {
     /// Once this returns, every write is by a process that knows of `turn`. One that does not waits for
     /// `patience`, and then takes the turn itself. Returns the slots that have changes to copy.
     pub async fn raise_fences(&self, turn: Turn, patience: Duration) -> anyhow::Result<Tags> {
+        self.check_held()?;
         self.turn.set(turn);
         let redis = &self.store.context.redis;
         let raise = |&tag| {
@@ -198,6 +210,7 @@ impl<'a> Claim<'a> {
 
     /// The calls come from [`Self::call`], and are safe to repeat.
     pub async fn run(&self, calls: Vec<Call>) -> anyhow::Result<()> {
+        self.check_held()?;
         for reply in self.store.context.redis.run(Access::RepeatableWrite, calls, deadline()).await
         {
             if Fenced::read(&reply?).is_some() {
@@ -205,6 +218,11 @@ impl<'a> Claim<'a> {
             }
         }
         Ok(())
+    }
+
+    /// After a long stall, the layout may even have been forgotten, and its fences with it.
+    fn check_held(&self) -> Result<(), Halt> {
+        if self.held_at.get().elapsed() < SILENCE_MAX { Ok(()) } else { Err(Halt::ClaimLost) }
     }
 
     pub fn keys(&self) -> LayoutKeys<'_> {

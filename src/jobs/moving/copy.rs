@@ -7,10 +7,12 @@ use anyhow::ensure;
 use tokio::time::{Instant, sleep_until};
 
 use super::claim::{Claim, Halt};
+use super::forecast::check_room;
 use super::source::Source;
 use super::target::Target;
 use crate::bounds::REGISTRY_LAG_MAX;
 use crate::jobs::steps::{Observer, confirm_replicated, deadline, pace, progress, registered};
+use crate::layouts::definition::Ids;
 use crate::layouts::layout::Layout;
 use crate::layouts::lineage::{Lineage, Turn};
 use crate::records::journal::agenda::Tags;
@@ -53,10 +55,12 @@ pub async fn copy_and_switch(
     let primaries = claim.store.context.redis.identify_primaries(deadline()).await?;
     claim.raise_fences(lineage.turn(), Duration::ZERO).await?;
     let raise_time = claimed_at.elapsed();
+    // An earlier copy would pass for part of this one, whether or not the registry knows of it.
     claim.remove_others(lineage.latest(), Some(claim.number), observer).await?;
+    check_room(claim.store, lineage, next, observer).await?;
 
     let progress = progress(observer, claim.layout, "parts of records copied");
-    let target = Target { claim, layout: next, observer, progress, unreadable: 0 };
+    let target = Target { claim, layout: next, observer, progress, is_whole: true };
     let mut copy =
         Copy { claim, lineage, source: Source::new(claim.store, lineage, target), primaries };
     copy.source.read_all().await?;
@@ -87,7 +91,12 @@ impl Copy<'_> {
     /// Returns once little is left to copy, and the replicas have the rest.
     async fn catch_up(&mut self, raise_time: Duration) -> anyhow::Result<()> {
         let redis = &self.claim.store.context.redis;
+        let (store, next) = (self.claim.store, self.source.sink.layout);
         for _ in 0..ROUNDS_MAX {
+            if next.definition.ids == Ids::Dense {
+                // A parent that is no number may so far be only in a child's journal.
+                store.journal.catch_up_parent(self.lineage.latest(), |_| true, deadline()).await?;
+            }
             let began_at = Instant::now();
             let tags = batches::existing(redis, |tag| self.claim.changes_key(tag), pace()).await?;
             self.copy_changes(&tags).await?;
@@ -147,13 +156,8 @@ impl Copy<'_> {
 
     /// Fails unless all that has been read was whole, and all that has been written will stay.
     async fn confirm(&self) -> anyhow::Result<()> {
-        let unreadable = self.source.sink.unreadable;
-        ensure!(unreadable == 0, Halt::Unreadable(unreadable));
-        let redis = &self.claim.store.context.redis;
+        ensure!(self.source.sink.is_whole, Halt::Unreadable);
         confirm_replicated(self.claim.store).await?;
-        redis.await_cluster_replicas(&self.primaries, deadline()).await?;
-        let primaries = redis.identify_primaries(deadline()).await?;
-        ensure!(self.primaries.all_remain_in(&primaries), Halt::PrimaryReplaced);
-        Ok(())
+        Ok(self.claim.store.context.redis.await_replicas(&self.primaries, deadline()).await?)
     }
 }

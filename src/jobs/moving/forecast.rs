@@ -3,12 +3,14 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use anyhow::ensure;
+
 use super::claim::Halt;
 use super::pieces::{Content, Piece, Sink};
 use super::source::Source;
 use super::target::{encode_body, has_a_place};
 use crate::id::plain_number;
-use crate::jobs::steps::{Observer, Progress, Warning, progress};
+use crate::jobs::steps::{Observer, Progress, Warning, deadline, progress};
 use crate::jobs::store::Store;
 use crate::layouts::actor_list::{self, Actor};
 use crate::layouts::buckets::COMPACT_BYTES_MAX;
@@ -18,13 +20,17 @@ use crate::layouts::memory::{self, EXPIRY_BYTES, HashSize};
 use crate::records::store::keys::RecordKeys;
 use crate::records::store::placement;
 use crate::records::store::placement::interface::Shape;
-use crate::redis::{Namespace, Unreadable};
+use crate::redis::{Namespace, Unreadable, health};
 
 /// The chunks of a long list hold this much on average.
 const CHUNK_BYTES: usize = 240;
 const CHUNK_NAME_BYTES: usize = 4;
 
+/// The estimate is rough, shards are uneven, and callers go on writing.
+const ROOM_FACTOR: f64 = 1.4;
+
 /// In bytes.
+#[derive(Clone, Copy)]
 pub struct Forecast {
     pub before: u64,
     pub after: u64,
@@ -47,6 +53,38 @@ pub async fn compare(
     source.read_all().await?;
     let [before, after] = source.sink.tallies.map(Tally::bytes);
     Ok(Forecast { before, after, unreadable: source.sink.unreadable })
+}
+
+impl Forecast {
+    /// Refuses a move whose copy would not fit under Redis's `maxmemory`.
+    pub async fn check_room(&self, store: &Store) -> anyhow::Result<()> {
+        let needed = self.after as f64 * ROOM_FACTOR;
+        match memory_left(store).await? {
+            Some(left) if left < needed => Err(Halt::NoRoom { needed, left }.into()),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// As [`Forecast::check_room`]. It reads the records only if Redis has a limit.
+pub async fn check_room(
+    store: &Store,
+    lineage: &Arc<Lineage>,
+    next: &Layout,
+    observer: &dyn Observer,
+) -> anyhow::Result<()> {
+    if memory_left(store).await?.is_none() {
+        return Ok(());
+    }
+    let forecast = compare(store, lineage, next, observer).await?;
+    ensure!(forecast.unreadable == 0, Halt::Unreadable);
+    forecast.check_room(store).await
+}
+
+/// A copy is spread evenly over the shards, so the fullest one decides.
+async fn memory_left(store: &Store) -> anyhow::Result<Option<f64>> {
+    let left = health::check(&store.context.redis, deadline()).await?.memory_left;
+    Ok(left.iter().min().map(|least| (least * left.len() as u64) as f64))
 }
 
 struct Comparison<'a> {
@@ -108,7 +146,9 @@ impl<'a> Tally<'a> {
                     }
                 }
             }
-            Content::Actors(actors) => self.add_actors(record, &keys, actors),
+            Content::Actors(actors) | Content::List(actors, _) => {
+                self.add_actors(record, &keys, actors)
+            }
             Content::Annex(annex, Some(value)) if keys.shares_total() => {
                 self.hash(keys.annex(*annex)).add(field_bytes(record), value.len());
             }
@@ -116,7 +156,7 @@ impl<'a> Tally<'a> {
                 self.own_bytes +=
                     HashSize::of(field_bytes(record), value.len()).bytes(keys.annex(*annex).len());
             }
-            Content::Marker { suffix, value, .. } => {
+            Content::Marker { suffix, value: Some(value), .. } => {
                 self.own_bytes +=
                     memory::key(keys.with_suffix(suffix).len(), value.len()) + EXPIRY_BYTES;
             }
@@ -125,7 +165,10 @@ impl<'a> Tally<'a> {
                 fields.iter().for_each(|(field, value)| hash.add(field.len(), value.len()));
                 self.own_bytes += hash.bytes(keys.with_suffix(suffix).len()) + EXPIRY_BYTES;
             }
-            Content::Part(_, None) | Content::Annex(_, None) | Content::Cleared => {}
+            Content::Part(_, None)
+            | Content::Annex(_, None)
+            | Content::Marker { .. }
+            | Content::Cleared => {}
         }
         Ok(())
     }

@@ -18,10 +18,9 @@ mod pieces;
 mod source;
 mod target;
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use tokio::time::sleep;
 
 use self::claim::{Claim, Halt};
@@ -29,38 +28,13 @@ pub use self::copy::Switched;
 use super::steps::{Observer, confirm_replicated, deadline};
 use super::store::Store;
 use crate::layouts::layout::Layout;
-use crate::layouts::lineage::{Lineage, Moving, Turn};
+use crate::layouts::lineage::{Moving, Turn};
 use crate::layouts::registry::hash::RegistryError;
-use crate::redis::{CallError, Cause, StoreError, health};
+use crate::redis::{CallError, Cause, StoreError};
 
 /// A fault of Redis, such as a failover, has the move start again.
 const TRIES_MAX: usize = 10;
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
-/// The estimate is rough, shards are uneven, and callers go on writing.
-const ROOM_FACTOR: f64 = 1.25;
-
-/// Refuses a move whose copy would not fit under Redis's `maxmemory`.
-pub async fn check_room(
-    store: &Store,
-    lineage: &Arc<Lineage>,
-    next: &Layout,
-    observer: &dyn Observer,
-) -> anyhow::Result<()> {
-    let left = health::check(&store.context.redis, deadline()).await?.memory_left;
-    // An earlier copy is removed first, so the room that it takes is not known.
-    let Some(least) = left.iter().min().filter(|_| lineage.moving.is_none()) else { return Ok(()) };
-    let room = least * left.len() as u64;
-    let needed = (forecast::compare(store, lineage, next, observer).await?.after as f64
-        * ROOM_FACTOR) as u64;
-    ensure!(
-        needed <= room,
-        "{} has not moved: its copy needs about {:.1} MB, and Redis has {:.1} MB left under its maxmemory",
-        next.name(),
-        needed as f64 / 1e6,
-        room as f64 / 1e6
-    );
-    Ok(())
-}
 
 /// Returns once the layout has the version `wanted`, and no other placement has keys. Returns nothing
 /// if it was not this process that switched.
@@ -130,7 +104,7 @@ async fn end(claim: &Claim<'_>, observer: &dyn Observer) -> anyhow::Result<()> {
     registry.end_pause(claim.layout, turn, deadline()).await?;
     let redis = &claim.store.context.redis;
     confirm_replicated(claim.store).await?;
-    redis.await_cluster_replicas(&*redis.identify_primaries(deadline()).await?, deadline()).await?;
+    redis.await_replicas(&*redis.identify_primaries(deadline()).await?, deadline()).await?;
     claim.raise_fences(turn, Duration::ZERO).await?;
     claim.remove_others(lineage.latest(), None, observer).await?;
     claim.update(|_| None).await.map(drop)
@@ -155,7 +129,7 @@ fn is_passing(error: &anyhow::Error) -> bool {
         StoreError::Unavailable(_) => true,
         StoreError::Unreadable(_) => false,
     };
-    matches!(error.downcast_ref(), Some(Halt::ClaimLost | Halt::PrimaryReplaced))
+    matches!(error.downcast_ref(), Some(Halt::ClaimLost))
         || error.downcast_ref().is_some_and(is_fault)
         || error.downcast_ref().is_some_and(|error: &CallError| is_fault(error.cause()))
         || error.downcast_ref().is_some_and(is_store_fault)

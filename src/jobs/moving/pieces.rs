@@ -18,10 +18,12 @@ pub enum Content {
     Part(Option<Day>, Option<Values>),
     /// Each with all of their memberships, which may be none.
     Actors(Vec<Actor>),
+    /// All of a record's actors, and their chunks, which every placement can take as they are.
+    List(Vec<Actor>, Vec<Vec<u8>>),
     Annex(Annex, Option<Vec<u8>>),
     Marker {
         suffix: String,
-        value: Vec<u8>,
+        value: Option<Vec<u8>>,
         expires_at: Option<i64>,
     },
     Viewers {

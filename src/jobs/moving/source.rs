@@ -12,8 +12,8 @@ use crate::jobs::steps::{deadline, pace};
 use crate::jobs::store::Store;
 use crate::layouts::layout::RecordId;
 use crate::layouts::lineage::Lineage;
-use crate::records::store::actors::read_marks;
 use crate::records::store::actors::walk::RecordsWithActors;
+use crate::records::store::actors::{ActorsPage, read_marks};
 use crate::records::store::fence::Changed;
 use crate::records::store::hash_page::{FIELDS_PER_PAGE, HashPage, HashPosition};
 use crate::records::store::keys::{Annex, LayoutKeys, RecordKeys};
@@ -187,11 +187,11 @@ impl<'a, S: Sink> Source<'a, S> {
             ["GET", "PEXPIRETIME"].map(|name| redis.command(name, &keys.with_suffix(suffix)))
         };
         let read = |_: &_, suffix: &String, [value, expiry]: [_; 2]| {
-            let found = parse::<Option<_>>(value)?.zip(read_expiry(expiry)?);
-            Ok(found.map(|(value, expires_at)| Content::Marker {
+            let (value, expires_at) = parse::<Option<_>>(value)?.zip(read_expiry(expiry)?).unzip();
+            Ok(Some(Content::Marker {
                 suffix: suffix.clone(),
                 value,
-                expires_at,
+                expires_at: expires_at.flatten(),
             }))
         };
         self.read_each(&wanted.markers, ask, read).await?;
@@ -238,8 +238,12 @@ impl<'a, S: Sink> Source<'a, S> {
             let mut pieces = Vec::with_capacity(step.len());
             for (record, page) in step {
                 match page {
-                    Ok(page) => {
-                        pieces.push(Piece { record, content: Content::Actors(page.actors) })
+                    Ok(ActorsPage { actors, all_chunks, .. }) => {
+                        let content = match all_chunks {
+                            Some(chunks) => Content::List(actors, chunks),
+                            None => Content::Actors(actors),
+                        };
+                        pieces.push(Piece { record, content });
                     }
                     Err(cause) => self
                         .sink

@@ -11,6 +11,8 @@ use super::pieces::{Content, Piece, Sink};
 use crate::calendar::Day;
 use crate::id::Id;
 use crate::jobs::steps::{Observer, Progress, Warning, deadline};
+use crate::layouts::actor_list;
+use crate::layouts::buckets::COMPACT_BYTES_MAX;
 use crate::layouts::cells::Part;
 use crate::layouts::codec::Values;
 use crate::layouts::layout::{Layout, RecordId};
@@ -33,7 +35,8 @@ pub struct Target<'a> {
     pub layout: &'a Layout,
     pub observer: &'a dyn Observer,
     pub progress: Progress<'a>,
-    pub unreadable: u64,
+    /// Whether all that it was to get could be read.
+    pub is_whole: bool,
 }
 
 /// One command of `lua/moving/put.lua`.
@@ -88,7 +91,7 @@ impl Sink for Target<'_> {
     }
 
     fn note_unreadable(&mut self, what: &str, cause: &Unreadable) {
-        self.unreadable += 1;
+        self.is_whole = false;
         self.observer.warn(Warning::Unreadable { what: &what, cause });
     }
 }
@@ -119,11 +122,26 @@ impl Target<'_> {
                 puts.push(Put { day: *day, ..Put::new(PART, keys.values(*day), (place, body)) });
             }
             Content::Actors(_) => {}
+            Content::List(actors, _) if actors.is_empty() => {}
+            Content::List(_, chunks) => {
+                // A scan can find a list twice.
+                puts.push(Put::new("UNLINK", keys.actors(), None::<u8>));
+                let is_short = keys.shares_total()
+                    && matches!(&chunks[..], [only] if only.len() <= COMPACT_BYTES_MAX);
+                let short: &[u8] = if is_short { &chunks[0] } else { &[] };
+                puts.extend(keys.short_lists().map(|key| Put::new("HSET", key, (id, short))));
+                if !is_short {
+                    puts.push(Put::new("HSET", keys.actors(), actor_list::fields(chunks)));
+                }
+            }
             Content::Annex(annex, Some(value)) => {
                 puts.push(Put::new("HSET", keys.annex(*annex), (id, value)))
             }
             Content::Annex(annex, None) => puts.push(Put::new("HDEL", keys.annex(*annex), id)),
-            Content::Marker { suffix, value, expires_at } => {
+            Content::Marker { suffix, value: None, .. } => {
+                puts.push(Put::new("UNLINK", keys.with_suffix(suffix), None::<u8>))
+            }
+            Content::Marker { suffix, value: Some(value), expires_at } => {
                 let expiry = expires_at.map(|time| ("PXAT", time));
                 puts.push(Put::new("SET", keys.with_suffix(suffix), (value, expiry)));
             }
@@ -188,7 +206,9 @@ pub fn has_a_place(layout: &Layout, record: &RecordId, content: &Content) -> Res
     let Err(cause) = layout.record_id(record.id.clone()) else { return Ok(true) };
     let exists = match content {
         Content::Part(_, values) => values.is_some(),
-        Content::Actors(actors) => actors.iter().any(|(_, elements)| !elements.is_empty()),
+        Content::Actors(actors) | Content::List(actors, _) => {
+            actors.iter().any(|(_, elements)| !elements.is_empty())
+        }
         Content::Annex(_, value) => value.is_some(),
         Content::Marker { .. } | Content::Viewers { .. } | Content::Cleared => false,
     };

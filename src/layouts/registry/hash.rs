@@ -162,6 +162,8 @@ impl Entry {
             return false;
         }
         match &stored.lineage {
+            // If Redis has gone back to before a move, so have the records.
+            Some(stored) if !stored.is_placed_as(known) => false,
             Some(stored) => known.continues(stored) && known.turn() > stored.turn(),
             None => true,
         }

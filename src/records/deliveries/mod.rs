@@ -21,12 +21,15 @@ use self::planner::Planner;
 use super::journal::share::Share;
 use super::store::fence::MOVED;
 use super::store::keys::LayoutKeys;
-use super::store::{Records, children, placement};
+use super::store::{Records, children, placement, report};
 use super::update::{Delivery, WriteResult};
 use crate::deadline::Pace;
+use crate::layouts::layout::RecordId;
 use crate::layouts::lineage::Lineage;
 use crate::layouts::registry::catalog::Catalog;
-use crate::redis::{Access, Channel, Context, Primaries, Result, StoreError, isolate_damage};
+use crate::redis::{
+    Access, Channel, Context, Primaries, Result, StoreError, Unreadable, isolate_damage,
+};
 
 /// From the taking of a batch. This also allows for a parent's server whose clock is ahead.
 const IN_TIME: Duration = Duration::from_secs(30);
@@ -108,7 +111,10 @@ impl<'a> Deliveries<'a> {
     /// removal, and the next step had been taken on another shard, a parent would stay wrong.
     async fn outlast_failover(&self) -> Result<()> {
         let redis = &self.records.context.redis;
-        Ok(redis.await_cluster_replicas(self.primaries, self.pace.next_deadline()).await?)
+        if redis.is_cluster() {
+            redis.await_replicas(self.primaries, self.pace.next_deadline()).await?;
+        }
+        Ok(())
     }
 
     async fn add_values(
@@ -126,6 +132,16 @@ impl<'a> Deliveries<'a> {
             let mut writes: Vec<_> =
                 by_record.flat_map(|amounts| planner.writes(amounts)).collect();
             self.note_receipts(parent, batch, amounts);
+            // A link can be older than its parent's move to dense ids.
+            for unfit in
+                amounts.iter().filter(|it| parent.latest().record_id(it.id.clone()).is_err())
+            {
+                report::unreadable(
+                    parent,
+                    &RecordId { id: unfit.id.clone() },
+                    &Unreadable::Malformed,
+                );
+            }
             // They can apply in any order, so all the calls go at once.
             while !writes.is_empty() {
                 let call = writes.split_off(writes.len().saturating_sub(WRITES_PER_CALL));

@@ -174,6 +174,11 @@ pub async fn has_moved(
             return Ok(false);
         }
         let renewed = registry.renew(lineage, deadline).await?;
+        if turn.map(Turn::version) > Some(renewed.turn().version()) {
+            return Err(StoreError::Unavailable(
+                "the registry lacks a version that the records have",
+            ));
+        }
         let has_moved = !renewed.is_placed_as(lineage);
         if has_moved {
             *lineage = renewed;

@@ -29,6 +29,8 @@ static ACTORS_PAGE: LazyLock<Script> = script!("records/actors/page");
 static ACTORS_READ: LazyLock<Script> = script!("records/actors/read");
 
 const ACTORS_PER_PAGE: usize = 256;
+/// This many take Redis about a tenth of a millisecond in chunks, and a millisecond as plain fields.
+const ACTORS_PER_WALKED_PAGE: usize = 2_048;
 /// Pages that a listing of one field reads at most, however few of their actors are its members.
 const PAGES_PER_LISTING_MAX: usize = 32;
 
@@ -48,6 +50,8 @@ pub struct ActorsPage {
     pub actors: Vec<Actor>,
     /// This many of them, from the first, are stored as in formats 1 and 2.
     pub plain_count: usize,
+    /// If this page alone is the whole list, and has only chunks: those, as they are stored.
+    pub all_chunks: Option<Vec<Vec<u8>>>,
     /// `None` after the last page.
     pub next: Option<ActorsPosition>,
 }
@@ -107,11 +111,16 @@ impl RecordActors {
         positions: &[(RecordId, ActorsPosition)],
         deadline: Instant,
     ) -> Vec<Result<ActorsPage>> {
-        let ask =
-            |(record, position): &(_, _)| self.ask_page(layout, record, position, ACTORS_PER_PAGE);
+        let ask = |(record, position): &(_, _)| {
+            self.ask_page(layout, record, position, ACTORS_PER_WALKED_PAGE)
+        };
         let calls = positions.iter().map(ask).collect();
         let replies = self.context.redis.run(Access::Read, calls, deadline).await;
-        replies.into_iter().map(|reply| read_page(layout, reply)).collect()
+        positions
+            .iter()
+            .zip(replies)
+            .map(|((_, start), reply)| read_page(layout, start, reply))
+            .collect()
     }
 
     /// About `limit` of the actors who are counted in `element`, from `start` on.
@@ -131,7 +140,7 @@ impl RecordActors {
             let Some(position) = members.next.as_ref().filter(|_| wanted > 0) else { break };
             let call = self.ask_page(lineage.latest(), record, position, wanted);
             let reply = self.context.redis.call(Access::Read, call, pace.next_deadline()).await;
-            let page = isolate_damage(read_page(lineage.latest(), reply))?;
+            let page = isolate_damage(read_page(lineage.latest(), position, reply))?;
             if self.has_moved(lineage, record, Access::Read, pace.next_deadline()).await? {
                 continue;
             }
@@ -190,7 +199,11 @@ pub fn read_marks(reply: Value) -> Result<Vec<Element>> {
     Ok(actor_list::read_marks(&marks.ok_or(Unreadable::Malformed)?)?)
 }
 
-fn read_page(layout: &Layout, reply: Result<Value, CallError>) -> Result<ActorsPage> {
+fn read_page(
+    layout: &Layout,
+    start: &ActorsPosition,
+    reply: Result<Value, CallError>,
+) -> Result<ActorsPage> {
     type Bytes = Vec<u8>;
     type Reply = (Vec<(Bytes, Bytes)>, Vec<Bytes>, Option<u64>, u64, String);
 
@@ -199,8 +212,8 @@ fn read_page(layout: &Layout, reply: Result<Value, CallError>) -> Result<ActorsP
     let plain = plain.into_iter().map(|(field, value)| actor_list::read_plain(field, &value));
     let mut actors = plain.collect::<Result<Vec<_>, _>>()?;
     let plain_count = actors.len();
-    for chunk in chunks {
-        actors.extend(actor_list::read_chunk(&chunk)?);
+    for chunk in &chunks {
+        actors.extend(actor_list::read_chunk(chunk)?);
     }
     let next = chunk.map(|chunk| ActorsPosition {
         placed_since: layout.placed_since,
@@ -208,5 +221,6 @@ fn read_page(layout: &Layout, reply: Result<Value, CallError>) -> Result<ActorsP
         cursor,
         server,
     });
-    Ok(ActorsPage { actors, plain_count, next })
+    let is_whole = start.placed_since != layout.placed_since && next.is_none() && plain_count == 0;
+    Ok(ActorsPage { actors, plain_count, all_chunks: is_whole.then_some(chunks), next })
 }

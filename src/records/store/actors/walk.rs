@@ -12,7 +12,7 @@ use crate::records::store::maintenance::{LayoutScan, Maintenance};
 use crate::records::store::placement::interface::KeyKind;
 use crate::redis::{Result, Unreadable, isolate_damage};
 
-/// Records read at a time. A page of actors takes a few kilobytes, and at most about 100.
+/// Records read at a time. Most have few actors, and a full page takes 12 KB or more.
 const RECORDS_PER_STEP: usize = 128;
 
 /// Finds every record that has actors throughout. It can find one more than once.

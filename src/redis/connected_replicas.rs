@@ -1,4 +1,4 @@
-//! Has a Cluster's replicas confirm all that their primaries have done, for work that spans shards.
+//! Has the connected replicas confirm all that their primaries have done, whatever `--wait-replicas` says.
 
 use std::sync::Arc;
 
@@ -13,26 +13,26 @@ use super::node::Node;
 use super::primaries::Primaries;
 use super::replica_wait::ReplicaWait;
 use super::replicas::PrimaryRole;
-use super::sharding::Sharding;
 use super::slot::Slot;
 use super::slot_map::{Shard, SlotMap};
 
 impl Redis {
-    /// On a Cluster, returns once a failover can lose nothing that `primaries` have done so far. It
-    /// fails if one of them has been replaced. A replica that is down or out of sync is passed over.
-    pub async fn await_cluster_replicas(
+    pub fn is_cluster(&self) -> bool {
+        self.topology.is_cluster()
+    }
+
+    /// Returns once a failover can lose nothing that `primaries` have done so far. It fails if one of
+    /// them has been replaced. A replica that is down or out of sync is passed over.
+    pub async fn await_replicas(
         &self,
         primaries: &Primaries,
         deadline: Instant,
     ) -> Result<(), Cause> {
-        if !self.topology.is_cluster() {
-            return Ok(());
-        }
         let map = self.topology.map(deadline).await?;
         let waits = map.primaries().iter().map(|primary| self.wait_on(&map, primary, deadline));
         try_join_all(waits).await?;
         let remain = primaries.all_remain_in(&*self.identify_primaries(deadline).await?);
-        if remain { Ok(()) } else { Err(Cause::Demoted) }
+        if remain { Ok(()) } else { Err(Cause::Replaced) }
     }
 
     async fn wait_on(
@@ -42,7 +42,7 @@ impl Redis {
         deadline: Instant,
     ) -> Result<(), Cause> {
         let shard = map.shards_of(primary).next().expect("a primary has slots");
-        if shard.replicas.is_empty() {
+        if self.is_cluster() && shard.replicas.is_empty() {
             return Ok(());
         }
         match self.wait_for_connected(map, shard, deadline).await {
@@ -60,11 +60,18 @@ impl Redis {
         deadline: Instant,
     ) -> Result<(), Cause> {
         let role = PrimaryRole::parse(primary.ask(&cmd("ROLE"), deadline).await?);
-        // The map lacks a replica that the Cluster has given up on, which the primary may still list.
-        let count = role.ok_or(Cause::Demoted)?.replicas.len().min(replicas.len()) as u32;
+        let mut count = role.ok_or(Cause::Demoted)?.replicas.len();
+        if self.is_cluster() {
+            // The map lacks a replica that the Cluster has given up on, which the primary may still list.
+            count = count.min(replicas.len());
+        }
+        if count == 0 {
+            return Ok(());
+        }
         let slot = Slot(*slots.start());
         let spare = map.spare_slot(primary, slot);
-        let wait = ReplicaWait::new(count, Sharding::Cluster, &[slot], spare, &self.scratch);
+        let wait =
+            ReplicaWait::new(count as u32, self.topology.sharding(), &[slot], spare, &self.scratch);
 
         let mut pipeline = redis::pipe();
         wait.add_to(&mut pipeline, deadline.saturating_duration_since(Instant::now()) / 2);
