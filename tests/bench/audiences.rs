@@ -1,18 +1,17 @@
-//! Audiences: how long questions take, how long Redis stalls, and what actors, days and likes cost.
+//! Audiences: how long questions take, how long Redis stalls, and what actors and days cost.
 
 use std::time::Instant;
 
 use serde_json::{Value, json};
 
 use crate::slow_log;
-use crate::support::{Client, Project, Redis, day, in_parallel};
+use crate::support::{Client, Project, Redis, day};
 use crate::{freed, milliseconds, peak_megabytes, verdict};
 
 const DAYS: usize = 30;
 /// Each day, one actor in this many does the event. A bitmap is as long for few as for many.
 const EVENTS: [(&str, usize); 3] = [("view", 30), ("cart", 100), ("buy", 300)];
 const RUNS: usize = 5;
-const LIKES: usize = 50_000;
 const DICTIONARIES: [&str; 2] = ["tb:aud:*:offsets", "tb:aud:*:actors"];
 
 /// A row of the table, for one number of actors.
@@ -42,8 +41,6 @@ pub fn run() {
         println!("| {name} | {short:.0} | {long:.0} | {uuid:.0} |");
     };
     row("Actor in the dictionaries, of 100,000", ids.map(bytes_an_actor));
-    row("Like, 10 to a post", ids.map(|id| bytes_a_like(id, LIKES / 10)));
-    row("Like, 50,000 on one post", ids.map(|id| bytes_a_like(id, 1)));
 }
 
 fn measure(actors: usize) -> Vec<Figure> {
@@ -96,18 +93,6 @@ fn bytes_an_actor(id: fn(usize) -> String) -> f64 {
     let redis = Redis::start();
     let marks = mark(&Project::new(&redis.url()).serve(), "join", 0, (0..100_000).map(id));
     freed(&redis, &DICTIONARIES) / marks as f64
-}
-
-/// Beyond what the posts cost without actors.
-fn bytes_a_like(id: fn(usize) -> String, posts: usize) -> f64 {
-    let redis = Redis::start();
-    let project = Project::new(&redis.url());
-    let mut app = project.serve();
-    in_parallel(16, LIKES, |like| {
-        app.call("PUT", &format!("/posts/{}/stats/likes/actors/{}", like % posts, id(like))).ok();
-    });
-    app.stop();
-    freed(&redis, &["tb:posts/stats:*:a"]) / LIKES as f64
 }
 
 /// Returns how many marks it sent.

@@ -36,7 +36,7 @@ pub struct Switched {
     pub paused: Duration,
 }
 
-struct Copy<'a> {
+struct Copier<'a> {
     claim: &'a Claim<'a>,
     lineage: &'a Lineage,
     source: Source<'a, Target<'a>>,
@@ -62,7 +62,7 @@ pub async fn copy_and_switch(
     let progress = progress(observer, claim.layout, "parts of records copied");
     let target = Target { claim, layout: next, observer, progress, is_whole: true };
     let mut copy =
-        Copy { claim, lineage, source: Source::new(claim.store, lineage, target), primaries };
+        Copier { claim, lineage, source: Source::new(claim.store, lineage, target), primaries };
     copy.source.read_all().await?;
     // From then on, every reader knows of the move, or that it may not know.
     sleep_until(claimed_at + REGISTRY_LAG_MAX).await;
@@ -87,7 +87,7 @@ pub async fn copy_and_switch(
     Err(Halt::Outpaced.into())
 }
 
-impl Copy<'_> {
+impl Copier<'_> {
     /// Returns once little is left to copy, and the replicas have the rest.
     async fn catch_up(&mut self, raise_time: Duration) -> anyhow::Result<()> {
         let redis = &self.claim.store.context.redis;
