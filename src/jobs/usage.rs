@@ -53,7 +53,9 @@ pub struct LayoutUsage {
 /// What a move to packed storage, or to more of it, would do for the records' memory.
 #[derive(Serialize)]
 pub struct Saving {
+    /// As measured.
     pub bytes_now: u64,
+    /// An estimate, which has the tables of keys and expiries too.
     pub bytes_after: u64,
     /// Of the version that gets there.
     pub file: String,
@@ -128,11 +130,10 @@ async fn saving(
     };
     let expected_records = records.next_multiple_of(10_u64.pow(digits));
     let Some(next) = advice::packed_version(layout, expected_records) else { return Ok(None) };
-    let Forecast { before, after, .. } = forecast::compare(store, lineage, &next, observer).await?;
-    // An outgrown layout's limit can be lower than the estimate assumes.
-    let measured =
-        ["totals", "days", "actors"].iter().filter_map(|&kind| usage.memory.kinds.get(kind));
-    let bytes_now = before.max(measured.map(|amount| amount.bytes).sum());
+    let Forecast { after, .. } = forecast::compare(store, lineage, &next, observer).await?;
+    let of_records = ["totals", "days", "actors", "viewers", "parents", "bookkeeping"];
+    let measured = of_records.iter().filter_map(|&kind| usage.memory.kinds.get(kind));
+    let bytes_now = measured.map(|amount| amount.bytes).sum();
     let file = advice::file_text(&next.definition);
     Ok((after < bytes_now || usage.packed.is_some()).then_some(Saving {
         bytes_now,

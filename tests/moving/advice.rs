@@ -60,10 +60,6 @@ fn usage_estimates_the_saving_that_its_file_then_gives() {
     let usage = || {
         serde_json::from_str::<Value>(&project.run(&["usage", "--json"]).ok()).unwrap()["layouts"]["t/r"].take()
     };
-    let assert_near = |estimate: &Value, measured: &Value| {
-        let ratio = estimate.as_f64().unwrap() / measured.as_f64().unwrap();
-        assert!((0.75..1.75).contains(&ratio), "{estimate} for {measured}");
-    };
 
     let before = usage();
     let file = files_in(&project.run(&["usage"]).ok()).remove(0);
@@ -76,7 +72,9 @@ fn usage_estimates_the_saving_that_its_file_then_gives() {
     project.run(&["migrate"]).ok();
     let after = usage();
     // Redis's figure for a key leaves out the tables of keys and expiries.
-    assert_near(&before["saving"]["bytes_now"], &before["bytes"]);
-    assert_near(&before["saving"]["bytes_after"], &after["bytes"]);
+    let ratio =
+        before["saving"]["bytes_after"].as_f64().unwrap() / after["bytes"].as_f64().unwrap();
+    assert!((0.75..1.75).contains(&ratio), "{before} became {after}");
+    assert!(after["bytes"].as_u64() < before["saving"]["bytes_now"].as_u64().map(|now| now / 2));
     assert_eq!(after["saving"], Value::Null);
 }

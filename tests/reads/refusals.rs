@@ -81,7 +81,7 @@ fn a_cursor_of_another_listing() {
     let files = ["t/r", "t/other"].map(|name| layout(name, 1, DAILY, &["n u8 sat", "m u8 sat"]));
     let app = Project::new(&redis.url()).layouts(&files).serve();
     update(&app, (0..100).map(|id| adding(id, 1, 0)));
-    for actor in 0..50 {
+    for actor in 0..200 {
         app.call("PUT", &format!("/t/1/r/n/actors/{actor}")).ok();
     }
 
