@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{add, assert_top, link, project, start, total_and_days};
-use crate::support::{PLACEMENTS, Redis, day};
+use crate::support::{PLACEMENTS, Project, Redis, day};
 
 #[test]
 fn an_export_restores_votes_parents_and_their_sums_on_a_new_redis_with_no_instance() {
@@ -90,6 +90,9 @@ fn a_parents_export_is_restored_only_after_its_children() {
     let [posts, karma] = ["t/r", "u/k"].map(|layout| source.run(&["export", layout]).ok());
 
     let redis = Redis::start();
+    let childless = Project::new(&redis.url()).layouts(&super::files("")[1..]);
+    childless.write("karma", &karma);
+    childless.run(&["import", "u/k", "karma"]).fails_with(&["sums of 1 children, and has 0"]);
     let target = project(&redis.url(), "");
     target.write("posts", posts);
     target.write("karma", &karma);

@@ -24,11 +24,14 @@ pub async fn check_order(
     observer: &dyn Observer,
 ) -> anyhow::Result<()> {
     let layout = target.lineage.latest();
+    store.journal.catch_up_parent(layout, |_| true, deadline()).await?;
+    // The children's layout may not even be registered yet.
+    if spool.has_parents {
+        check_counts(store, layout, mode, spool).await?;
+    }
     if target.children.is_empty() {
         return Ok(());
     }
-    store.journal.catch_up_parent(layout, |_| true, deadline()).await?;
-    check_counts(store, layout, mode, spool).await?;
 
     // Only an export in NDJSON says which of its records have children.
     let added = target.children.iter().flat_map(|child| child.adds_to(layout)).collect();

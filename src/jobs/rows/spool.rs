@@ -27,11 +27,18 @@ pub struct Spool {
     layout: Arc<Layout>,
     duplicates: Duplicates,
     sorter: Sorter,
+    /// Whether a row says that its record has children.
+    pub has_parents: bool,
 }
 
 impl Spool {
     pub fn new(layout: &Arc<Layout>, duplicates: Duplicates) -> Self {
-        Self { layout: Arc::clone(layout), duplicates, sorter: Sorter::default() }
+        Self {
+            layout: Arc::clone(layout),
+            duplicates,
+            sorter: Sorter::default(),
+            has_parents: false,
+        }
     }
 
     /// A row without values is left out, unless it is of a kind that has none.
@@ -41,6 +48,7 @@ impl Spool {
         {
             return Ok(());
         }
+        self.has_parents |= matches!(row.subject, Subject::Children(1..));
         self.sorter.push(|out| row.encode(out)).with_context(temporary_file_error)
     }
 
