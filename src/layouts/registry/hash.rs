@@ -60,14 +60,16 @@ impl RegistryHash {
     pub async fn edit(
         &self,
         layout: &str,
-        change: impl Fn(&mut Entry) -> Result<(), RegistryError>,
+        change: impl Fn(&mut Entry) -> Result<bool, RegistryError>,
         deadline: Instant,
-    ) -> Result<(), RegistryError> {
+    ) -> Result<Option<Entry>, RegistryError> {
         loop {
             let ReadEntry { mut entry, text } = self.entry(layout, deadline).await?;
-            change(&mut entry)?;
+            if !change(&mut entry)? {
+                return Ok(None);
+            }
             if self.swap(layout, text.as_deref(), &entry, deadline).await? {
-                return Ok(());
+                return Ok(Some(entry));
             }
         }
     }

@@ -185,7 +185,7 @@ impl Registry {
                 let registration =
                     Registration::new(entry.lineage.as_deref(), files, drops, self.clock.now())?;
                 entry.lineage = Some(Arc::new(registration.lineage));
-                Ok(())
+                Ok(true)
             };
             self.hash.edit(files.latest().name(), register, deadline).await?;
         }
@@ -203,9 +203,9 @@ impl Registry {
             if let Some(lineage) = &mut entry.lineage {
                 Arc::make_mut(lineage).mark_swept(layout.fingerprint, self.clock.now());
             }
-            Ok(())
+            Ok(true)
         };
-        self.hash.edit(layout.name(), mark, deadline).await
+        self.hash.edit(layout.name(), mark, deadline).await.map(drop)
     }
 
     /// Leaves an empty entry behind, so that running instances do not take the layout for lost.
@@ -214,9 +214,9 @@ impl Registry {
             if entry.lineage.take().is_some() {
                 entry.generation += 1;
             }
-            Ok(())
+            Ok(true)
         };
-        self.hash.edit(layout, forget, deadline).await
+        self.hash.edit(layout, forget, deadline).await.map(drop)
     }
 
     async fn catch_up(&self, deadline: Instant) -> Result<()> {

@@ -27,17 +27,10 @@ impl Registry {
         change: impl Fn(&mut Lineage) -> Result<bool, RegistryError>,
         deadline: Instant,
     ) -> Result<Option<Arc<Lineage>>, RegistryError> {
-        loop {
-            let read = self.hash.entry(layout, deadline).await?;
-            let Some(mut lineage) = read.entry.lineage.as_deref().cloned() else { return Ok(None) };
-            if !change(&mut lineage)? {
-                return Ok(None);
-            }
-            let entry = Entry { lineage: Some(Arc::new(lineage)), ..read.entry };
-            if self.hash.swap(layout, read.text.as_deref(), &entry, deadline).await? {
-                return Ok(entry.lineage);
-            }
-        }
+        let change = |entry: &mut Entry| {
+            entry.lineage.as_mut().map(Arc::make_mut).map_or(Ok(false), &change)
+        };
+        Ok(self.hash.edit(layout, change, deadline).await?.and_then(|entry| entry.lineage))
     }
 
     /// Claims the layout if it is still as `seen`, and so takes it from any earlier claim.

@@ -82,8 +82,10 @@ pub async fn read(
         let key = placement::record_keys(namespace, layout, record).annex(Annex::Children);
         redis.command("HGET", &key).arg(record.id.as_str())
     };
-    let read = |reply: Value| parse::<Option<i64>>(reply).map_err(|_| Unreadable::Malformed);
+    let count = |reply: Value| match parse::<Option<i64>>(reply) {
+        Ok(count) => Ok(count.unwrap_or_default()),
+        Err(_) => Err(Unreadable::Malformed),
+    };
     let replies = redis.run(Access::Read, records.iter().map(ask).collect(), deadline).await;
-    let counts = replies.into_iter().map(|reply| Ok(isolate_damage(reply)?.and_then(read)));
-    counts.map(|count| count.map(|count| count.map(Option::unwrap_or_default))).collect()
+    replies.into_iter().map(|reply| Ok(isolate_damage(reply)?.and_then(count))).collect()
 }
