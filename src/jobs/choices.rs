@@ -1,9 +1,9 @@
 //! Leaves each actor one value of a choice that a later version has added: the one that they took last.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::steps::{Mended, Observer, Warning, deadline, pace, progress};
+use super::steps::{Damage, Mended, Observer, deadline, pace, progress};
 use super::store::Store;
 use crate::id::Id;
 use crate::layouts::cells::Element;
@@ -11,7 +11,7 @@ use crate::layouts::layout::{Layout, RecordId};
 use crate::layouts::lineage::Lineage;
 use crate::records::store::actors::walk::RecordsWithActors;
 use crate::records::update::{Action, Target, Update, Write};
-use crate::redis::{CALL_WEIGHT_MAX, Unreadable, isolate_damage};
+use crate::redis::{CALL_WEIGHT_MAX, isolate_damage};
 
 /// Whether an earlier version let an actor hold two values of one of the latest's choices.
 pub fn may_be_broken(lineage: &Lineage) -> bool {
@@ -32,22 +32,16 @@ pub async fn settle(
     let layout = lineage.latest();
     let maintenance = &store.records.maintenance;
     let progress = progress(observer, layout.name(), "votes settled");
-    let mut unreadable = BTreeSet::new();
-    let mut note_damage = |what: String, cause: &Unreadable| {
-        if !unreadable.contains(&what) {
-            observer.warn(Warning::Unreadable { what: &what, cause });
-            unreadable.insert(what);
-        }
-    };
+    let damage = Damage::new(observer);
     let name = |record: &RecordId| format!("id {:?}, to settle its votes", record.id.as_str());
     let mut lists = RecordsWithActors::start(maintenance, layout, pace()).await?;
     while let Some(found) = lists.next().await? {
-        found.unreadable.into_iter().for_each(|(key, cause)| note_damage(key, &cause));
+        found.unreadable.iter().for_each(|(key, cause)| damage.note(key, cause));
         let mut pages = store.records.actors.all_pages(layout, found.records);
         while let Some(step) = pages.next(deadline()).await? {
             let mut writes = Vec::new();
             for (record, page) in step {
-                let page = page.inspect_err(|cause| note_damage(name(&record), cause));
+                let page = page.inspect_err(|cause| damage.note(&name(&record), cause));
                 for (actor, held) in page.iter().flat_map(|page| &page.actors) {
                     let kept = last_of_several(layout, held);
                     writes.extend(kept.map(|element| keep(&record, actor, element)));
@@ -58,13 +52,13 @@ pub async fn settle(
                 let receipts = store.records.writer.apply_all(lineage, writes.to_vec(), deadline());
                 for (write, receipt) in writes.iter().zip(receipts.await?) {
                     if let Err(cause) = isolate_damage(receipt)? {
-                        note_damage(name(&write.record), &cause);
+                        damage.note(&name(&write.record), &cause);
                     }
                 }
             }
         }
     }
-    Ok(Mended { count: progress.done(), unreadable: unreadable.len() as u64 })
+    Ok(Mended { count: progress.done(), unreadable: damage.count() })
 }
 
 /// For each choice of which several values are `held`, the one that was taken last.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::steps::{Mended, Observer, Warning, deadline, pace, progress};
+use super::steps::{Damage, Mended, Observer, deadline, pace, progress};
 use super::store::Store;
 use crate::layouts::layout::RecordId;
 use crate::layouts::lineage::Lineage;
@@ -20,11 +20,9 @@ pub async fn pack(
     let layout = lineage.latest();
     let (maintenance, actors) = (&store.records.maintenance, &store.records.actors);
     let progress = progress(observer, layout.name(), "actors packed");
-    let mut unreadable = 0;
-    let mut warn = |record: &RecordId, cause: &Unreadable| {
-        let what = format!("the actors of id {:?}", record.id.as_str());
-        observer.warn(Warning::Unreadable { what: &what, cause });
-        unreadable += 1;
+    let damage = Damage::new(observer);
+    let warn = |record: &RecordId, cause: &Unreadable| {
+        damage.note(&format!("the actors of id {:?}", record.id.as_str()), cause)
     };
     let mut scan = maintenance.scan_for(layout, |keys| keys.actors_pattern(), pace()).await?;
     while let Some(keys) = scan.next(deadline()).await? {
@@ -32,7 +30,8 @@ pub async fn pack(
             KeyKind::Actors(record) => Some(record),
             _ => None,
         };
-        let mut pages = actors.all_pages(layout, keys.iter().filter_map(record).collect());
+        let mut pages =
+            actors.all_pages(layout, keys.iter().filter_map(record).collect()).up_to_chunks();
         while let Some(step) = pages.next(deadline()).await? {
             let mut edits = Vec::new();
             for (record, page) in &step {
@@ -52,5 +51,5 @@ pub async fn pack(
             }
         }
     }
-    Ok(Mended { count: progress.done(), unreadable })
+    Ok(Mended { count: progress.done(), unreadable: damage.count() })
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 
-use super::steps::{Mended, Observer, Warning, deadline, pace, progress};
+use super::steps::{Damage, Mended, Observer, deadline, pace, progress};
 use super::store::Store;
 use crate::layouts::layout::RecordId;
 use crate::layouts::lineage::Lineage;
@@ -69,11 +69,7 @@ pub async fn relink_layout(
     };
 
     let progress = progress(observer, layout.name(), "links");
-    let mut relinked = Mended::default();
-    let mut warn = |what: &str, cause: &Unreadable| {
-        observer.warn(Warning::Unreadable { what: &what, cause });
-        relinked.unreadable += 1;
-    };
+    let damage = Damage::new(observer);
     let mut scan = maintenance.scan(layout, deadline()).await?;
     while let Some(keys) = scan.next(deadline()).await? {
         let keys = keys.iter().map(|key| maintenance.identify(layout, key));
@@ -83,7 +79,7 @@ pub async fn relink_layout(
         for (key, contents) in
             keys.iter().zip(maintenance.read_annexes(layout, &keys, pace()).await?)
         {
-            let contents = contents.inspect_err(|cause| warn(key, cause));
+            let contents = contents.inspect_err(|cause| damage.note(key, cause));
             let pending = contents.into_iter().flatten().filter(|(_, stored)| !is_done(stored));
             relinks.extend(pending.map(|(record, stored)| Relink {
                 record,
@@ -96,7 +92,7 @@ pub async fn relink_layout(
             for (relink, result) in relinks.iter().zip(relink_all(store, lineage, &relinks).await?)
             {
                 if let Err(cause) = result {
-                    warn(
+                    damage.note(
                         &format!("id {:?}, to move its parents' sums", relink.record.id.as_str()),
                         &cause,
                     );
@@ -105,5 +101,5 @@ pub async fn relink_layout(
         }
     }
     store.journal.flush(deadline()).await?;
-    Ok(Mended { count: progress.done(), ..relinked })
+    Ok(Mended { count: progress.done(), unreadable: damage.count() })
 }

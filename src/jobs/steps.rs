@@ -1,6 +1,7 @@
 //! What the jobs share: deadlines, steps on the registry, and how they tell of their progress.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::fmt::{Arguments, Display};
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,6 +28,28 @@ pub struct Mended {
     pub count: u64,
     /// The observer was warned of each.
     pub unreadable: u64,
+}
+
+/// Warns once of each thing that cannot be read, and counts them.
+pub struct Damage<'a> {
+    observer: &'a dyn Observer,
+    noted: RefCell<BTreeSet<String>>,
+}
+
+impl<'a> Damage<'a> {
+    pub fn new(observer: &'a dyn Observer) -> Self {
+        Self { observer, noted: RefCell::default() }
+    }
+
+    pub fn note(&self, what: &str, cause: &Unreadable) {
+        if self.noted.borrow_mut().insert(what.to_owned()) {
+            self.observer.warn(Warning::Unreadable { what: &what, cause });
+        }
+    }
+
+    pub fn count(&self) -> u64 {
+        self.noted.borrow().len() as u64
+    }
 }
 
 /// The deadline of a step that starts now.

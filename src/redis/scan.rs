@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures_util::stream::{self, Stream};
 use redis::cmd;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
@@ -12,6 +13,7 @@ use super::error::{Cause, Result};
 use super::node::Node;
 use super::sharding::{Sharding, check_holds_every_slot};
 use super::slot::SLOT_COUNT;
+use crate::deadline::Pace;
 use crate::digest::Digest;
 
 /// Keys that Redis looks at in one step, which keeps it near a millisecond.
@@ -86,6 +88,20 @@ impl Scan {
     /// The next keys, which may be none, or `None` at the end.
     pub async fn next(&mut self, deadline: Instant) -> Result<Option<Vec<Vec<u8>>>> {
         self.next_among(SCAN_STEP_KEYS, deadline).await
+    }
+
+    /// All that [`Self::next`] would give from the start, with the primaries scanned side by side.
+    ///
+    /// Each is checked when its own scan ends. Until then it has held every key that it began with.
+    pub fn into_pages(self, pace: Pace) -> impl Stream<Item = Result<Vec<Vec<u8>>>> {
+        let Self { redis, pattern, primaries, .. } = self;
+        stream::select_all(primaries.into_iter().map(|primary| {
+            let (redis, pattern) = (Arc::clone(&redis), pattern.clone());
+            let scan = Self { redis, pattern, primaries: vec![primary], finished: 0, cursor: 0 };
+            Box::pin(stream::try_unfold(scan, move |mut scan| async move {
+                Ok(scan.next(pace.next_deadline()).await?.map(|keys| (keys, scan)))
+            }))
+        }))
     }
 
     /// As [`Self::next`], but Redis looks at only about `count` keys.

@@ -1,11 +1,13 @@
 //! Lists of actors, as they grow from a shared Hash into chunks, and those of earlier formats.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::support::{Client, PACKED, PLACEMENTS, Project, Redis, Service, layout};
+use crate::faults::rig::in_background;
+use crate::support::{Client, KEYED, PACKED, PLACEMENTS, Project, Redis, Service, layout};
 
 const FIELDS: [&str; 2] = ["likes u32 sat", "stars u32 sat len = 40"];
 const UUID: &str = "fb7e3c1a-52d4-4f0e-9a61-c3d2e1f00a9b";
@@ -93,6 +95,37 @@ fn a_listing_misses_nobody_while_the_chunks_split_under_it() {
         }
     });
     assert!(next > 2_000 && (0..600).all(|actor| found.contains(&actor.to_string())));
+}
+
+#[test]
+fn a_long_list_moves_whole_and_without_repeats_while_its_chunks_split() {
+    const CROWD: u32 = 60_000;
+
+    let (app, _redis, project) = start(KEYED);
+    import(&project, 1, 0..CROWD);
+    let next = AtomicU32::new(CROWD);
+    let like_many = |client: &Client, _: &mut Rng| {
+        let first = next.fetch_add(100, SeqCst);
+        let like = |actor| json!({ "id": 1, "incr": { "likes": 1 }, "actor": actor });
+        let updates = Vec::from_iter((first..first + 100).map(like));
+        let reply = client.send("POST", "/t/r:batchUpdate", json!({ "updates": updates }));
+        assert!(!reply.status(200).text.contains("\"detail\""));
+    };
+    project.write("migrations/2.toml", layout("t/r", 2, PACKED, &FIELDS));
+    in_background(1, &[&app], like_many, || _ = project.run(&["migrate"]).ok());
+
+    let (mut actors, mut cursor) = (Vec::new(), Some(String::new()));
+    while let Some(query) = cursor {
+        let page = app.get(&format!("/t/1/r/likes/actors?limit=1000{query}")).ok();
+        let ids = page["actors"].as_array().unwrap().iter();
+        actors.extend(ids.map(|id| id.as_str().unwrap().parse::<u32>().unwrap()));
+        cursor = page["cursor"].as_str().map(|next| format!("&cursor={next}"));
+    }
+    actors.sort_unstable();
+    assert!(actors.iter().copied().eq(0..next.into_inner()), "{} are listed", actors.len());
+    for actor in (0..CROWD).step_by(601) {
+        app.get(&format!("/t/1/r/likes/actors/{actor}")).status(200).has(json!({ "acted": true }));
+    }
 }
 
 #[test]

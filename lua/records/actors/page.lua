@@ -5,7 +5,7 @@
 -- ARGV   the record's id; the number of the first chunk; and for lib/hash_scan, the cursor, the
 --        server that gave it, and about how many actors to read
 -- Reply  {plain fields and values, chunks, the next chunk's number or nil at the end, the next
---        cursor, this server} | nil, if a key is damaged
+--        cursor, this server, how many chunks the list's own Hash has} | nil, if a key is damaged
 
 local actor_list = require("records/actors/list")
 
@@ -32,7 +32,7 @@ if number == 0 and list.key and redis.call("HLEN", list.key) > chunk_fields then
     end
   end
   if page.cursor ~= "0" then
-    return { plain, {}, 0, page.cursor, page.server }
+    return { plain, {}, 0, page.cursor, page.server, count }
   end
 end
 
@@ -52,4 +52,4 @@ while number < count and bytes < wanted * ITEM_BYTES do
   table.insert(chunks, chunk)
   number, bytes = number + 1, bytes + ITEM_BYTES + #chunk
 end
-return { plain, chunks, number < count and number, 0, "" }
+return { plain, chunks, number < count and number, 0, "", count }

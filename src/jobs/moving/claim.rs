@@ -7,10 +7,11 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use futures_util::TryStreamExt;
 use tokio::time::{Instant, sleep};
 
 use crate::id::{Id, InvalidId};
-use crate::jobs::steps::{Observer, deadline, progress, registered};
+use crate::jobs::steps::{Observer, deadline, pace, progress, registered};
 use crate::jobs::store::Store;
 use crate::layouts::layout::Layout;
 use crate::layouts::lineage::{Lineage, Moving, Turn};
@@ -18,7 +19,7 @@ use crate::records::journal::agenda::Tags;
 use crate::records::store::fence::{Fenced, Pass};
 use crate::records::store::keys::LayoutKeys;
 use crate::records::store::placement::interface::KeyKind;
-use crate::redis::{Access, CALL_WEIGHT_MAX, Call, Script, Slot, health, parse, script};
+use crate::redis::{Access, CALL_WEIGHT_MAX, Call, Channel, Script, Slot, health, parse, script};
 
 static MOVING_RAISE: LazyLock<Script> = script!("moving/raise");
 static MOVING_REMOVE: LazyLock<Script> = script!("moving/remove");
@@ -29,6 +30,8 @@ const SILENCE_MAX: Duration = Duration::from_secs(4);
 /// A full Redis would refuse the callers' writes too.
 const MEMORY_USED_RATIO_MAX: f64 = 0.97;
 const FENCES_PER_STEP: usize = 2_048;
+/// The keys of this many steps of a scan are removed together, so that those of one slot share a call.
+const SCAN_STEPS_PER_REMOVAL: usize = 64;
 
 /// Why a move ends before its time. The layout stays where it is.
 #[derive(Debug, thiserror::Error)]
@@ -178,10 +181,9 @@ impl<'a> Claim<'a> {
             })
         };
         let progress = progress(observer, self.layout, "keys removed");
-        let mut scan = maintenance.scan_by_name(self.layout, deadline()).await?;
-        while let Some(keys) = scan.next(deadline()).await? {
+        let remove = async |pages: Vec<Vec<Vec<u8>>>| {
             let mut by_slot = BTreeMap::<_, Vec<_>>::new();
-            for key in keys.iter().map(|key| maintenance.identify(layout, key)) {
+            for key in pages.iter().flatten().map(|key| maintenance.identify(layout, key)) {
                 if key.kind == Some(KeyKind::Moving) && !is_spared(&key.name) {
                     by_slot.entry(redis.slot(&key.name)).or_default().push(Cow::from(key.name));
                     progress.advance(1);
@@ -191,9 +193,11 @@ impl<'a> Claim<'a> {
                 keys.chunks(CALL_WEIGHT_MAX)
                     .map(move |keys| self.call(&MOVING_REMOVE, slot, keys.to_vec()))
             });
-            self.run(calls.collect()).await?;
-        }
-        Ok(())
+            self.run(calls.collect()).await
+        };
+        let pages = maintenance.scan_by_name(self.layout, deadline()).await?.into_pages(pace());
+        let steps = pages.try_chunks(SCAN_STEPS_PER_REMOVAL).map_err(|error| error.1.into());
+        steps.try_for_each_concurrent(2, remove).await
     }
 
     pub fn changes_key(&self, tag: Option<u32>) -> String {
@@ -205,7 +209,8 @@ impl<'a> Claim<'a> {
     }
 
     pub fn call(&self, script: &'static Script, slot: Slot, keys: Vec<Cow<str>>) -> Call {
-        self.pass().call(&self.store.context, script, slot, keys, Vec::new)
+        // The heartbeat must not wait behind these.
+        self.pass().call(&self.store.context, script, slot, keys, Vec::new).channel(Channel::Pool)
     }
 
     /// The calls come from [`Self::call`], and are safe to repeat.

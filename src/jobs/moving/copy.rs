@@ -11,7 +11,9 @@ use super::forecast::check_room;
 use super::source::Source;
 use super::target::Target;
 use crate::bounds::REGISTRY_LAG_MAX;
-use crate::jobs::steps::{Observer, confirm_replicated, deadline, pace, progress, registered};
+use crate::jobs::steps::{
+    Damage, Observer, confirm_replicated, deadline, pace, progress, registered,
+};
 use crate::layouts::definition::Ids;
 use crate::layouts::layout::Layout;
 use crate::layouts::lineage::{Lineage, Turn};
@@ -40,6 +42,7 @@ struct Copier<'a> {
     claim: &'a Claim<'a>,
     lineage: &'a Lineage,
     source: Source<'a, Target<'a>>,
+    damage: &'a Damage<'a>,
     /// As they were before anything was noted or copied.
     primaries: Arc<Primaries>,
 }
@@ -59,11 +62,13 @@ pub async fn copy_and_switch(
     claim.remove_others(lineage.latest(), Some(claim.number), observer).await?;
     check_room(claim.store, lineage, next, observer).await?;
 
+    let damage = &Damage::new(observer);
     let progress = progress(observer, claim.layout, "parts of records copied");
-    let target = Target { claim, layout: next, observer, progress, is_whole: true };
-    let mut copy =
-        Copier { claim, lineage, source: Source::new(claim.store, lineage, target), primaries };
+    let source =
+        Source::new(claim.store, lineage, Target::new(claim, next, progress, damage), damage);
+    let copy = Copier { claim, lineage, source, damage, primaries };
     copy.source.read_all().await?;
+    copy.source.sink.flush().await?;
     // From then on, every reader knows of the move, or that it may not know.
     sleep_until(claimed_at + REGISTRY_LAG_MAX).await;
 
@@ -89,7 +94,7 @@ pub async fn copy_and_switch(
 
 impl Copier<'_> {
     /// Returns once little is left to copy, and the replicas have the rest.
-    async fn catch_up(&mut self, raise_time: Duration) -> anyhow::Result<()> {
+    async fn catch_up(&self, raise_time: Duration) -> anyhow::Result<()> {
         let redis = &self.claim.store.context.redis;
         let (store, next) = (self.claim.store, self.source.sink.layout);
         for _ in 0..ROUNDS_MAX {
@@ -110,7 +115,7 @@ impl Copier<'_> {
     }
 
     /// Returns false if a writer has ended the pause.
-    async fn switch(&mut self, pause: Turn, patience: Duration) -> anyhow::Result<bool> {
+    async fn switch(&self, pause: Turn, patience: Duration) -> anyhow::Result<bool> {
         let tags = self.claim.raise_fences(pause, patience).await?;
         self.copy_changes(&tags).await?;
         for (batch, names) in self.read_open_receipts().await? {
@@ -121,7 +126,7 @@ impl Copier<'_> {
         Ok(registry.switch(self.claim.number, pause, next, deadline()).await?.is_some())
     }
 
-    async fn copy_changes(&mut self, tags: &Tags) -> anyhow::Result<()> {
+    async fn copy_changes(&self, tags: &Tags) -> anyhow::Result<()> {
         let keys = tags.iter().map(|&tag| self.claim.changes_key(tag));
         let mut batches = Batches::of_keys(&self.claim.store.context, self.lineage, keys, pace());
         while let Some(step) = batches.next().await? {
@@ -129,16 +134,16 @@ impl Copier<'_> {
             let changes =
                 names.map(|name| serde_json::from_slice(name).map_err(|_| Unreadable::Malformed));
             self.source.read_changed(changes.collect::<Result<_, _>>()?).await?;
+            self.source.sink.flush().await?;
         }
         Ok(())
     }
 
     /// The receipts of each batch that a drain has not finished. It forgets the keys of all others.
     /// Without shards, a batch has one key for every placement.
-    async fn read_open_receipts(&mut self) -> anyhow::Result<Vec<(u64, Vec<String>)>> {
+    async fn read_open_receipts(&self) -> anyhow::Result<Vec<(u64, Vec<String>)>> {
         let redis = &self.claim.store.context.redis;
-        let keys =
-            std::mem::take(&mut self.source.receipts).into_iter().filter(|_| redis.is_sharded());
+        let keys = self.source.receipts.take().into_iter().filter(|_| redis.is_sharded());
         let mut open = Vec::new();
         for keys in Vec::from_iter(keys).chunks(RECEIPTS_PER_STEP) {
             let calls = keys.iter().map(|key| redis.command("SMEMBERS", key)).collect();
@@ -146,7 +151,7 @@ impl Copier<'_> {
                 // A finished batch has a String in their place.
                 let names: Vec<String> = isolate_damage(reply)?.map_or(Ok(Vec::new()), parse)?;
                 if let Some(batch) = self.claim.keys().batch_of(key).filter(|_| !names.is_empty()) {
-                    self.source.receipts.insert(key.clone());
+                    self.source.receipts.borrow_mut().insert(key.clone());
                     open.push((batch, names));
                 }
             }
@@ -156,7 +161,7 @@ impl Copier<'_> {
 
     /// Fails unless all that has been read was whole, and all that has been written will stay.
     async fn confirm(&self) -> anyhow::Result<()> {
-        ensure!(self.source.sink.is_whole, Halt::Unreadable);
+        ensure!(self.damage.count() == 0, Halt::Unreadable);
         confirm_replicated(self.claim.store).await?;
         Ok(self.claim.store.context.redis.await_replicas(&self.primaries, deadline()).await?)
     }

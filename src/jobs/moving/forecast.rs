@@ -1,5 +1,6 @@
 //! Estimates the memory that a layout's records take in a placement, by reading them all.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -10,9 +11,9 @@ use super::pieces::{Content, Piece, Sink};
 use super::source::Source;
 use super::target::{encode_body, has_a_place};
 use crate::id::plain_number;
-use crate::jobs::steps::{Observer, Progress, Warning, deadline, progress};
+use crate::jobs::steps::{Damage, Observer, Progress, deadline, progress};
 use crate::jobs::store::Store;
-use crate::layouts::actor_list::{self, Actor};
+use crate::layouts::actor_list;
 use crate::layouts::buckets::COMPACT_BYTES_MAX;
 use crate::layouts::layout::{FINGERPRINT_BYTES, Layout, RecordId};
 use crate::layouts::lineage::Lineage;
@@ -20,7 +21,7 @@ use crate::layouts::memory::{self, EXPIRY_BYTES, HashSize};
 use crate::records::store::keys::RecordKeys;
 use crate::records::store::placement;
 use crate::records::store::placement::interface::Shape;
-use crate::redis::{Namespace, Unreadable, health};
+use crate::redis::{Namespace, health};
 
 /// The chunks of a long list hold this much on average.
 const CHUNK_BYTES: usize = 240;
@@ -48,11 +49,12 @@ pub async fn compare(
     let tallies = [lineage.latest().as_ref(), next]
         .map(|layout| Tally::new(&store.context.namespace, layout));
     let progress = progress(observer, next.name(), "parts of records measured");
-    let mut source =
-        Source::new(store, lineage, Comparison { tallies, observer, progress, unreadable: 0 });
+    let damage = &Damage::new(observer);
+    let source =
+        Source::new(store, lineage, Comparison { tallies: tallies.into(), progress }, damage);
     source.read_all().await?;
-    let [before, after] = source.sink.tallies.map(Tally::bytes);
-    Ok(Forecast { before, after, unreadable: source.sink.unreadable })
+    let [before, after] = source.sink.tallies.into_inner().map(Tally::bytes);
+    Ok(Forecast { before, after, unreadable: damage.count() })
 }
 
 impl Forecast {
@@ -88,23 +90,17 @@ async fn memory_left(store: &Store) -> anyhow::Result<Option<f64>> {
 }
 
 struct Comparison<'a> {
-    tallies: [Tally<'a>; 2],
-    observer: &'a dyn Observer,
+    tallies: RefCell<[Tally<'a>; 2]>,
     progress: Progress<'a>,
-    unreadable: u64,
 }
 
 impl Sink for Comparison<'_> {
-    async fn take(&mut self, pieces: Vec<Piece>) -> anyhow::Result<()> {
+    async fn take(&self, pieces: Vec<Piece>) -> anyhow::Result<()> {
         self.progress.advance(pieces.len() as u64);
-        Ok(pieces
-            .iter()
-            .try_for_each(|piece| self.tallies.iter_mut().try_for_each(|tally| tally.add(piece)))?)
-    }
-
-    fn note_unreadable(&mut self, what: &str, cause: &Unreadable) {
-        self.unreadable += 1;
-        self.observer.warn(Warning::Unreadable { what: &what, cause });
+        for tally in self.tallies.borrow_mut().iter_mut() {
+            pieces.iter().try_for_each(|piece| tally.add(piece))?;
+        }
+        Ok(())
     }
 }
 
@@ -146,8 +142,13 @@ impl<'a> Tally<'a> {
                     }
                 }
             }
-            Content::Actors(actors) | Content::List(actors, _) => {
-                self.add_actors(record, &keys, actors)
+            Content::Actors(actors) => {
+                let items =
+                    actors.iter().map(|(actor, of)| actor_list::name(actor).len() + of.len());
+                self.add_actors(record, &keys, items.sum());
+            }
+            Content::List(chunks) => {
+                self.add_actors(record, &keys, chunks.iter().map(Vec::len).sum())
             }
             Content::Annex(annex, Some(value)) if keys.shares_total() => {
                 self.hash(keys.annex(*annex)).add(field_bytes(record), value.len());
@@ -173,9 +174,7 @@ impl<'a> Tally<'a> {
         Ok(())
     }
 
-    fn add_actors(&mut self, record: &RecordId, keys: &RecordKeys, actors: &[Actor]) {
-        let bytes: usize =
-            actors.iter().map(|(actor, of)| actor_list::name(actor).len() + of.len()).sum();
+    fn add_actors(&mut self, record: &RecordId, keys: &RecordKeys, bytes: usize) {
         match keys.short_lists() {
             Some(key) if bytes <= COMPACT_BYTES_MAX => {
                 self.hash(key).add(field_bytes(record), bytes)

@@ -5,7 +5,6 @@ use crate::layouts::actor_list::Actor;
 use crate::layouts::codec::Values;
 use crate::layouts::layout::RecordId;
 use crate::records::store::keys::Annex;
-use crate::redis::Unreadable;
 
 pub struct Piece {
     pub record: RecordId,
@@ -18,8 +17,8 @@ pub enum Content {
     Part(Option<Day>, Option<Values>),
     /// Each with all of their memberships, which may be none.
     Actors(Vec<Actor>),
-    /// All of a record's actors, and their chunks, which every placement can take as they are.
-    List(Vec<Actor>, Vec<Vec<u8>>),
+    /// The chunks of a record's actors, which every placement can take as they are.
+    List(Vec<Vec<u8>>),
     Annex(Annex, Option<Vec<u8>>),
     Marker {
         suffix: String,
@@ -35,9 +34,7 @@ pub enum Content {
     Cleared,
 }
 
-/// Takes what is read of a layout.
+/// Takes what is read of a layout, from several readers at a time.
 pub trait Sink {
-    async fn take(&mut self, pieces: Vec<Piece>) -> anyhow::Result<()>;
-
-    fn note_unreadable(&mut self, what: &str, cause: &Unreadable);
+    async fn take(&self, pieces: Vec<Piece>) -> anyhow::Result<()>;
 }

@@ -1,6 +1,7 @@
 //! Reads a layout's records as pieces: all of them, or those that writers have changed.
 
-use std::collections::BTreeSet;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use redis::Value;
@@ -8,29 +9,34 @@ use redis::Value;
 use super::pieces::{Content, Piece, Sink};
 use crate::calendar::Day;
 use crate::id::Id;
-use crate::jobs::steps::{deadline, pace};
+use crate::jobs::steps::{Damage, deadline, pace};
 use crate::jobs::store::Store;
+use crate::layouts::actor_list;
 use crate::layouts::layout::RecordId;
 use crate::layouts::lineage::Lineage;
-use crate::records::store::actors::walk::RecordsWithActors;
 use crate::records::store::actors::{ActorsPage, read_marks};
 use crate::records::store::fence::Changed;
 use crate::records::store::hash_page::{FIELDS_PER_PAGE, HashPage, HashPosition};
 use crate::records::store::keys::{Annex, LayoutKeys, RecordKeys};
-use crate::records::store::maintenance::Finding;
+use crate::records::store::maintenance::{AnnexFields, Finding};
 use crate::records::store::placement::interface::KeyKind;
 use crate::records::store::{placement, viewers};
 use crate::redis::{Access, Call, Result, Unreadable, isolate_damage, parse};
 
-/// Live requests wait behind a pipeline.
-const READS_PER_STEP: usize = 256;
+/// Redis takes a pipeline some kilobytes at a time, and serves its other clients in between.
+const READS_PER_STEP: usize = 2_048;
+/// While one waits for Redis or for the sink, the others go on.
+const READERS: usize = 6;
 
 pub struct Source<'a, S> {
     store: &'a Store,
     lineage: &'a Arc<Lineage>,
     pub sink: S,
+    damage: &'a Damage<'a>,
     /// The keys of the receipts that have been met. Those of a batch that is not finished move last.
-    pub receipts: BTreeSet<String>,
+    pub receipts: RefCell<BTreeSet<String>>,
+    /// The records whose actors have both a Hash of their own and a trace in a shared one.
+    long_lists: RefCell<BTreeSet<RecordId>>,
 }
 
 /// What is to be read, by kind.
@@ -38,7 +44,7 @@ pub struct Source<'a, S> {
 struct Wanted {
     parts: Vec<(RecordId, Option<Day>)>,
     actors: Vec<(RecordId, Id)>,
-    lists: Vec<RecordId>,
+    lists: BTreeSet<RecordId>,
     annexes: Vec<(RecordId, Annex)>,
     /// These have the suffix of their key.
     markers: Vec<(RecordId, String)>,
@@ -47,25 +53,29 @@ struct Wanted {
 }
 
 impl<'a, S: Sink> Source<'a, S> {
-    pub fn new(store: &'a Store, lineage: &'a Arc<Lineage>, sink: S) -> Self {
-        Self { store, lineage, sink, receipts: BTreeSet::new() }
+    pub fn new(
+        store: &'a Store,
+        lineage: &'a Arc<Lineage>,
+        sink: S,
+        damage: &'a Damage<'a>,
+    ) -> Self {
+        Self {
+            store,
+            lineage,
+            sink,
+            damage,
+            receipts: RefCell::default(),
+            long_lists: RefCell::default(),
+        }
     }
 
-    pub async fn read_all(&mut self) -> anyhow::Result<()> {
+    pub async fn read_all(&self) -> anyhow::Result<()> {
         let (maintenance, layout) = (&self.store.records.maintenance, self.lineage.latest());
-        let mut scan = maintenance.scan(layout, deadline()).await?;
-        while let Some(keys) = scan.next(deadline()).await? {
-            self.read_keys(&keys).await?;
-        }
-        let mut lists = RecordsWithActors::start(maintenance, layout, pace()).await?;
-        while let Some(found) = lists.next().await? {
-            found.unreadable.iter().for_each(|(key, cause)| self.sink.note_unreadable(key, cause));
-            self.read_lists(found.records).await?;
-        }
-        Ok(())
+        let scan = maintenance.scan(layout, deadline()).await?;
+        scan.for_each_page(READERS, pace(), async |keys| self.read_keys(&keys).await).await
     }
 
-    pub async fn read_changed(&mut self, changes: Vec<Changed>) -> anyhow::Result<()> {
+    pub async fn read_changed(&self, changes: Vec<Changed>) -> anyhow::Result<()> {
         let mut wanted = Wanted::default();
         let mut cleared = Vec::new();
         let record = |id| RecordId { id };
@@ -80,7 +90,7 @@ impl<'a, S: Sink> Source<'a, S> {
                     wanted.viewers.push((record(id), (suffix, hash)))
                 }
                 Changed::Annex(id, annex) => wanted.annexes.push((record(id), annex)),
-                Changed::Receipts(key) => _ = self.receipts.insert(key),
+                Changed::Receipts(key) => _ = self.receipts.borrow_mut().insert(key),
                 Changed::Record(id) => {
                     self.want_all_of(&record(id.clone()), &mut wanted);
                     cleared.push(Piece { record: record(id), content: Content::Cleared });
@@ -95,7 +105,7 @@ impl<'a, S: Sink> Source<'a, S> {
         let (layout, clock) = (self.lineage.latest(), &self.store.context.clock);
         let days = self.lineage.possible_days(clock.now()).into_iter().map(Some);
         wanted.parts.extend(days.chain([None]).map(|day| (record.clone(), day)));
-        wanted.lists.push(record.clone());
+        wanted.lists.insert(record.clone());
         wanted.annexes.push((record.clone(), Annex::Links));
         let keys = self.keys(record);
         for (field, _) in layout.once_fields() {
@@ -106,12 +116,12 @@ impl<'a, S: Sink> Source<'a, S> {
         }
     }
 
-    async fn read_keys(&mut self, keys: &[Vec<u8>]) -> anyhow::Result<()> {
+    async fn read_keys(&self, keys: &[Vec<u8>]) -> anyhow::Result<()> {
         let (records, layout) = (&self.store.records, self.lineage.latest());
         let layout_keys = LayoutKeys::new(&records.context.namespace, layout.name());
         let mut values = records.key_reader(self.lineage);
         let mut wanted = Wanted::default();
-        let (mut links, mut children) = (Vec::new(), Vec::new());
+        let (mut links, mut children, mut short_lists) = (Vec::new(), Vec::new(), Vec::new());
         for key in keys.iter().map(|key| records.maintenance.identify(layout, key)) {
             let suffix = |record| self.keys(record).suffix_of(&key.name);
             match &key.kind {
@@ -123,13 +133,15 @@ impl<'a, S: Sink> Source<'a, S> {
                         .all_viewers
                         .push((record.clone(), (suffix(record), HashPosition::default())));
                 }
+                Some(KeyKind::Actors(record)) => wanted.lists.extend(self.if_new(record.clone())),
+                Some(KeyKind::Annex(Annex::ShortLists)) => short_lists.push(key.name),
                 Some(KeyKind::Annex(Annex::Links)) => links.push(key.name),
                 Some(KeyKind::Annex(Annex::Children)) => children.push(key.name),
                 Some(_) if layout_keys.batch_of(&key.name).is_some() => {
-                    _ = self.receipts.insert(key.name)
+                    _ = self.receipts.borrow_mut().insert(key.name)
                 }
                 Some(_) => values.add(key),
-                None => self.sink.note_unreadable(&key.name, &Unreadable::Malformed),
+                None => self.damage.note(&key.name, &Unreadable::Malformed),
             }
         }
         while let Some(findings) = values.next(deadline()).await? {
@@ -139,32 +151,46 @@ impl<'a, S: Sink> Source<'a, S> {
                     Finding::Values { record, day, values } => {
                         pieces.push(Piece { record, content: Content::Part(day, Some(values)) });
                     }
-                    Finding::Unreadable { what, cause, .. } => {
-                        self.sink.note_unreadable(&what, &cause)
-                    }
+                    Finding::Unreadable { what, cause, .. } => self.damage.note(&what, &cause),
                 }
             }
             self.sink.take(pieces).await?;
         }
-        self.read_annexes(Annex::Links, &links).await?;
-        self.read_annexes(Annex::Children, &children).await?;
+        for (annex, keys) in [(Annex::Links, links), (Annex::Children, children)] {
+            let piece =
+                |(record, value)| Piece { record, content: Content::Annex(annex, Some(value)) };
+            self.sink
+                .take(self.read_annexes(&keys).await?.into_iter().map(piece).collect())
+                .await?;
+        }
+        // A list that has left its shared Hash during the scan is found by its trace there.
+        for (record, chunk) in self.read_annexes(&short_lists).await? {
+            wanted.lists.extend(if chunk.is_empty() { self.if_new(record) } else { Some(record) });
+        }
         self.read(wanted).await
     }
 
-    async fn read_annexes(&mut self, annex: Annex, keys: &[String]) -> anyhow::Result<()> {
-        let contents =
-            self.store.records.maintenance.read_annexes(self.lineage.latest(), keys, pace());
-        let mut pieces = Vec::new();
-        for (key, fields) in keys.iter().zip(contents.await?) {
-            let fields = fields.inspect_err(|cause| self.sink.note_unreadable(key, cause));
-            let piece =
-                |(record, value)| Piece { record, content: Content::Annex(annex, Some(value)) };
-            pieces.extend(fields.into_iter().flatten().map(piece));
-        }
-        self.sink.take(pieces).await
+    /// For a record whose actors have a Hash of their own.
+    fn if_new(&self, record: RecordId) -> Option<RecordId> {
+        let can_have_trace = self.keys(&record).shares_total();
+        (!can_have_trace || self.long_lists.borrow_mut().insert(record.clone())).then_some(record)
     }
 
-    async fn read(&mut self, wanted: Wanted) -> anyhow::Result<()> {
+    async fn read_annexes(&self, keys: &[String]) -> anyhow::Result<AnnexFields> {
+        let contents = self
+            .store
+            .records
+            .maintenance
+            .read_annexes(self.lineage.latest(), keys, pace())
+            .await?;
+        let readable = keys
+            .iter()
+            .zip(contents)
+            .flat_map(|(key, fields)| fields.inspect_err(|cause| self.damage.note(key, cause)));
+        Ok(readable.flatten().collect())
+    }
+
+    async fn read(&self, wanted: Wanted) -> anyhow::Result<()> {
         let (records, layout) = (&self.store.records, self.lineage.latest());
         let redis = &records.context.redis;
         self.read_parts(wanted.parts).await?;
@@ -211,7 +237,7 @@ impl<'a, S: Sink> Source<'a, S> {
         self.read_all_viewers(wanted.all_viewers).await
     }
 
-    async fn read_parts(&mut self, parts: Vec<(RecordId, Option<Day>)>) -> anyhow::Result<()> {
+    async fn read_parts(&self, parts: Vec<(RecordId, Option<Day>)>) -> anyhow::Result<()> {
         let (records, days): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
         let mut pieces = Vec::with_capacity(records.len());
         let mut grid = self.store.records.primary_grid(self.lineage, pace());
@@ -224,7 +250,7 @@ impl<'a, S: Sink> Source<'a, S> {
                 match cell.values {
                     Ok(values) => pieces
                         .push(Piece { record, content: Content::Part(days[cell.day], values) }),
-                    Err(cause) => self.sink.note_unreadable(&name(&record), &cause),
+                    Err(cause) => self.damage.note(&name(&record), &cause),
                 }
             },
         );
@@ -232,22 +258,37 @@ impl<'a, S: Sink> Source<'a, S> {
         self.sink.take(pieces).await
     }
 
-    async fn read_lists(&mut self, records: Vec<RecordId>) -> anyhow::Result<()> {
-        let mut pages = self.store.records.actors.all_pages(self.lineage.latest(), records);
+    async fn read_lists(&self, records: BTreeSet<RecordId>) -> anyhow::Result<()> {
+        let actors = &self.store.records.actors;
+        let mut pages = actors.all_pages(self.lineage.latest(), Vec::from_iter(records));
+        // For each list that has only chunks: how many it had at first, and those read so far.
+        let mut begun = BTreeMap::<_, (usize, Vec<_>)>::new();
         while let Some(step) = pages.next(deadline()).await? {
             let mut pieces = Vec::with_capacity(step.len());
             for (record, page) in step {
-                match page {
-                    Ok(ActorsPage { actors, all_chunks, .. }) => {
-                        let content = match all_chunks {
-                            Some(chunks) => Content::List(actors, chunks),
-                            None => Content::Actors(actors),
-                        };
-                        pieces.push(Piece { record, content });
+                let ActorsPage { actors, chunks, chunk_count, next, .. } = match page {
+                    Ok(page) => page,
+                    Err(cause) => {
+                        self.damage.note(&format!("the actors of {}", name(&record)), &cause);
+                        continue;
                     }
-                    Err(cause) => self
-                        .sink
-                        .note_unreadable(&format!("the actors of {}", name(&record)), &cause),
+                };
+                let list = chunk_count.map(|count| (count, Vec::new()));
+                let Some((count, mut list)) = list.or_else(|| begun.remove(&record)) else {
+                    pieces.push(Piece { record, content: Content::Actors(actors) });
+                    continue;
+                };
+                list.extend(chunks);
+                if next.is_some() {
+                    begun.insert(record, (count, list));
+                    continue;
+                }
+                // A chunk that was split off meanwhile can repeat actors, so those go one by one.
+                let split_off = list.split_off(count.min(list.len()));
+                pieces.push(Piece { record: record.clone(), content: Content::List(list) });
+                for chunk in split_off {
+                    let content = Content::Actors(actor_list::read_chunk(&chunk)?);
+                    pieces.push(Piece { record: record.clone(), content });
                 }
             }
             self.sink.take(pieces).await?;
@@ -256,7 +297,7 @@ impl<'a, S: Sink> Source<'a, S> {
     }
 
     async fn read_all_viewers(
-        &mut self,
+        &self,
         mut unread: Vec<(RecordId, (String, HashPosition))>,
     ) -> anyhow::Result<()> {
         let redis = &self.store.context.redis;
@@ -280,7 +321,7 @@ impl<'a, S: Sink> Source<'a, S> {
 
     /// Sends the calls that `ask` gives for each item, and passes on what `read` makes of their replies.
     async fn read_each<T, const CALLS: usize>(
-        &mut self,
+        &self,
         items: &[(RecordId, T)],
         ask: impl Fn(&RecordId, &RecordKeys, &T) -> [Call; CALLS],
         mut read: impl FnMut(&RecordId, &T, [Value; CALLS]) -> Result<Option<Content>>,
@@ -305,9 +346,7 @@ impl<'a, S: Sink> Source<'a, S> {
                 match isolate_damage(content)? {
                     Ok(content) => pieces
                         .extend(content.map(|content| Piece { record: record.clone(), content })),
-                    Err(cause) => {
-                        self.sink.note_unreadable(&format!("a key of {}", name(record)), &cause)
-                    }
+                    Err(cause) => self.damage.note(&format!("a key of {}", name(record)), &cause),
                 }
             }
             self.sink.take(pieces).await?;

@@ -1,17 +1,19 @@
 //! Writes pieces into a layout's next placement.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use indexmap::IndexSet;
 use redis::ToRedisArgs;
+use tokio::sync::Mutex;
 
 use super::claim::{Claim, Halt};
 use super::pieces::{Content, Piece, Sink};
 use crate::calendar::Day;
 use crate::id::Id;
-use crate::jobs::steps::{Observer, Progress, Warning, deadline};
-use crate::layouts::actor_list;
+use crate::jobs::steps::{Damage, Progress, deadline};
+use crate::layouts::actor_list::{self, Actor};
 use crate::layouts::buckets::COMPACT_BYTES_MAX;
 use crate::layouts::cells::Part;
 use crate::layouts::codec::Values;
@@ -20,23 +22,39 @@ use crate::records::store::actors::edits::Edit;
 use crate::records::store::keys::{LayoutKeys, RecordKeys};
 use crate::records::store::placement::interface::Place;
 use crate::records::store::{placement, viewers};
-use crate::redis::{Access, CALL_WEIGHT_MAX, Call, Script, Slot, Unreadable, script};
+use crate::redis::{Access, CALL_WEIGHT_MAX, Call, Script, Slot, script};
 
 static MOVING_PUT: LazyLock<Script> = script!("moving/put");
 
-/// Live requests wait behind a pipeline.
-const PIECES_PER_STEP: usize = 512;
+/// Pieces wait until they weigh this much, so that those of one slot can share a call.
+const UNSENT_WEIGHT_MAX: usize = 65_536;
+const EDITS_PER_STEP: usize = 512;
 const VIEWERS_PER_COMMAND: usize = 16;
+const CHUNKS_PER_COMMAND: usize = 4;
 /// The name that `lua/moving/put.lua` takes for a total or a slice.
 const PART: &str = "";
 
 pub struct Target<'a> {
-    pub claim: &'a Claim<'a>,
+    claim: &'a Claim<'a>,
     pub layout: &'a Layout,
-    pub observer: &'a dyn Observer,
     pub progress: Progress<'a>,
-    /// Whether all that it was to get could be read.
-    pub is_whole: bool,
+    damage: &'a Damage<'a>,
+    unsent: RefCell<Unsent>,
+    /// Held while some are sent.
+    sending: Mutex<()>,
+}
+
+/// The removals are sent first, and the actors last. No other order matters: whatever changes between
+/// two readings of it has been noted, and is copied once more.
+#[derive(Default)]
+struct Unsent {
+    removals: Vec<Put>,
+    stores: Vec<Put>,
+    /// A scan can find a list twice, and the chunks of two readings must not mix.
+    lists: BTreeMap<RecordId, Vec<Vec<u8>>>,
+    actors: Vec<(RecordId, Vec<Actor>)>,
+    /// About how many commands that makes.
+    weight: usize,
 }
 
 /// One command of `lua/moving/put.lua`.
@@ -52,51 +70,62 @@ impl Put {
     fn new(name: &'static str, key: String, words: impl ToRedisArgs) -> Self {
         Self { key, name, day: None, words: words.to_redis_args() }
     }
+
+    fn unlink(key: String) -> Self {
+        Self::new("UNLINK", key, None::<u8>)
+    }
 }
 
 impl Sink for Target<'_> {
-    async fn take(&mut self, pieces: Vec<Piece>) -> anyhow::Result<()> {
-        for pieces in pieces.chunks(PIECES_PER_STEP) {
-            let (mut puts, mut edits) = (Vec::new(), Vec::new());
-            for Piece { record, content } in pieces {
-                if !has_a_place(self.layout, record, content)? {
-                    continue;
-                }
-                if let Content::Actors(actors) = content {
-                    let joining = actors.iter().map(|(actor, joins)| (actor, joins.clone()));
-                    edits.extend(joining.map(|(actor, joins)| Edit {
-                        record,
-                        actor,
-                        leaves: None,
-                        joins,
-                    }));
-                }
-                self.add_puts(record, content, &mut puts);
+    /// It may keep them until [`Self::flush`].
+    async fn take(&self, pieces: Vec<Piece>) -> anyhow::Result<()> {
+        self.progress.advance(pieces.len() as u64);
+        for piece in pieces {
+            if has_a_place(self.layout, &piece.record, &piece.content)? {
+                self.add(piece, &mut self.unsent.borrow_mut());
             }
-            self.put(puts).await?;
-            for edits in edits.chunks(PIECES_PER_STEP) {
-                let actors = &self.claim.store.records.actors;
-                let (pass, access) = (self.claim.pass(), Access::RepeatableWrite);
-                let edited = actors.try_edit(self.layout, pass, access, edits, deadline()).await?;
-                for (record, cause) in edited.map_err(|_| Halt::ClaimLost)? {
-                    self.note_unreadable(
-                        &format!("the copy of id {:?}", record.id.as_str()),
-                        &cause,
-                    );
-                }
+        }
+        let is_full = || self.unsent.borrow().weight >= UNSENT_WEIGHT_MAX;
+        if is_full() {
+            // Of the readers that have waited here, the first sends, and the others read on.
+            drop(self.sending.lock().await);
+            if is_full() {
+                self.flush().await?;
             }
-            self.progress.advance(pieces.len() as u64);
         }
         Ok(())
     }
-
-    fn note_unreadable(&mut self, what: &str, cause: &Unreadable) {
-        self.is_whole = false;
-        self.observer.warn(Warning::Unreadable { what: &what, cause });
-    }
 }
 
-impl Target<'_> {
+impl<'a> Target<'a> {
+    pub fn new(
+        claim: &'a Claim<'a>,
+        layout: &'a Layout,
+        progress: Progress<'a>,
+        damage: &'a Damage<'a>,
+    ) -> Self {
+        Self {
+            claim,
+            layout,
+            progress,
+            damage,
+            unsent: RefCell::default(),
+            sending: Mutex::default(),
+        }
+    }
+
+    /// Writes all that it has taken.
+    pub async fn flush(&self) -> anyhow::Result<()> {
+        let mut unsent = self.unsent.take();
+        let _sending = self.sending.lock().await;
+        for (record, chunks) in std::mem::take(&mut unsent.lists) {
+            self.add_list(&record, &chunks, &mut unsent);
+        }
+        self.put(unsent.removals).await?;
+        self.put(unsent.stores).await?;
+        self.edit(&unsent.actors).await
+    }
+
     /// Each name ends with the id of its parent, and goes to the slot that this now has.
     pub async fn put_receipts(&self, batch: u64, names: &[String]) -> anyhow::Result<()> {
         let context = &self.claim.store.context;
@@ -110,60 +139,89 @@ impl Target<'_> {
         self.put(names.iter().filter_map(put).collect()).await
     }
 
-    fn add_puts(&self, record: &RecordId, content: &Content, puts: &mut Vec<Put>) {
-        let (keys, id) = (self.keys(record), record.id.as_str());
+    fn add(&self, Piece { record, content }: Piece, unsent: &mut Unsent) {
+        let Unsent { removals, stores, lists, actors, weight } = unsent;
+        let (keys, id) = (self.keys(&record), record.id.as_str());
+        *weight += 1;
         match content {
             Content::Part(day, values) => {
-                let place = match placement::of(self.layout).place(record) {
+                let place = match placement::of(self.layout).place(&record) {
                     Place::Index(index) => index.to_string(),
                     Place::Field(id) => id.to_owned(),
                 };
-                let body = values.as_ref().map(|values| encode_body(self.layout, *day, values));
-                puts.push(Put { day: *day, ..Put::new(PART, keys.values(*day), (place, body)) });
+                let body = values.map(|values| encode_body(self.layout, day, &values));
+                stores.push(Put { day, ..Put::new(PART, keys.values(day), (place, body)) });
             }
-            Content::Actors(_) => {}
-            Content::List(actors, _) if actors.is_empty() => {}
-            Content::List(_, chunks) => {
-                // A scan can find a list twice.
-                puts.push(Put::new("UNLINK", keys.actors(), None::<u8>));
-                let is_short = keys.shares_total()
-                    && matches!(&chunks[..], [only] if only.len() <= COMPACT_BYTES_MAX);
-                let short: &[u8] = if is_short { &chunks[0] } else { &[] };
-                puts.extend(keys.short_lists().map(|key| Put::new("HSET", key, (id, short))));
-                if !is_short {
-                    puts.push(Put::new("HSET", keys.actors(), actor_list::fields(chunks)));
-                }
+            Content::Actors(joining) => {
+                *weight += joining.len();
+                actors.push((record, joining));
+            }
+            Content::List(chunks) if chunks.iter().all(Vec::is_empty) => {}
+            Content::List(chunks) => {
+                *weight += chunks.len();
+                lists.insert(record, chunks);
             }
             Content::Annex(annex, Some(value)) => {
-                puts.push(Put::new("HSET", keys.annex(*annex), (id, value)))
+                stores.push(Put::new("HSET", keys.annex(annex), (id, value)))
             }
-            Content::Annex(annex, None) => puts.push(Put::new("HDEL", keys.annex(*annex), id)),
+            Content::Annex(annex, None) => removals.push(Put::new("HDEL", keys.annex(annex), id)),
             Content::Marker { suffix, value: None, .. } => {
-                puts.push(Put::new("UNLINK", keys.with_suffix(suffix), None::<u8>))
+                removals.push(Put::unlink(keys.with_suffix(&suffix)))
             }
             Content::Marker { suffix, value: Some(value), expires_at } => {
                 let expiry = expires_at.map(|time| ("PXAT", time));
-                puts.push(Put::new("SET", keys.with_suffix(suffix), (value, expiry)));
+                stores.push(Put::new("SET", keys.with_suffix(&suffix), (value, expiry)));
             }
             Content::Viewers { suffix, fields, expires_at } => {
-                for fields in fields.chunks(VIEWERS_PER_COMMAND) {
-                    puts.push(Put::new("HSET", keys.with_suffix(suffix), fields));
-                }
-                puts.extend(
-                    expires_at.map(|time| Put::new("PEXPIREAT", keys.with_suffix(suffix), time)),
-                );
+                *weight += fields.len();
+                let key = || keys.with_suffix(&suffix);
+                let commands = fields.chunks(VIEWERS_PER_COMMAND);
+                stores.extend(commands.map(|fields| Put::new("HSET", key(), fields)));
+                stores.extend(expires_at.map(|time| Put::new("PEXPIREAT", key(), time)));
             }
             Content::Cleared => {
                 let clock = &self.claim.store.context.clock;
                 let fields = self.layout.once_fields();
                 let own = fields
                     .flat_map(|(field, _)| viewers::all_keys(self.layout, &keys, field, clock));
-                puts.extend(
-                    own.chain([keys.actors()]).map(|key| Put::new("UNLINK", key, None::<u8>)),
-                );
-                puts.extend(keys.short_lists().map(|key| Put::new("HDEL", key, id)));
+                removals.extend(own.chain([keys.actors()]).map(Put::unlink));
+                removals.extend(keys.short_lists().map(|key| Put::new("HDEL", key, id)));
             }
         }
+    }
+
+    fn add_list(&self, record: &RecordId, chunks: &[Vec<u8>], unsent: &mut Unsent) {
+        let (keys, id) = (self.keys(record), record.id.as_str());
+        unsent.removals.push(Put::unlink(keys.actors()));
+        match (keys.short_lists(), chunks) {
+            (Some(shared), [only]) if only.len() <= COMPACT_BYTES_MAX => {
+                unsent.stores.push(Put::new("HSET", shared, (id, only)))
+            }
+            (shared, _) => {
+                unsent.stores.extend(shared.map(|key| Put::new("HSET", key, (id, ""))));
+                for fields in actor_list::fields(chunks).chunks(CHUNKS_PER_COMMAND) {
+                    unsent.stores.push(Put::new("HSET", keys.actors(), fields));
+                }
+            }
+        }
+    }
+
+    async fn edit(&self, lists: &[(RecordId, Vec<Actor>)]) -> anyhow::Result<()> {
+        let mut edits = Vec::new();
+        for (record, actors) in lists {
+            for (actor, joins) in actors {
+                edits.push(Edit { record, actor, leaves: None, joins: joins.clone() });
+            }
+        }
+        let actors = &self.claim.store.records.actors;
+        for edits in edits.chunks(EDITS_PER_STEP) {
+            let (pass, access) = (self.claim.pass(), Access::RepeatableWrite);
+            let edited = actors.try_edit(self.layout, pass, access, edits, deadline()).await?;
+            for (record, cause) in edited.map_err(|_| Halt::ClaimLost)? {
+                self.damage.note(&format!("the copy of id {:?}", record.id.as_str()), &cause);
+            }
+        }
+        Ok(())
     }
 
     async fn put(&self, puts: Vec<Put>) -> anyhow::Result<()> {
@@ -206,9 +264,8 @@ pub fn has_a_place(layout: &Layout, record: &RecordId, content: &Content) -> Res
     let Err(cause) = layout.record_id(record.id.clone()) else { return Ok(true) };
     let exists = match content {
         Content::Part(_, values) => values.is_some(),
-        Content::Actors(actors) | Content::List(actors, _) => {
-            actors.iter().any(|(_, elements)| !elements.is_empty())
-        }
+        Content::Actors(actors) => actors.iter().any(|(_, elements)| !elements.is_empty()),
+        Content::List(chunks) => chunks.iter().any(|chunk| !chunk.is_empty()),
         Content::Annex(_, value) => value.is_some(),
         Content::Marker { .. } | Content::Viewers { .. } | Content::Cleared => false,
     };

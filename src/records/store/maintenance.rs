@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures_util::TryStreamExt;
 use tokio::time::Instant;
 
 use super::fence::MOVED;
@@ -19,7 +20,7 @@ use crate::layouts::codec::Values;
 use crate::layouts::layout::{Layout, RecordId};
 use crate::layouts::lineage::Lineage;
 use crate::layouts::registry::Registry;
-use crate::redis::{Access, Context, Result, Scan, Unreadable, isolate_damage, parse};
+use crate::redis::{Access, Context, Result, Scan, StoreError, Unreadable, isolate_damage, parse};
 
 /// Redis serves nobody else meanwhile, and one can have 512 records.
 const ANNEXES_PER_STEP: usize = 32;
@@ -67,13 +68,35 @@ impl LayoutScan {
     /// The next keys, which may be none, or `None` at the end.
     pub async fn next(&mut self, deadline: Instant) -> Result<Option<Vec<Vec<u8>>>> {
         let keys = self.unchecked.next(deadline).await?;
-        if keys.is_none()
-            && let Some(latest) = self.registry.refresh(deadline).await?.latest(&self.name)
-            && latest.placed_since != self.placed_since
-        {
-            return Err(MOVED);
+        if keys.is_none() {
+            check_in_place(&self.registry, &self.name, self.placed_since, deadline).await?;
         }
         Ok(keys)
+    }
+
+    /// Scans the primaries side by side, and visits up to `concurrency` pages of keys at a time.
+    pub async fn for_each_page<E: From<StoreError>>(
+        self,
+        concurrency: usize,
+        pace: Pace,
+        visit: impl AsyncFn(Vec<Vec<u8>>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let pages = self.unchecked.into_pages(pace).map_err(|error| StoreError::from(error).into());
+        pages.try_for_each_concurrent(concurrency, |keys| visit(keys)).await?;
+        let deadline = pace.next_deadline();
+        Ok(check_in_place(&self.registry, &self.name, self.placed_since, deadline).await?)
+    }
+}
+
+async fn check_in_place(
+    registry: &Registry,
+    layout: &str,
+    placed_since: u32,
+    deadline: Instant,
+) -> Result<()> {
+    match registry.refresh(deadline).await?.latest(layout) {
+        Some(latest) if latest.placed_since != placed_since => Err(MOVED),
+        _ => Ok(()),
     }
 }
 

@@ -50,8 +50,10 @@ pub struct ActorsPage {
     pub actors: Vec<Actor>,
     /// This many of them, from the first, are stored as in formats 1 and 2.
     pub plain_count: usize,
-    /// If this page alone is the whole list, and has only chunks: those, as they are stored.
-    pub all_chunks: Option<Vec<Vec<u8>>>,
+    /// The others, as they are stored.
+    pub chunks: Vec<Vec<u8>>,
+    /// On the first page of a list that has only chunks: how many it has.
+    pub chunk_count: Option<usize>,
     /// `None` after the last page.
     pub next: Option<ActorsPosition>,
 }
@@ -205,9 +207,9 @@ fn read_page(
     reply: Result<Value, CallError>,
 ) -> Result<ActorsPage> {
     type Bytes = Vec<u8>;
-    type Reply = (Vec<(Bytes, Bytes)>, Vec<Bytes>, Option<u64>, u64, String);
+    type Reply = (Vec<(Bytes, Bytes)>, Vec<Bytes>, Option<u64>, u64, String, usize);
 
-    let (plain, chunks, chunk, cursor, server) =
+    let (plain, chunks, chunk, cursor, server, own_chunks) =
         parse::<Option<Reply>>(reply?)?.ok_or(Unreadable::Malformed)?;
     let plain = plain.into_iter().map(|(field, value)| actor_list::read_plain(field, &value));
     let mut actors = plain.collect::<Result<Vec<_>, _>>()?;
@@ -221,6 +223,8 @@ fn read_page(
         cursor,
         server,
     });
-    let is_whole = start.placed_since != layout.placed_since && next.is_none() && plain_count == 0;
-    Ok(ActorsPage { actors, plain_count, all_chunks: is_whole.then_some(chunks), next })
+    let is_first = start.placed_since != layout.placed_since;
+    let has_only_chunks = is_first && plain_count == 0 && !chunks.is_empty();
+    let chunk_count = has_only_chunks.then_some(own_chunks.max(1));
+    Ok(ActorsPage { actors, plain_count, chunks, chunk_count, next })
 }

@@ -91,6 +91,7 @@ pub struct ActorPages<'a> {
     actors: &'a RecordActors,
     layout: &'a Layout,
     unread: Vec<(RecordId, ActorsPosition)>,
+    reads_all_chunks: bool,
 }
 
 pub type RecordPage = (RecordId, Result<ActorsPage, Unreadable>);
@@ -98,11 +99,16 @@ pub type RecordPage = (RecordId, Result<ActorsPage, Unreadable>);
 impl RecordActors {
     pub fn all_pages<'a>(&'a self, layout: &'a Layout, records: Vec<RecordId>) -> ActorPages<'a> {
         let unread = records.into_iter().map(|record| (record, ActorsPosition::default()));
-        ActorPages { actors: self, layout, unread: unread.collect() }
+        ActorPages { actors: self, layout, unread: unread.collect(), reads_all_chunks: true }
     }
 }
 
 impl ActorPages<'_> {
+    /// Ends each list with the page that has its last plain field.
+    pub fn up_to_chunks(self) -> Self {
+        Self { reads_all_chunks: false, ..self }
+    }
+
     /// A page of each of some records, or `None` at the end. A damaged record has no further pages.
     pub async fn next(&mut self, deadline: Instant) -> Result<Option<Vec<RecordPage>>> {
         let step = self.unread.split_off(self.unread.len().saturating_sub(RECORDS_PER_STEP));
@@ -111,6 +117,7 @@ impl ActorPages<'_> {
         for ((record, _), page) in step.into_iter().zip(replies) {
             let page = isolate_damage(page)?;
             let next = page.as_ref().ok().and_then(|page| page.next.clone());
+            let next = next.filter(|next| self.reads_all_chunks || next.chunk == 0);
             self.unread.extend(next.map(|position| (record.clone(), position)));
             pages.push((record, page));
         }
