@@ -6,6 +6,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use anyhow::Context;
+use futures_util::TryStreamExt;
 
 use super::steps::{Observer, Progress, Warning, deadline, pace, progress};
 use super::store::Store;
@@ -46,8 +47,8 @@ pub async fn sweep(
     let progress = progress(observer, latest.name(), "keys");
 
     let mut sweep = Sweep::default();
-    let mut scan = maintenance.scan(latest, deadline()).await?;
-    while let Some(keys) = scan.next(deadline()).await? {
+    let mut pages = maintenance.scan(latest, deadline()).await?.into_pages(pace());
+    while let Some(keys) = pages.try_next().await? {
         let SortedKeys { keys, buckets, unused } = SortedKeys::new(store, latest, &keys);
         sweep.keys += keys.len() as u64;
         progress.advance(keys.len() as u64);

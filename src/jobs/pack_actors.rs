@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use futures_util::TryStreamExt;
+
 use super::steps::{Damage, Mended, Observer, deadline, pace, progress};
 use super::store::Store;
 use crate::layouts::layout::RecordId;
@@ -24,8 +26,9 @@ pub async fn pack(
     let warn = |record: &RecordId, cause: &Unreadable| {
         damage.note(&format!("the actors of id {:?}", record.id.as_str()), cause)
     };
-    let mut scan = maintenance.scan_for(layout, |keys| keys.actors_pattern(), pace()).await?;
-    while let Some(keys) = scan.next(deadline()).await? {
+    let scan = maintenance.scan_for(layout, |keys| keys.actors_pattern(), pace()).await?;
+    let mut found = scan.into_pages(pace());
+    while let Some(keys) = found.try_next().await? {
         let record = |key: &Vec<u8>| match maintenance.identify(layout, key).kind? {
             KeyKind::Actors(record) => Some(record),
             _ => None,

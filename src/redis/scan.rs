@@ -93,7 +93,7 @@ impl Scan {
     /// All that [`Self::next`] would give from the start, with the primaries scanned side by side.
     ///
     /// Each is checked when its own scan ends. Until then it has held every key that it began with.
-    pub fn into_pages(self, pace: Pace) -> impl Stream<Item = Result<Vec<Vec<u8>>>> {
+    pub fn into_pages(self, pace: Pace) -> impl Stream<Item = Result<Vec<Vec<u8>>>> + Unpin {
         let Self { redis, pattern, primaries, .. } = self;
         stream::select_all(primaries.into_iter().map(|primary| {
             let (redis, pattern) = (Arc::clone(&redis), pattern.clone());

@@ -19,7 +19,7 @@ use crate::records::journal::agenda::Tags;
 use crate::records::store::fence::{Fenced, Pass};
 use crate::records::store::keys::LayoutKeys;
 use crate::records::store::placement::interface::KeyKind;
-use crate::redis::{Access, CALL_WEIGHT_MAX, Call, Channel, Script, Slot, health, parse, script};
+use crate::redis::{Access, CALL_WEIGHT_MAX, Call, Script, Slot, health, parse, script};
 
 static MOVING_RAISE: LazyLock<Script> = script!("moving/raise");
 static MOVING_REMOVE: LazyLock<Script> = script!("moving/remove");
@@ -209,8 +209,7 @@ impl<'a> Claim<'a> {
     }
 
     pub fn call(&self, script: &'static Script, slot: Slot, keys: Vec<Cow<str>>) -> Call {
-        // The heartbeat must not wait behind these.
-        self.pass().call(&self.store.context, script, slot, keys, Vec::new).channel(Channel::Pool)
+        self.pass().call(&self.store.context, script, slot, keys, Vec::new)
     }
 
     /// The calls come from [`Self::call`], and are safe to repeat.

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use futures_util::TryStreamExt;
 use redis::Value;
 
 use super::pieces::{Content, Piece, Sink};
@@ -71,8 +72,8 @@ impl<'a, S: Sink> Source<'a, S> {
 
     pub async fn read_all(&self) -> anyhow::Result<()> {
         let (maintenance, layout) = (&self.store.records.maintenance, self.lineage.latest());
-        let scan = maintenance.scan(layout, deadline()).await?;
-        scan.for_each_page(READERS, pace(), async |keys| self.read_keys(&keys).await).await
+        let pages = maintenance.scan(layout, deadline()).await?.into_pages(pace()).err_into();
+        pages.try_for_each_concurrent(READERS, async |keys| self.read_keys(&keys).await).await
     }
 
     pub async fn read_changed(&self, changes: Vec<Changed>) -> anyhow::Result<()> {
@@ -119,7 +120,7 @@ impl<'a, S: Sink> Source<'a, S> {
     async fn read_keys(&self, keys: &[Vec<u8>]) -> anyhow::Result<()> {
         let (records, layout) = (&self.store.records, self.lineage.latest());
         let layout_keys = LayoutKeys::new(&records.context.namespace, layout.name());
-        let mut values = records.key_reader(self.lineage);
+        let mut values = records.key_reader(self.lineage).in_long_steps();
         let mut wanted = Wanted::default();
         let (mut links, mut children, mut short_lists) = (Vec::new(), Vec::new(), Vec::new());
         for key in keys.iter().map(|key| records.maintenance.identify(layout, key)) {

@@ -15,6 +15,7 @@ use super::upgrader::ValuesKey;
 use super::{Records, fence, placement, report};
 use crate::calendar::Day;
 use crate::deadline::Pace;
+use crate::layouts::layout::Storage;
 use crate::layouts::lineage::Lineage;
 use crate::redis::{Access, Result, SCAN_STEP_KEYS, ScanPosition, Slot};
 
@@ -169,6 +170,7 @@ pub struct KeyReader<'a> {
     maintenance: &'a Maintenance,
     walker: &'a BucketWalker,
     strings: Vec<FoundKey>,
+    strings_per_step: usize,
     buckets: Vec<BucketCursor>,
     /// The buckets that have been begun, and have more.
     pub(super) unfinished: Vec<BucketCursor>,
@@ -185,9 +187,19 @@ impl<'a> KeyReader<'a> {
             maintenance,
             walker,
             strings: Vec::new(),
+            strings_per_step: STRINGS_PER_STEP,
             buckets: Vec::new(),
             unfinished: Vec::new(),
         }
+    }
+
+    /// Reads a whole step of a scan at once, unless its keys are pages. On a busy Redis, it is the
+    /// round trips that take a job's time.
+    pub fn in_long_steps(mut self) -> Self {
+        if matches!(self.lineage.latest().storage, Storage::Keyed) {
+            self.strings_per_step = 2 * SCAN_STEP_KEYS;
+        }
+        self
     }
 
     /// A key that holds neither totals nor slices is passed over.
@@ -208,7 +220,7 @@ impl<'a> KeyReader<'a> {
     /// What one step finds, or `None` once all the keys that were added have been read.
     pub async fn next(&mut self, deadline: Instant) -> Result<Option<Vec<Finding>>> {
         if !self.strings.is_empty() {
-            let step = take_last(&mut self.strings, STRINGS_PER_STEP);
+            let step = take_last(&mut self.strings, self.strings_per_step);
             let (lineage, findings) = self.maintenance.read(&self.lineage, step, deadline).await?;
             self.lineage = lineage;
             return Ok(Some(findings));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use futures_util::TryStreamExt;
+use futures_util::stream::{self, Stream, StreamExt, TryStreamExt};
 use tokio::time::Instant;
 
 use super::fence::MOVED;
@@ -20,7 +20,7 @@ use crate::layouts::codec::Values;
 use crate::layouts::layout::{Layout, RecordId};
 use crate::layouts::lineage::Lineage;
 use crate::layouts::registry::Registry;
-use crate::redis::{Access, Context, Result, Scan, StoreError, Unreadable, isolate_damage, parse};
+use crate::redis::{Access, Context, Result, Scan, Unreadable, isolate_damage, parse};
 
 /// Redis serves nobody else meanwhile, and one can have 512 records.
 const ANNEXES_PER_STEP: usize = 32;
@@ -74,17 +74,14 @@ impl LayoutScan {
         Ok(keys)
     }
 
-    /// Scans the primaries side by side, and visits up to `concurrency` pages of keys at a time.
-    pub async fn for_each_page<E: From<StoreError>>(
-        self,
-        concurrency: usize,
-        pace: Pace,
-        visit: impl AsyncFn(Vec<Vec<u8>>) -> Result<(), E>,
-    ) -> Result<(), E> {
-        let pages = self.unchecked.into_pages(pace).map_err(|error| StoreError::from(error).into());
-        pages.try_for_each_concurrent(concurrency, |keys| visit(keys)).await?;
-        let deadline = pace.next_deadline();
-        Ok(check_in_place(&self.registry, &self.name, self.placed_since, deadline).await?)
+    /// As [`Scan::into_pages`]. A reader who takes longer than a step of `pace` may make it fail.
+    pub fn into_pages(self, pace: Pace) -> impl Stream<Item = Result<Vec<Vec<u8>>>> + Unpin {
+        let Self { unchecked, registry, name, placed_since } = self;
+        let end = async move {
+            check_in_place(&registry, &name, placed_since, pace.next_deadline()).await?;
+            Ok(Vec::new())
+        };
+        unchecked.into_pages(pace).err_into().chain(stream::once(Box::pin(end)))
     }
 }
 

@@ -3,6 +3,7 @@
 //! Each `migrate` is killed twice before one is left to finish, and one instance sleeps through each move.
 
 use std::fmt::Write;
+use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::thread::sleep;
@@ -17,7 +18,9 @@ use crate::faults::rig::FIELDS;
 use crate::support::{KEYED, Process, Project, Service, eventually};
 
 const KILLS: usize = 2;
-const RUNS_MAX: usize = 10;
+/// A run fails at once while a primary is down.
+const RUNS_MAX: usize = 100;
+const RERUN_PAUSE: Duration = Duration::from_secs(1);
 const RECORDS_PER_FILE: u32 = 50_000;
 
 pub struct Moves {
@@ -82,14 +85,7 @@ impl Moves {
             sleep(Duration::from_millis(random.u64(..8_000)));
             migrate.kill();
         }
-        let migrate = |_| {
-            let started = Instant::now();
-            let output = self.project.command(&["migrate"]).output().unwrap();
-            let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-            println!("migrate to version {version} took {:.0?}:\n{printed}", started.elapsed());
-            output.status.success()
-        };
-        assert!((0..RUNS_MAX).any(migrate), "no `migrate` has finished");
+        assert!((0..RUNS_MAX).any(|_| self.migrate()), "no `migrate` has finished");
         self.sleeper.process.signal(Signal::CONT);
 
         let keyed = self.sleeper.with("idempotency-key", "k");
@@ -103,6 +99,19 @@ impl Moves {
             .has(json!({ "value": 7 }));
         answer("POST", &format!("/posts/new{version}/stats/{}:incr?by=7", FIELDS[1])).ok();
         self.sleeper_writes.fetch_add(1, SeqCst);
+    }
+
+    /// Prints what it says with the time since it started, and returns whether it has finished.
+    fn migrate(&self) -> bool {
+        sleep(RERUN_PAUSE);
+        let (started, (reader, writer)) = (Instant::now(), std::io::pipe().unwrap());
+        let mut process = Process::spawn(
+            self.project.command(&["migrate"]).stdout(writer.try_clone().unwrap()).stderr(writer),
+        );
+        for line in BufReader::new(reader).lines() {
+            println!("migrate, after {:3} s: {}", started.elapsed().as_secs(), line.unwrap());
+        }
+        process.wait().success()
     }
 
     pub fn violations(&self) -> Vec<String> {
