@@ -49,6 +49,7 @@ interface CapEvent {
   id: string;
   bound: string;
   at: string;
+  alert: boolean;
 }
 
 interface Policy {
@@ -67,6 +68,7 @@ interface Policy {
 interface Usage {
   limit: Int;
   used: Int;
+  retry_after_ms?: number;
 }
 
 interface WindowState extends Usage {
@@ -74,6 +76,7 @@ interface WindowState extends Usage {
   period?: string;
   resets_at?: string;
   buckets: Int[];
+  past?: { from: string; to: string; used: Int }[];
 }
 
 interface LimiterState {
@@ -85,6 +88,17 @@ interface LimiterState {
   blocked_ms?: number;
 }
 
+/** The path of one of an id's routes under a policy, with its query. */
+type PathOf = (route: string) => string;
+
+/** The name is null if the service has no tokens. */
+interface Caller {
+  name: string | null;
+  scopes: string[];
+  policies: string[];
+  audiences: boolean;
+}
+
 /** What a view gives the page. */
 interface View {
   title: string;
@@ -92,4 +106,8 @@ interface View {
   trail?: [name: string, href: string][];
   subtitle?: Content;
   body: Content;
+  /** Takes the place of the one that led to it. */
+  address?: string;
+  /** What to scroll to. */
+  start?: Element;
 }

@@ -14,10 +14,12 @@ export class Failure extends Error {
   /**
    * @param {number} status
    * @param {string} detail
+   * @param {boolean} isRefusal Whether it is certain that nothing was written.
    */
-  constructor(status, detail) {
+  constructor(status, detail, isRefusal = true) {
     super(detail);
     this.status = status;
+    this.isRefusal = isRefusal;
   }
 }
 
@@ -27,6 +29,17 @@ export const token = {
   /** @param {string} secret */
   set: (secret) => sessionStorage.setItem(TOKEN_KEY, secret),
 };
+
+let clockOffsetMs = 0;
+
+/** In Unix milliseconds, by the service's clock. The browser's own may be wrong. */
+export function now() {
+  return Date.now() + clockOffsetMs;
+}
+
+export function randomName() {
+  return crypto.getRandomValues(new Uint32Array(4)).join("-");
+}
 
 /**
  * JavaScript rounds numbers above 2^53, so long integers are turned into text first.
@@ -81,28 +94,30 @@ export function addressOf(path) {
  * @param {string} method
  * @param {string} path
  * @param {unknown} [body]
+ * @param {Record<string, string>} [headers]
  * @returns {Promise<string>}
  */
-export async function callForText(method, path, body) {
+export async function callForText(method, path, body, headers = {}) {
   let reply;
   let text;
   try {
     reply = await fetch(addressOf(path), {
       method,
-      headers: token.get() ? { "X-Tallybit-Token": token.get() } : {},
+      headers: token.get() ? { ...headers, "X-Tallybit-Token": token.get() } : headers,
       body: body === undefined ? null : JSON.stringify(body),
       signal: AbortSignal.timeout(TIMEOUT_MS),
     });
     text = await reply.text();
   } catch {
-    throw new Failure(0, "tallybit does not answer.");
+    throw new Failure(0, "tallybit does not answer.", false);
   }
+  clockOffsetMs = Date.parse(reply.headers.get("date") ?? "") - Date.now() || 0;
   if (!reply.ok) {
     const isProblem = reply.headers.get("content-type") === "application/problem+json";
-    throw new Failure(
-      reply.status,
-      isProblem ? JSON.parse(text).detail : `The reply was a ${reply.status}.`,
-    );
+    const detail = isProblem ? JSON.parse(text).detail : `The reply was a ${reply.status}.`;
+    // A proxy's own 503 can come after the write.
+    const isRefusal = reply.status < 500 || (reply.status === 503 && isProblem);
+    throw new Failure(reply.status, detail, isRefusal);
   }
   return text;
 }
@@ -111,10 +126,11 @@ export async function callForText(method, path, body) {
  * @param {string} method
  * @param {string} path
  * @param {unknown} [body]
+ * @param {Record<string, string>} [headers]
  * @returns {Promise<any>}
  */
-export async function call(method, path, body) {
-  const text = await callForText(method, path, body);
+export async function call(method, path, body, headers) {
+  const text = await callForText(method, path, body, headers);
   return text ? parseExactly(text) : null;
 }
 

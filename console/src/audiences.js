@@ -1,21 +1,20 @@
 // A funnel, and retention as a heat map.
 
-import { addressOf, call, getPolicies } from "./api.js";
+import { Failure, addressOf, call } from "./api.js";
+import { seesAudiences } from "./caller.js";
 import { bar, heatMap } from "./charts.js";
 import { element } from "./dom.js";
 import { number, percent } from "./format.js";
-import { badge, card, commands, form, input, later, note } from "./parts.js";
-import { go, here } from "./routes.js";
+import { badge, card, commands, input, later, note, queryForm } from "./parts.js";
 
 /** @typedef {(name: string) => string} ValueOf A parameter of the address, or "". */
 
 /**
  * @param {URLSearchParams} query
- * @returns {Promise<View>}
+ * @returns {View}
  */
-export async function audiencesView(query) {
-  // Nothing else is asked until a form is sent, and a missing token should show before that.
-  await getPolicies();
+export function audiencesView(query) {
+  if (!seesAudiences()) throw new Failure(403, "This token does not reach the audiences.");
   /** @type {ValueOf} */
   const given = (name) => query.get(name) ?? "";
   const marking = [
@@ -27,18 +26,6 @@ export async function audiencesView(query) {
     card("Retention", [retentionForm(given), given("cohort") && later(() => retention(given))]),
   ];
   return { title: "Audiences", subtitle: "Without dates, a query is about today.", body };
-}
-
-/**
- * A form whose values go into the address.
- * @param {HTMLLabelElement[]} controls
- * @param {string} action
- */
-function queryForm(controls, action) {
-  const names = controls.map((label) => label.querySelector("input")?.name ?? "");
-  return form(controls, action, (valueOf) =>
-    go(here(Object.fromEntries(names.map((name) => [name, valueOf(name)])))),
-  );
 }
 
 /** @param {ValueOf} given */

@@ -17,9 +17,10 @@ export function bar(filled, tone = "") {
  * @param {Content} label
  * @param {Int} value
  * @param {Int} bound
- * @param {{isWatched?: boolean, remark?: Content}} options A watched one changes colour near its bound.
+ * @param {{isWatched?: boolean, remark?: Content, footnote?: Content}} options
+ * A watched one changes colour near its bound.
  */
-export function meter(label, value, bound, { isWatched = true, remark } = {}) {
+export function meter(label, value, bound, { isWatched = true, remark, footnote } = {}) {
   const NEAR = 0.8;
   const filled = share(value, bound);
   const tone = filled === 1 ? "bad" : filled >= NEAR ? "warn" : "";
@@ -33,6 +34,7 @@ export function meter(label, value, bound, { isWatched = true, remark } = {}) {
       element("span", {}, `of ${number(bound)}`),
     ),
     bar(filled, isWatched ? tone : ""),
+    footnote && element("small", {}, footnote),
   );
 }
 

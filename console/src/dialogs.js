@@ -1,87 +1,98 @@
-// Asks for a token, and for consent before a change.
+// Asks for consent before a change, makes it once, and tells what came of it.
 
-import { Failure, token } from "./api.js";
+import { Failure, call, randomName } from "./api.js";
 import { box, button, element, fill, find } from "./dom.js";
-import { form, input, note } from "./parts.js";
+import { note } from "./parts.js";
 import { refresh } from "./routes.js";
+
+/** A dialog may stay open for long before its change is sent again. */
+const KEY_SECONDS = "86400";
+const UNKNOWN = "The change may have happened";
+
+/** @typedef {(method: string, path: string, body?: unknown) => Promise<any>} Send */
 
 /**
  * @param {string} title
- * @param {(close: () => void) => Content} content
+ * @param {Content} content
  */
-function open(title, content) {
-  const dialog = element("dialog", { "aria-label": title });
-  fill(
-    dialog,
-    element("h2", {}, title),
-    content(() => dialog.close()),
-  );
-  dialog.addEventListener("close", () => dialog.remove());
+export function openDialog(title, content) {
+  const dialog = element("dialog", { "aria-label": title }, element("h2", {}, title), content);
+  dialog.addEventListener("close", () => {
+    if (dialog.querySelector(".sending")) dialog.showModal();
+    else dialog.remove();
+  });
   document.body.append(dialog);
   dialog.showModal();
+  return dialog;
 }
 
-/** @param {() => void} [done] */
-export function tokenForm(done) {
-  const secret = input("Token", "secret", { type: "password", pattern: "[ -~]*" });
-  return [
-    note(
-      "Reading needs the scope ",
-      element("code", {}, "read"),
-      ", and changes need others. It stays in this tab.",
-    ),
-    form(secret, "Use token", (valueOf) => {
-      token.set(valueOf("secret").trim());
-      done?.();
-      refresh();
-    }),
-  ];
+/** @param {Content} text */
+function tell(text) {
+  fill(find("#notice"), text && element("p", {}, text));
 }
 
-export function askForToken() {
-  open("Use another token", tokenForm);
-}
-
-/** @param {unknown} error */
-function explain(error) {
-  const detail = error instanceof Error ? error.message : String(error);
-  const wasRefused =
-    error instanceof Failure && error.status > 0 && (error.status < 500 || error.status === 503);
-  const outcome = wasRefused
-    ? "Nothing was changed"
-    : "The change may have happened: look before you repeat it";
+/**
+ * @param {unknown} error
+ * @param {boolean} mayHaveHappened
+ */
+function explain(error, mayHaveHappened) {
   return element(
     "div",
     { class: "failure", role: "alert" },
-    element("strong", {}, outcome),
-    element("p", {}, detail),
+    element("strong", {}, mayHaveHappened ? UNKNOWN : "Nothing was changed"),
+    element("p", {}, error instanceof Error ? error.message : String(error)),
+    mayHaveHappened && element("p", {}, "It is safe to send again from here: it applies once."),
   );
 }
 
 /**
- * Nothing changes unless the operator agrees. The focus starts on Cancel.
+ * Nothing changes unless the operator agrees. The focus starts on Cancel, and the dialog stays open
+ * while the change is on its way.
  * @param {string} action Such as "Reset".
  * @param {Content} question
- * @param {() => Promise<Content>} change Returns what to tell of its result.
+ * @param {(send: Send) => Promise<Content>} change Returns what to tell of its result.
+ * @returns {Promise<boolean>} Whether the change was made, once the dialog has closed.
  */
 export function confirmChange(action, question, change) {
-  open(`${action}?`, (close) => {
-    const cancel = button("Cancel", close, { autofocus: true });
-    const buttons = box("buttons", cancel);
-    const agree = async () => {
-      agreeing.disabled = true;
-      try {
-        fill(find("#notice"), element("p", {}, await change()));
-        close();
-      } catch (error) {
-        buttons.before(explain(error));
-        cancel.textContent = "Close";
-        cancel.focus();
-      }
-      refresh();
-    };
-    const agreeing = button(action, agree, { class: "danger" });
-    buttons.append(agreeing);
-    return [element("p", {}, question), buttons];
+  // Even the browser sends a request again if its connection drops.
+  const headers = { "Idempotency-Key": randomName(), "Idempotency-Seconds": KEY_SECONDS };
+  let [wasSent, isDone, mayHaveHappened] = [false, false, false];
+
+  const agree = async () => {
+    wasSent = cancel.disabled = agreeing.disabled = true;
+    fill(outcome, box("sending", note("Sending. It can no longer be cancelled.")));
+    try {
+      tell(await change((method, path, body) => call(method, path, body, headers)));
+      isDone = true;
+      fill(outcome);
+      dialog.close();
+    } catch (error) {
+      const failure = error instanceof Failure ? error : null;
+      mayHaveHappened ||= !failure?.isRefusal;
+      fill(outcome, explain(error, mayHaveHappened));
+      cancel.disabled = agreeing.disabled = false;
+      agreeing.hidden = !mayHaveHappened && failure?.status !== 503;
+      agreeing.textContent = "Send again";
+      cancel.textContent = "Close";
+      cancel.focus();
+    }
+  };
+  const cancel = button("Cancel", () => dialog.close(), { autofocus: true });
+  const agreeing = button(action, agree, { class: "danger" });
+  const outcome = element("div", { role: "status" });
+
+  tell(null);
+  const dialog = openDialog(`${action}?`, [
+    box("question", question),
+    outcome,
+    box("buttons", cancel, agreeing),
+  ]);
+  return new Promise((resolve) => {
+    dialog.addEventListener("close", () => {
+      if (dialog.open) return;
+      if (!isDone && mayHaveHappened) tell(`${UNKNOWN}. Look before you repeat it.`);
+      if (wasSent) refresh();
+      resolve(isDone);
+    });
   });
 }

@@ -1,6 +1,9 @@
 // Numbers, times and days as text. No value passes through a double.
 
+import { now } from "./api.js";
+
 const DAY_MS = 86_400_000;
+const QUARTER_HOUR_MS = 900_000;
 
 /** @type {[name: string, seconds: number][]} */
 const UNITS = [
@@ -48,14 +51,56 @@ export function duration(seconds) {
   return count(seconds / length, name);
 }
 
-/** @param {string} time In RFC 3339. */
-export function moment(time) {
-  const options = /** @type {const} */ ({
-    dateStyle: "medium",
-    timeStyle: "medium",
-    hourCycle: "h23",
+/**
+ * In its two largest units, rounded up.
+ * @param {number} milliseconds
+ */
+export function wait(milliseconds) {
+  const exact = Math.max(Math.ceil(milliseconds / 1000), 1);
+  const step = UNITS[UNITS.findIndex(([, length]) => exact >= length) + 1]?.[1] ?? 1;
+  let rest = Math.ceil(exact / step) * step;
+  const parts = UNITS.flatMap(([name, length]) => {
+    const amount = Math.floor(rest / length);
+    rest %= length;
+    return amount > 0 ? [count(amount, name)] : [];
   });
-  return new Date(time).toLocaleString("en-US", options);
+  return parts.join(" ");
+}
+
+/**
+ * The seconds in a text such as "1 hour", "2d 12h" or "90", or null if it is no duration.
+ * @param {string} text
+ */
+export function parseDuration(text) {
+  const clean = text.trim().toLowerCase();
+  if (/^\d+$/.test(clean)) return Number(clean) || null;
+  const PART = /(\d+) *([a-z]+) */g;
+  if (clean.replace(PART, "") !== "") return null;
+  const lengths = [...clean.matchAll(PART)].map(([, amount, word = ""]) => {
+    const stem = word.length > 2 ? word.replace(/s$/, "") : word;
+    const unit = UNITS.find(([name]) => name.startsWith(stem));
+    return Number(amount) * (unit?.[1] ?? NaN);
+  });
+  return lengths.reduce((sum, length) => sum + length, 0) || null;
+}
+
+/**
+ * With the name of its zone.
+ * @param {string | number} time In RFC 3339, or in Unix milliseconds.
+ * @param {string} [timeZone] The browser's, unless given.
+ */
+export function moment(time, timeZone) {
+  const style = /** @type {const} */ ({ dateStyle: "medium", timeStyle: "long", hourCycle: "h23" });
+  return new Date(time).toLocaleString("en-US", { ...style, timeZone });
+}
+
+/**
+ * @param {number} time
+ * @param {string} zone
+ */
+function dayOf(time, zone) {
+  // Sweden writes dates as ISO 8601 does.
+  return new Date(time).toLocaleDateString("sv-SE", { timeZone: zone });
 }
 
 /**
@@ -64,9 +109,18 @@ export function moment(time) {
  * @param {number} daysAgo
  */
 export function dayIn(zone, daysAgo) {
-  // Sweden writes dates as ISO 8601 does.
-  const today = new Date().toLocaleDateString("sv-SE", { timeZone: zone });
-  return new Date(Date.parse(today) - daysAgo * DAY_MS).toISOString().slice(0, 10);
+  return new Date(Date.parse(dayOf(now(), zone)) - daysAgo * DAY_MS).toISOString().slice(0, 10);
+}
+
+/**
+ * The first moment of a day in a zone, in RFC 3339.
+ * @param {string} day
+ * @param {string} zone
+ */
+export function startOf(day, zone) {
+  let time = Date.parse(day) - DAY_MS;
+  while (dayOf(time, zone) < day) time += QUARTER_HOUR_MS;
+  return new Date(time).toISOString();
 }
 
 /**

@@ -1,10 +1,11 @@
 // One layout: its bit map, its top lists and its records.
 
-import { Failure, get, getLayouts, getPage, queryString, recordPath } from "./api.js";
+import { Failure, get, getLayouts, getPage, queryString } from "./api.js";
 import { bitMap, spansOf } from "./bitmap.js";
+import { cappedOf } from "./capped.js";
 import { bar } from "./charts.js";
 import { box, element, link } from "./dom.js";
-import { count, dayIn, duration, labels, moment, number, share } from "./format.js";
+import { count, dayIn, duration, labels, number, share } from "./format.js";
 import {
   badge,
   card,
@@ -14,15 +15,15 @@ import {
   later,
   note,
   pager,
+  queryForm,
   select,
   table,
   tabs,
 } from "./parts.js";
-import { go, here, layoutHref, recordHref } from "./routes.js";
+import { go, here, recordHref } from "./routes.js";
 
 const PAGE_RECORDS = "20";
 const TOP_RECORDS = "10";
-const CAPPED_MAX = 100;
 /** Of a wide layout, the list of records shows only the first fields. */
 const COLUMNS_MAX = 12;
 
@@ -59,7 +60,7 @@ export function layoutView(layout, query) {
     layout.storage === "packed" &&
     note("These are the full widths. Packed storage leaves out zeros.");
   const body = [
-    layout.fields && later(() => cappedCard(name)),
+    layout.fields && cappedOf(name),
     card("Bit map", [bitMap(layout), packing, layout.fields && fieldTable(layout, layout.fields)]),
     layout.fields && topCard(layout, ranked, query),
     card(
@@ -73,63 +74,6 @@ export function layoutView(layout, query) {
     describeLayout(layout),
   ];
   return { title: name, trail: [["Overview", "#/"]], subtitle, body };
-}
-
-/**
- * @param {string | null} layout All of them, if null.
- * @returns {Promise<CapEvent[]>}
- */
-async function getCapped(layout) {
-  return (await get(`capped${queryString({ layout })}`)).capped;
-}
-
-/**
- * An event stays listed after its record is mended, so this reads the value as it is now.
- * @param {Layout[]} layouts
- * @param {CapEvent} event
- * @param {string} label
- */
-async function valueNow(layouts, event, label) {
-  const layout = layouts.find(({ layout }) => layout === event.layout);
-  const field = layout?.fields?.find(({ name }) => name === event.field);
-  if (!layout || !field) return "The field is gone";
-  const { value } = await get(`${recordPath(layout, event.id)}/${encodeURIComponent(label)}`);
-  const isAtBound = BigInt(value) === BigInt(event.bound === "max" ? field.max : field.min);
-  return isAtBound ? badge(`at ${event.bound}`, field.alert ? "bad" : "") : number(value);
-}
-
-/** @param {CapEvent[]} events */
-async function cappedTable(events) {
-  const layouts = await getLayouts();
-  const rows = events.map((event) => {
-    const { layout, field, index, id, bound, at } = event;
-    const label = index === undefined ? field : `${field}.${index}`;
-    const record = [
-      link(recordHref(layout, id, label), idText(id)),
-      element("small", {}, link(layoutHref(layout), layout)),
-    ];
-    const last = [moment(at), element("small", {}, `Hit its ${bound}`)];
-    return [record, label, later(() => valueNow(layouts, event, label)), last];
-  });
-  return table(["Record", "Field", "Now", "Last capped"], rows);
-}
-
-/** @param {number} rowsMax */
-export async function cappedRecords(rowsMax) {
-  const events = await getCapped(null);
-  if (events.length === 0) return note("No record has hit a cap in the last 30 days.");
-  const more =
-    events.length > rowsMax &&
-    note(`Each layout's page has the other ${number(events.length - rowsMax)}.`);
-  return [await cappedTable(events.slice(0, rowsMax)), more];
-}
-
-/** @param {string} layout */
-async function cappedCard(layout) {
-  const events = await getCapped(layout);
-  const runbook = link("#/runbooks/tallybitcountercapped", "Runbook");
-  if (events.length === 0) return null;
-  return card("Capped", await cappedTable(events.slice(0, CAPPED_MAX)), runbook);
 }
 
 /**
@@ -161,35 +105,44 @@ function topCard(layout, ranked, query) {
     );
   }
   const { daily } = layout;
+  const { from, to, days } = rangeOf(layout, query);
+  const controls = [
+    select("Field", "field", ranked, field),
+    daily && input("From", "from", { type: "date", value: from ?? "" }),
+    daily && input("To", "to", { type: "date", value: to ?? "" }),
+  ];
+  const list = later(() => topList(layout.layout, { field, from, to, limit: TOP_RECORDS }));
+  const ranges = daily && rangeTabs(layout.total, daily.keep_days, from && !days ? NaN : days);
+  return card("Top", [queryForm(controls, "Show", { days: null }), list], ranges);
+}
+
+/**
+ * The address has either two dates, or a number of days that end with whichever day it is now.
+ * @param {Layout} layout
+ * @param {URLSearchParams} query
+ */
+function rangeOf({ daily, total }, query) {
   const to = query.get("to");
   // Without a first day, the service answers for the last one alone.
-  const from = query.get("from") ?? to ?? (daily && !layout.total ? dayIn(daily.zone, 0) : null);
-
-  const dates = daily && [
-    input("From", "from", { type: "date", value: from ?? "" }),
-    input("To", "to", { type: "date", value: to ?? "" }),
-  ];
-  const chooser = form([select("Field", "field", ranked, field), dates], "Show", (valueOf) =>
-    go(here({ field: valueOf("field"), from: valueOf("from"), to: valueOf("to") })),
-  );
-  const list = later(() => topList(layout.layout, { field, from, to, limit: TOP_RECORDS }));
-  return card("Top", [chooser, list], daily && rangeTabs(layout.total, daily, from, to));
+  const from = query.get("from") ?? to;
+  const days = from ? 0 : Number(query.get("days")) || (total ? 0 : 1);
+  if (!daily || days === 0) return { from, to, days };
+  return { from: dayIn(daily.zone, days - 1), to: dayIn(daily.zone, 0), days };
 }
 
 /**
  * @param {boolean} hasTotals
- * @param {{zone: string, keep_days: number}} daily
- * @param {string | null} from
- * @param {string | null} to
+ * @param {number} keepDays
+ * @param {number} chosen In days, or 0 for all time.
  */
-function rangeTabs(hasTotals, { zone, keep_days }, from, to) {
-  /** @type {[string, string | null][]} */
-  const ranges = [1, 7, 30]
-    .filter((days) => days <= keep_days)
-    .map((days) => [days === 1 ? "Today" : `${days} days`, dayIn(zone, days - 1)]);
-  if (hasTotals) ranges.unshift(["All time", null]);
+function rangeTabs(hasTotals, keepDays, chosen) {
+  const ranges = [0, 1, 7, 30].filter((days) => (days === 0 ? hasTotals : days <= keepDays));
   return tabs(
-    ranges.map(([name, first]) => [name, here({ from: first, to: null }), first === from && !to]),
+    ranges.map((days) => [
+      ["All time", "Today"][days] ?? `${days} days`,
+      here({ days: days ? String(days) : null, from: null, to: null }),
+      days === chosen,
+    ]),
   );
 }
 
@@ -214,6 +167,7 @@ async function topList(layout, parameters) {
     rows.length > 0
       ? element("ol", { class: "ranking" }, rows)
       : note("No record is listed for this range."),
+    rows.length === Number(TOP_RECORDS) && note(`These are the top ${TOP_RECORDS}.`),
     !complete &&
       note(
         badge("May be incomplete", "warn"),
@@ -245,6 +199,9 @@ async function recordTable(layout, cursor) {
     rows.length > 0
       ? table(["Id", ...headings], rows)
       : note(isEmpty ? nothing : "This page has no record."),
+    rows.length > 0 &&
+      fields.length < (layout.fields?.length ?? 0) &&
+      note(`These are the first ${COLUMNS_MAX} fields. A record's page has them all.`),
     pager("cursor", !cursor, page.cursor),
   ];
 }

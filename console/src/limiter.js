@@ -1,18 +1,26 @@
-// One id under one policy: its windows and slots, a reset, and an override.
+// One id under one policy: its plan, its windows and slots, and its past periods.
 
-import { Failure, call, get, getPolicies, queryString, segment } from "./api.js";
+import { Failure, get, getPolicies, now, queryString, segment } from "./api.js";
 import { columnChart, meter } from "./charts.js";
-import { confirmChange } from "./dialogs.js";
-import { box, button } from "./dom.js";
-import { duration, moment, number, span } from "./format.js";
-import { spansOf } from "./limits.js";
-import { badge, card, form, idText, input, later, note, select } from "./parts.js";
-import { go, here } from "./routes.js";
+import { box, link } from "./dom.js";
+import { duration, moment, number, span, wait } from "./format.js";
+import { override, reset } from "./limiter-changes.js";
+import {
+  badge,
+  card,
+  idText,
+  input,
+  later,
+  note,
+  queryForm,
+  select,
+  straySpace,
+  table,
+} from "./parts.js";
+import { limiterHref } from "./routes.js";
 
-const NO_TIER = "(its plan)";
-const WHOLE_NUMBER = { pattern: "[0-9]{1,16}", inputmode: "numeric", title: "A whole number" };
-
-/** @typedef {(route: string) => string} PathOf The path of one of the id's routes, with its query. */
+/** As the lists show an id under `hash_ids`. */
+const HASH = /^\s*#?[0-9a-f]{32}\s*$/;
 
 /**
  * @param {string} name The policy's.
@@ -29,63 +37,116 @@ export async function limiterView(name, id, query) {
   const pathOf = (route) => base + route + queryString(plan);
 
   const body = [
-    planForm(policy, query),
-    later(async () => usage(id, await get(pathOf("/window")))),
+    straySpace(id, (other) => limiterHref(name, other)),
+    policy.hash_ids && HASH.test(id) && copiedHash(name),
+    policy.shadow &&
+      note(
+        badge("Shadow", "warn"),
+        " This policy refuses nothing. It only counts what it would allow.",
+      ),
+    later(async () => usage(policy, id, await get(pathOf("/window")))),
+    planCard(policy, `${base}/plan${queryString({ policy: name })}`, query),
     box(
       "pair",
       card(
         "Override",
         later(() => override(policy, id, pathOf)),
       ),
-      card("Reset", reset(policy, id, pathOf)),
+      card(
+        "Reset",
+        later(() => reset(policy, id, pathOf)),
+      ),
     ),
   ];
   return { title: id, trail: [["Limits", "#/limits"]], subtitle: `Under the policy ${name}`, body };
 }
 
-/**
- * A caller may send these with each request, in the place of the id's plan.
- * @param {Policy} policy
- * @param {URLSearchParams} query
- */
-function planForm(policy, query) {
-  const tiers = Object.keys(policy.tiers);
-  const date = {
-    type: "number",
-    min: "1",
-    max: "31",
-    value: query.get("month_starts") ?? "",
-  };
-  const controls = [
-    tiers.length > 0 && select("Tier", "tier", [NO_TIER, ...tiers], query.get("tier")),
-    policy.windows.some(({ period }) => period === "month") &&
-      input("Billing date", "month_starts", date),
-  ].filter(Boolean);
-  const choosing = form(controls, "Show", (valueOf) => {
-    go(here({ tier: valueOf("tier").replace(NO_TIER, ""), month_starts: valueOf("month_starts") }));
-  });
-  return controls.length > 0 && box("toolbar", choosing);
+/** @param {string} policy */
+function copiedHash(policy) {
+  return note(
+    badge("Looks like a hash", "warn"),
+    " A hash from a list does not open the id that it stands for. ",
+    link(`#/limits${queryString({ policy })}`, "Type the real id"),
+    ".",
+  );
 }
 
 /**
+ * It is left out if the policy has neither tiers nor a month.
+ * @param {Policy} policy
+ * @param {string} path
+ * @param {URLSearchParams} query
+ */
+function planCard(policy, path, query) {
+  const tiers = Object.keys(policy.tiers);
+  const hasMonth = policy.windows.some(({ period }) => period === "month");
+  if (tiers.length === 0 && !hasMonth) return null;
+
+  const stored = later(async () => {
+    /** @type {{tier: string | null, month_starts: number | null, warning?: string}} */
+    const { tier, month_starts, warning } = await get(path);
+    if (!tier && !month_starts) return note("No plan is stored for this id.");
+    const row = [tier ?? "None", month_starts ? `Day ${month_starts} of the month` : "None"];
+    return [
+      table(["Tier", "Billing date"], [row]),
+      warning && note(badge("Not in force", "warn"), ` ${warning}.`),
+    ];
+  });
+  const date = { type: "number", min: "1", max: "31", value: query.get("month_starts") ?? "" };
+  const controls = [
+    tiers.length > 0 && select("Tier", "tier", ["", ...tiers], query.get("tier"), "Its plan's"),
+    hasMonth && input("Billing date", "month_starts", date),
+  ];
+  return card("Plan", [
+    stored,
+    note(
+      "A request may name others. See the id as such a request does, without changing its plan:",
+    ),
+    queryForm(controls, "Show"),
+  ]);
+}
+
+/**
+ * @param {number} milliseconds
+ * @param {string} zone
+ */
+function after(milliseconds, zone) {
+  // The service tells its time in whole seconds, so `now` can be one behind.
+  return `in ${wait(milliseconds)}, at ${moment(now() + milliseconds + 1000, zone)}`;
+}
+
+/**
+ * @param {Policy} policy
  * @param {string} id
  * @param {LimiterState} state
  */
-function usage(id, { id: countedAs, tier, windows, concurrent, exempt, blocked_ms }) {
-  const quotas = windows.map((window) => {
-    const remark = window.resets_at && badge(`resets ${moment(window.resets_at)}`);
-    return meter(`Used ${span(window)}`, window.used, window.limit, { remark });
+function usage({ zone }, id, { id: countedAs, tier, windows, concurrent, exempt, blocked_ms }) {
+  const quotas = windows.map(({ used, limit, resets_at, retry_after_ms, ...window }) => {
+    const freeing = resets_at
+      ? `Resets at ${moment(resets_at, zone)}`
+      : retry_after_ms !== undefined && `Full. Room frees ${after(retry_after_ms, zone)}`;
+    return meter(`Used ${span(window)}`, used, limit, { footnote: freeing });
   });
-  const slots = concurrent && meter("Open slots", concurrent.used, concurrent.limit);
+  const slots =
+    concurrent &&
+    meter("Open slots", concurrent.used, concurrent.limit, {
+      footnote:
+        concurrent.retry_after_ms !== undefined &&
+        `Full. One frees ${after(concurrent.retry_after_ms, zone)}, or at a settle`,
+    });
   const summary = card("Quotas", [
     countedAs !== id && note("It counts as ", idText(countedAs), "."),
     tier && note(`It is on the tier ${tier}.`),
     exempt && note(badge("Exempt", "good"), " No limit applies to this id."),
     blocked_ms !== undefined &&
-      note(badge("Blocked", "bad"), ` For another ${duration(Math.ceil(blocked_ms / 1000))}.`),
+      note(badge("Blocked", "bad"), ` It ends ${after(blocked_ms, zone)}.`),
     box("meters", quotas, slots),
   ]);
-  return [summary, windows.filter(({ buckets }) => buckets.length > 0).map(bucketCard)];
+  return [
+    summary,
+    windows.filter(({ buckets }) => buckets.length > 0).map(bucketCard),
+    windows.some(({ period }) => period) && pastCard(windows, zone),
+  ];
 }
 
 /** @param {WindowState} window */
@@ -93,7 +154,8 @@ function bucketCard({ seconds, buckets }) {
   const newest = buckets.length - 1;
   const points = buckets.map((value, position) => {
     const ago = ((newest - position) * seconds) / newest;
-    return { label: position === newest ? "Now" : `${Number(ago.toFixed(2))} s earlier`, value };
+    const label = Number.isInteger(ago) ? wait(ago * 1000) : `${Number(ago.toFixed(2))} seconds`;
+    return { label: position === newest ? "Now" : `${label} earlier`, value };
   });
   return card(
     `Hits in the last ${duration(seconds).replace(/^1 /, "")}`,
@@ -102,76 +164,17 @@ function bucketCard({ seconds, buckets }) {
 }
 
 /**
- * @param {Policy} policy
- * @param {string} id
- * @param {PathOf} pathOf
+ * @param {WindowState[]} windows
+ * @param {string} zone
  */
-async function override(policy, id, pathOf) {
-  const path = pathOf("/override");
-  /** @type {{limits: Int[] | null}} */
-  const { limits } = await get(path);
-  const spans = spansOf(policy);
-  const controls = spans.map((text, position) =>
-    input(`Limit ${text}`, `limit-${position}`, {
-      ...WHOLE_NUMBER,
-      required: true,
-      value: String(limits?.[position] ?? ""),
-    }),
+function pastCard(windows, zone) {
+  const rows = windows.flatMap(({ period, past = [] }) =>
+    past.map(({ from, to, used }) => [period, moment(from, zone), moment(to, zone), number(used)]),
   );
-  const lasting = input("For seconds", "ttl_seconds", { ...WHOLE_NUMBER, placeholder: "for ever" });
-
-  const setting = form([controls, lasting], "Override", (valueOf) => {
-    const wanted = spans.map((_, position) => valueOf(`limit-${position}`));
-    const seconds = valueOf("ttl_seconds");
-    const described = wanted
-      .map((limit, position) => `${number(limit)} ${spans[position]}`)
-      .join(" and ");
-    const until = seconds ? `for ${duration(Number(seconds))}` : "until that is removed";
-    confirmChange("Override", ["Allow ", idText(id), ` ${described}, ${until}.`], async () => {
-      const { warning } = await call("PUT", path, {
-        limits: wanted,
-        ttl_seconds: seconds || undefined,
-      });
-      return warning ? `The override is set, but ${warning}.` : "The override is set.";
-    });
-  });
-  const remove = () =>
-    confirmChange(
-      "Remove",
-      ["Put ", idText(id), ` back on the limits of ${policy.name}.`],
-      async () => {
-        await call("DELETE", path);
-        return "The override is removed.";
-      },
-    );
-  return [
-    note(
-      limits ? "This id has limits of its own." : "This id has the limits of its policy or tier.",
-    ),
-    setting,
-    limits && button("Remove override", remove),
-  ];
-}
-
-/**
- * @param {Policy} policy
- * @param {string} id
- * @param {PathOf} pathOf
- */
-function reset(policy, id, pathOf) {
-  const ask = () =>
-    confirmChange(
-      "Reset",
-      ["Forget the hits, slots and any block of ", idText(id), ` under ${policy.name}.`],
-      async () => {
-        await call("DELETE", pathOf(""));
-        return "The id is reset.";
-      },
-    );
-  return [
-    note(
-      "This forgets the id's hits, its open slots and any block. Its finished periods, its plan and any override stay.",
-    ),
-    button("Reset", ask, { id: "reset" }),
-  ];
+  return card(
+    "Past periods",
+    rows.length > 0
+      ? table(["Period", "From", "Until", "#Used"], rows)
+      : note("No finished period with hits is kept."),
+  );
 }

@@ -1,24 +1,33 @@
 // The policies, who is throttled, and who has limits of their own.
 
-import { addressOf, get, getPage, getPolicies } from "./api.js";
+import { addressOf, get, getPage, getPolicies, queryString } from "./api.js";
 import { box, element, link } from "./dom.js";
 import { duration, moment, number, span } from "./format.js";
+import { keptNote, matches, takeFairly } from "./latest.js";
 import {
   badge,
   card,
   commands,
+  cutNote,
   form,
   idText,
   input,
   later,
   note,
   pager,
+  queryForm,
   select,
   table,
 } from "./parts.js";
 import { go, limiterHref } from "./routes.js";
 
+const THROTTLED_IN_SUMMARY = 8;
 const THROTTLED_MAX = 100;
+
+/** @typedef {{policy: string, id: string, at: string}} Refusal */
+
+/** @param {Refusal} refusal */
+const policyOf = ({ policy }) => policy;
 
 /**
  * @param {URLSearchParams} query
@@ -26,12 +35,9 @@ const THROTTLED_MAX = 100;
  */
 export async function limitsView(query) {
   const policies = await getPolicies();
+  const names = policies.map(({ name }) => name);
   const controls = [
-    select(
-      "Policy",
-      "policy",
-      policies.map(({ name }) => name),
-    ),
+    select("Policy", "policy", names, query.get("policy")),
     input("Id", "id", { required: true }),
   ];
   const opener = form(controls, "Open", (valueOf) =>
@@ -43,17 +49,7 @@ export async function limitsView(query) {
       table(["Policy", "Limits", "Tiers", "Options"], policies.map(policyRow)),
       opener,
     ),
-    box(
-      "pair",
-      card(
-        "Throttled",
-        later(() => throttledIds(policies, THROTTLED_MAX)),
-      ),
-      card(
-        "Overrides",
-        later(() => overrides(policies, query.get("cursor"))),
-      ),
-    ),
+    box("pair", throttledCard(policies, query), overridesCard(policies, query)),
   ];
   return { title: "Limits", body };
 }
@@ -70,7 +66,7 @@ export function spansOf({ windows, concurrent }) {
 function policyRow(policy) {
   const limits = [...policy.windows.map(({ limit }) => limit), policy.concurrent ?? 0];
   const options = [
-    policy.shadow && badge("shadow", "warn"),
+    policy.shadow && badge("shadow: refuses nothing", "warn"),
     policy.on_store_failure === "allow" && badge("fails open"),
     policy.block_seconds !== undefined && badge(`blocks for ${duration(policy.block_seconds)}`),
     policy.hash_ids && badge("hashed ids"),
@@ -92,42 +88,99 @@ function policyRow(policy) {
  * @param {Policy[]} policies
  * @param {{policy: string, id: string}} row
  */
-function limiterName(policies, { policy, id }) {
-  const hasPage = policies.some(({ name, hash_ids }) => name === policy && !hash_ids);
+function limiterName(policies, { policy: name, id }) {
+  const policy = policies.find((policy) => policy.name === name);
+  const opener = link(
+    `#/limits${queryString({ policy: name })}`,
+    "type the real id under Policies",
+  );
   return [
-    hasPage ? link(limiterHref(policy, id), idText(id)) : idText(id),
-    element("small", {}, policy),
+    policy && !policy.hash_ids ? link(limiterHref(name, id), idText(id)) : idText(id),
+    element("small", {}, name),
+    policy?.hash_ids && element("small", {}, "This is a hash. To open it, ", opener, "."),
   ];
+}
+
+/** @returns {Promise<Refusal[]>} */
+async function getThrottled() {
+  return (await get("_/throttled")).throttled;
+}
+
+function nobodyThrottled() {
+  return [
+    note("Nobody was refused in the last hour. To see it happen, ask for too much:"),
+    commands(`curl '${addressOf("ratelimit/alice?cost=999")}'`),
+  ];
+}
+
+export function throttledOfAll() {
+  const list = later(async () => {
+    const [policies, refusals] = await Promise.all([getPolicies(), getThrottled()]);
+    if (refusals.length === 0) return nobodyThrottled();
+    return throttledTable(policies, refusals, THROTTLED_IN_SUMMARY, "#/limits");
+  });
+  return card("Throttled", list, link("#/limits", "All limits"));
 }
 
 /**
  * @param {Policy[]} policies
- * @param {number} rowsMax
+ * @param {URLSearchParams} query
  */
-export async function throttledIds(policies, rowsMax) {
-  /** @type {{throttled: {policy: string, id: string, at: string}[]}} */
-  const { throttled } = await get("_/throttled");
-  if (throttled.length === 0) {
-    return [
-      note("Nobody was refused in the last hour. To see it happen, ask for too much:"),
-      commands(`curl '${addressOf("ratelimit/alice?cost=999")}'`),
+function throttledCard(policies, query) {
+  const [under, search] = [query.get("under"), query.get("search")];
+  const list = later(async () => {
+    const refusals = await getThrottled();
+    if (refusals.length === 0) return nobodyThrottled();
+    const names = new Set([...policies.map(({ name }) => name), ...refusals.map(policyOf)]);
+    const controls = [
+      select("Policy", "under", ["", ...names], under, "All"),
+      input("Id has", "search", { value: search ?? "" }),
     ];
-  }
-  const rows = throttled
-    .slice(0, rowsMax)
-    .map((row) => [limiterName(policies, row), moment(row.at)]);
-  return [
-    table(["Id", "Last refused"], rows),
-    throttled.length > rowsMax && note(`These are the latest ${rowsMax}.`),
-  ];
+    const ofPolicy = refusals.filter(({ policy }) => !under || policy === under);
+    const found = ofPolicy.filter(({ id }) => matches(search, id));
+    return [
+      queryForm(controls, "Filter"),
+      found.length > 0
+        ? throttledTable(policies, found, THROTTLED_MAX)
+        : note("No throttled id fits the filter."),
+      keptNote(ofPolicy, policyOf, "policy"),
+    ];
+  });
+  return card("Throttled", list);
 }
 
 /**
  * @param {Policy[]} policies
+ * @param {Refusal[]} refusals
+ * @param {number} rowsMax
+ * @param {string} [more] The address of a longer list.
+ */
+function throttledTable(policies, refusals, rowsMax, more) {
+  const shown = takeFairly(refusals, policyOf, rowsMax);
+  const rows = shown.map((row) => [limiterName(policies, row), moment(row.at)]);
+  return [table(["Id", "Last refused"], rows), cutNote(shown.length, refusals.length, more)];
+}
+
+/**
+ * @param {Policy[]} policies
+ * @param {URLSearchParams} query
+ */
+function overridesCard(policies, query) {
+  const policy = query.get("overridden");
+  const names = ["", ...policies.map(({ name }) => name)];
+  return card("Overrides", [
+    queryForm([select("Policy", "overridden", names, policy, "All")], "Filter", { cursor: null }),
+    later(() => overrides(policies, policy, query.get("cursor"))),
+  ]);
+}
+
+/**
+ * @param {Policy[]} policies
+ * @param {string | null} policy All of them, if null.
  * @param {string | null} cursor
  */
-async function overrides(policies, cursor) {
-  const page = await getPage("_/overrides", "overrides", { cursor });
+async function overrides(policies, policy, cursor) {
+  const page = await getPage("_/overrides", "overrides", { policy, cursor });
   const rows = page.items.map((row) => [
     limiterName(policies, row),
     row.limits ? row.limits.map(number).join(" · ") : badge("Damaged", "bad"),

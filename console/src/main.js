@@ -2,23 +2,26 @@
 
 import { Failure, token } from "./api.js";
 import { audiencesView } from "./audiences.js";
-import { askForToken, tokenForm } from "./dialogs.js";
+import { askForToken, identifyCaller, may, signOut, tokenForm } from "./caller.js";
+import { cappedView } from "./capped.js";
 import { box, element, fill, find, link } from "./dom.js";
 import { findLayout, layoutView } from "./layout.js";
 import { limiterView } from "./limiter.js";
 import { limitsView } from "./limits.js";
+import { manualView, runbookView } from "./manual.js";
 import { maskView } from "./mask.js";
 import { overview } from "./overview.js";
-import { badge, card, failure, note } from "./parts.js";
+import { badge, card, failure, fitTables, loaded, note } from "./parts.js";
+import { keepPlace } from "./place.js";
 import { recordView } from "./record.js";
 import { current, refresh } from "./routes.js";
-import { runbookView } from "./runbook.js";
+
+/** The old page stays this long at most while the parts of the new one load. */
+const PATIENCE_MS = 1_000;
 
 const main = find("main");
 /** Counts the drawings, so that a slow one cannot replace a later one. */
 let latest = 0;
-/** @type {string | undefined} Which thing is shown, whatever its tabs and pages. */
-let shown;
 
 /**
  * @param {string[]} parts
@@ -26,10 +29,22 @@ let shown;
  * @returns {Promise<View>}
  */
 async function viewOf([section, ...rest], query) {
+  const identifying = identifyCaller();
+  if (section === "runbooks" || section === "manual") {
+    // Whoever is paged can read these without a token.
+    await identifying.catch(() => null);
+    const name = rest.join("/");
+    return section === "manual" ? manualView(name, query.get("at")) : runbookView(name);
+  }
+  await identifying;
+  if (!may("read")) {
+    return { title: "Another token is needed", body: card("Sign in", tokenForm()) };
+  }
+
   const id = query.get("id");
   if (section === undefined) return overview();
+  if (section === "capped") return cappedView(query);
   if (section === "audiences") return audiencesView(query);
-  if (section === "runbooks") return runbookView(rest.join("/"));
   if (section === "limits")
     return rest[0] && id ? limiterView(rest[0], id, query) : limitsView(query);
   if (section !== "layouts") throw new Failure(404, "The console has no such page.");
@@ -64,35 +79,39 @@ async function draw() {
   const turn = (latest += 1);
   const { parts, query } = current();
   main.setAttribute("aria-busy", "true");
-  const { title, trail = [], subtitle, body } = await viewOf(parts, query).catch(failedView);
-  if (turn !== latest) return;
-
-  const focused = document.activeElement?.id;
+  const view = await viewOf(parts, query).catch(failedView);
+  const { title, trail = [], subtitle, body, address, start } = view;
   const heading = element("h1", { tabindex: "-1" }, element("bdi", {}, title));
   const links = trail.map(([name, href]) => link(href, name));
-  fill(
-    main,
-    box("page-head", box("trail", links), heading, subtitle && box("subtitle", subtitle)),
-    body,
+  const head = box(
+    "page-head",
+    box("trail", links),
+    heading,
+    subtitle && box("subtitle", subtitle),
   );
+  const page = box("page", head, body);
+  await Promise.race([loaded(page), new Promise((resolve) => setTimeout(resolve, PATIENCE_MS))]);
+  if (turn !== latest) return;
+
+  if (address) history.replaceState(history.state, "", address);
+  const restorePlace = keepPlace(JSON.stringify([parts, query.get("id"), query.get("at")]), () => {
+    fill(main, page);
+    fitTables(main);
+  });
+  if (scrollY === 0) start?.scrollIntoView();
   main.removeAttribute("aria-busy");
   document.title = `${title} · tallybit`;
   markSection(parts[0]);
-
-  // A keyboard's user starts at the top of a new page, and keeps their place within the same one.
-  const subject = JSON.stringify([parts, query.get("id")]);
-  if (shown === subject) {
-    (document.getElementById(focused ?? "") ?? heading).focus({ preventScroll: true });
-  } else if (shown !== undefined) {
-    fill(find("#notice"));
-    heading.focus();
-    scrollTo(0, 0);
-  }
-  shown = subject;
+  if (!page.querySelector("[aria-busy]")) return;
+  await loaded(page);
+  if (turn === latest) restorePlace();
 }
 
 find("#refresh").addEventListener("click", refresh);
 find("#token").addEventListener("click", askForToken);
+find("#sign-out").addEventListener("click", signOut);
+main.addEventListener("toggle", ({ target }) => fitTables(/** @type {Element} */ (target)), true);
+addEventListener("resize", () => fitTables(main));
 find("#notice").addEventListener("click", () => fill(find("#notice")));
 addEventListener("hashchange", draw);
 draw();

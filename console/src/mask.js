@@ -1,10 +1,11 @@
 // One mask: its flags, each of which can be granted or revoked.
 
-import { call, get, recordPath } from "./api.js";
+import { get, recordPath } from "./api.js";
+import { lacking, may } from "./caller.js";
 import { confirmChange } from "./dialogs.js";
 import { box, button, element } from "./dom.js";
-import { badge, card, idText, later, note } from "./parts.js";
-import { layoutHref } from "./routes.js";
+import { badge, card, idText, later, note, straySpace } from "./parts.js";
+import { layoutHref, recordHref } from "./routes.js";
 
 /**
  * @param {Layout} layout
@@ -25,6 +26,7 @@ export function maskView(layout, id) {
         element("code", {}, mask),
         ".",
       ),
+      !may("admin") && lacking("Granting or revoking", "admin"),
     ];
   });
   return {
@@ -33,7 +35,7 @@ export function maskView(layout, id) {
       ["Overview", "#/"],
       [layout.layout, layoutHref(layout.layout)],
     ],
-    body: card("Flags", flags),
+    body: [straySpace(id, (other) => recordHref(layout.layout, other)), card("Flags", flags)],
   };
 }
 
@@ -46,9 +48,17 @@ export function maskView(layout, id) {
 function flagButton(path, id, flag, isHeld) {
   const action = isHeld ? "Revoke" : "Grant";
   const toggle = () =>
-    confirmChange(action, [`${action} ${flag} for `, idText(id), "."], async () => {
-      await call(isHeld ? "DELETE" : "PUT", `${path}/${flag}`);
-      return `${flag} is ${isHeld ? "revoked" : "granted"}.`;
-    });
-  return button(flag, toggle, { id: `flag-${flag}`, "aria-pressed": String(isHeld) });
+    confirmChange(
+      action,
+      element("p", {}, `${action} ${flag} for `, idText(id), "."),
+      async (send) => {
+        await send(isHeld ? "DELETE" : "PUT", `${path}/${flag}`);
+        return `${flag} is ${isHeld ? "revoked" : "granted"}.`;
+      },
+    );
+  return button(flag, toggle, {
+    id: `flag-${flag}`,
+    "aria-pressed": String(isHeld),
+    disabled: !may("admin"),
+  });
 }

@@ -1,45 +1,33 @@
 // The first page: Redis's health, the layouts, what is capped, and who is throttled.
 
-import { addressOf, callForText, get, getLayouts, getPolicies, recordPath } from "./api.js";
+import { addressOf, callForText, get, getLayouts, recordPath } from "./api.js";
+import { seesLimits } from "./caller.js";
+import { cappedOfAll } from "./capped.js";
 import { box, element, link } from "./dom.js";
 import { count, labels, number, percent } from "./format.js";
-import { cappedRecords, describeLayout } from "./layout.js";
-import { throttledIds } from "./limits.js";
+import { describeLayout } from "./layout.js";
+import { throttledOfAll } from "./limits.js";
 import { card, commands, later, note, table } from "./parts.js";
-import { layoutHref } from "./routes.js";
+import { layoutHref, runbookHref } from "./routes.js";
 
-const ROWS_SHOWN = 8;
 /** With more layouts than this, the site is not new. */
 const NEW_SITE_LAYOUTS_MAX = 8;
 
-/** @returns {Promise<View>} */
-export async function overview() {
-  // The health comes first even if no layout can be read, since it says why.
-  const layouts = getLayouts();
-  await layouts.catch((error) => {
-    if (error.status === 401) throw error;
-  });
-  const runbook = link("#/runbooks/tallybitcountercapped", "Runbook");
+/** @returns {View} */
+export function overview() {
   const body = [
+    // The health comes first even if no layout can be read, since it says why.
     later(health),
-    later(() => layouts.then(firstSteps).catch(() => null)),
+    later(() =>
+      getLayouts()
+        .then(firstSteps)
+        .catch(() => null),
+    ),
     card(
       "Layouts",
       later(async () => layoutTable(await getLayouts())),
     ),
-    box(
-      "pair",
-      card(
-        "Capped",
-        later(() => cappedRecords(ROWS_SHOWN)),
-        runbook,
-      ),
-      card(
-        "Throttled",
-        later(async () => throttledIds(await getPolicies(), ROWS_SHOWN)),
-        link("#/limits", "All limits"),
-      ),
-    ),
+    box("pair", cappedOfAll(), seesLimits() && throttledOfAll()),
   ];
   return { title: "Overview", body };
 }
@@ -49,13 +37,15 @@ export async function overview() {
  * @param {string} value
  * @param {string} remark
  * @param {string} [tone]
+ * @param {string} [alert] The one whose runbook says what to do.
  */
-function tile(label, value, remark, tone = "") {
+function tile(label, value, remark, tone = "", alert = "") {
   return box(
     `tile ${tone}`,
     element("span", {}, label),
     element("strong", {}, value),
     element("span", {}, remark),
+    alert && link(runbookHref(alert), "Runbook"),
   );
 }
 
@@ -69,7 +59,7 @@ async function health() {
     "tiles",
     isUp
       ? tile("Redis", "Up", "Every primary answers", "good")
-      : tile("Redis", "Down", "A primary does not answer", "bad"),
+      : tile("Redis", "Down", "A primary does not answer", "bad", "RedisDown"),
     // Redis's last figures say nothing of it while it is down.
     memoryTile(isUp ? gauge("redis_memory_used_ratio") : NaN),
     evictionTile(isUp ? gauge("redis_evicting") : NaN),
@@ -79,7 +69,7 @@ async function health() {
       `of ${number(gauge("redis_queue_capacity"))} on this instance`,
     ),
     gauge("config_valid") === 0 &&
-      tile("Config", "Refused", "The log says why; the old one stays", "bad"),
+      tile("Config", "Refused", "The log says why; the old one stays", "bad", "ConfigRefused"),
   );
 }
 
@@ -88,13 +78,15 @@ function memoryTile(ratio) {
   const HIGH = 0.8;
   if (Number.isNaN(ratio)) return tile("Memory", "Unknown", "Redis does not say");
   if (ratio === 0) return tile("Memory", "No limit", "maxmemory is not set");
-  return tile("Memory", percent(ratio), "of maxmemory", ratio >= HIGH ? "warn" : "");
+  const warning = ratio >= HIGH ? ["warn", "RedisMemoryHigh"] : [];
+  return tile("Memory", percent(ratio), "of maxmemory", ...warning);
 }
 
 /** @param {number} evicting */
 function evictionTile(evicting) {
   if (Number.isNaN(evicting)) return tile("Eviction", "Unknown", "Redis does not say");
-  if (evicting === 1) return tile("Eviction", "On", "Counters could be zeroed", "bad");
+  if (evicting === 1)
+    return tile("Eviction", "On", "Counters could be zeroed", "bad", "RedisEvicting");
   return tile("Eviction", "Off", "No counter is dropped");
 }
 
@@ -120,10 +112,17 @@ async function firstSteps(layouts) {
   const pages = await Promise.all(layouts.map(({ layout }) => get(`${layout}:list?limit=1`)));
   if (pages.some(({ records, cursor }) => records.length > 0 || cursor)) return null;
 
-  const increments = layouts.flatMap((layout) => {
-    const [label] = (layout.fields ?? []).flatMap(labels);
-    return label ? [`curl -X POST ${addressOf(`${recordPath(layout, "1")}/${label}:incr`)}`] : [];
-  });
+  // The like of the README comes first.
+  const isPosts = (/** @type {Layout} */ { layout }) => Number(layout === "posts/stats");
+  const increments = layouts
+    .toSorted((a, b) => isPosts(b) - isPosts(a))
+    .flatMap((layout) => {
+      const plain = (layout.fields ?? []).filter(({ sum, once }) => !sum && !once).flatMap(labels);
+      const label = plain.includes("likes") ? "likes" : plain[0];
+      return label
+        ? [`curl -X POST ${addressOf(`${recordPath(layout, "100")}/${label}:incr`)}`]
+        : [];
+    });
   return card("Nothing is counted yet", [
     note("Count something, use up a limit and mark an actor. Then refresh this page."),
     commands(

@@ -2,7 +2,8 @@
 
 import { Failure } from "./api.js";
 import { box, button, element, fill, link } from "./dom.js";
-import { here } from "./routes.js";
+import { number } from "./format.js";
+import { go, here, runbookHref } from "./routes.js";
 
 /**
  * Says what went wrong, in the place of the data. An outage must never look like zeros.
@@ -13,14 +14,21 @@ export function failure(error, retry) {
   const isOutage = error instanceof Failure && (error.status === 0 || error.status >= 500);
   const heading = isOutage ? "Outage: this cannot be read now" : "This cannot be shown";
   const detail = error instanceof Error ? error.message : String(error);
+  const isDamage = detail.startsWith("the stored value cannot be read");
+  // If the service does not answer, it serves no runbook either.
+  const hasRunbook = isOutage && error.status > 0;
   return element(
     "div",
     { class: "failure", role: "alert" },
     element("strong", {}, heading),
     element("p", {}, detail),
     button("Try again", retry),
+    hasRunbook && link(runbookHref(isDamage ? "UnreadableRecords" : "Errors"), "Runbook"),
   );
 }
+
+/** @type {WeakMap<Element, Promise<void>>} */
+const loading = new WeakMap();
 
 /**
  * Fills itself when `load` ends, so that one failure hides nothing else on the page.
@@ -28,14 +36,24 @@ export function failure(error, retry) {
  */
 export function later(load) {
   const place = box("later");
-  const start = async () => {
+  const start = () => void loading.set(place, fillPlace());
+  const fillPlace = async () => {
     place.setAttribute("aria-busy", "true");
     fill(place, note("Loading…"));
     fill(place, await load().catch((error) => failure(error, start)));
     place.removeAttribute("aria-busy");
+    fitTables(place);
   };
   start();
   return place;
+}
+
+/**
+ * Waits for all that `later` is filling.
+ * @param {Element} root
+ */
+export async function loaded(root) {
+  for (let place; (place = root.querySelector(".later[aria-busy]"));) await loading.get(place);
 }
 
 /**
@@ -45,7 +63,7 @@ export function later(load) {
  */
 export function card(title, body, tools) {
   const head = box("card-head", element("h2", {}, title), tools);
-  return element("section", { class: "card", "aria-label": title }, head, body);
+  return element("section", { class: "card", "aria-label": title, tabindex: "-1" }, head, body);
 }
 
 /** @param {...Content} content */
@@ -69,6 +87,18 @@ export function idText(id) {
   return element("bdi", { class: "id" }, id);
 }
 
+/**
+ * An id that was pasted with a space is another id, under which nothing may be stored.
+ * @param {string} id
+ * @param {(id: string) => string} hrefOf
+ */
+export function straySpace(id, hrefOf) {
+  const trimmed = id.trim();
+  if (trimmed === id || trimmed === "") return null;
+  const other = link(hrefOf(trimmed), idText(trimmed));
+  return note(badge("Stray space", "warn"), " This id begins or ends with one. Open ", other, ".");
+}
+
 /** @param {...string} lines */
 export function commands(...lines) {
   return element("pre", { tabindex: "0" }, lines.join("\n"));
@@ -81,23 +111,29 @@ export function commands(...lines) {
 export function table(headings, rows) {
   /** @param {number} column */
   const classOf = (column) => (headings[column]?.startsWith("#") ? "number" : undefined);
-  const head = headings.map((text, column) =>
-    element("th", { scope: "col", class: classOf(column) }, text.replace(/^#/, "")),
+  const labels = headings.map((text) => text.replace(/^#/, ""));
+  const head = labels.map((label, column) =>
+    element("th", { scope: "col", class: classOf(column) }, label),
   );
-  const body = rows.map((cells) =>
-    element(
-      "tr",
-      {},
-      ...cells.map((cell, column) => element("td", { class: classOf(column) }, cell)),
-    ),
-  );
-  const whole = element(
+  /** @type {(cell: Content, column: number) => Element} */
+  const cellOf = (cell, column) =>
+    element("td", { class: classOf(column), "data-label": labels[column] }, cell);
+  const body = rows.map((cells) => element("tr", {}, cells.map(cellOf)));
+  return box(
     "table",
-    {},
-    element("thead", {}, element("tr", {}, head)),
-    element("tbody", {}, body),
+    element("table", {}, element("thead", {}, element("tr", {}, head)), element("tbody", {}, body)),
   );
-  return element("div", { class: "scroll", tabindex: "0" }, whole);
+}
+
+/**
+ * A table that is too wide would cut its numbers off, so its cells are stacked instead.
+ * @param {Element} root Its tables are fitted, and any that it is in.
+ */
+export function fitTables(root) {
+  for (const frame of [root.closest(".table") ?? [], ...root.querySelectorAll(".table")].flat()) {
+    frame.classList.remove("stacked");
+    frame.classList.toggle("stacked", frame.scrollWidth > frame.clientWidth);
+  }
 }
 
 /**
@@ -118,10 +154,22 @@ export function tabs(options) {
  * @param {string | null} next
  */
 export function pager(parameter, isFirst, next) {
-  const first = !isFirst && link(here({ [parameter]: null }), "First page");
-  return (
-    (first || next) && box("pager", first, next && link(here({ [parameter]: next }), "Next page"))
-  );
+  /** @type {(cursor: string | null, text: string) => Element} */
+  const to = (cursor, text) =>
+    element("a", { href: here({ [parameter]: cursor }), id: `${parameter} ${text}` }, text);
+  const first = !isFirst && to(null, "First page");
+  return (first || next) && box("pager", first, next && to(next, "Next page"));
+}
+
+/**
+ * Says that a list is cut, if it is.
+ * @param {number} shown
+ * @param {number} all
+ * @param {string} [href] Of a page that has more. Without it, the list has a filter.
+ */
+export function cutNote(shown, all, href) {
+  const more = href ? link(href, "See more") : "Use the filter to find the others";
+  return all > shown && note(`These are ${number(shown)} of ${number(all)}. `, more, ".");
 }
 
 /**
@@ -150,28 +198,44 @@ export function input(label, name, attributes = {}) {
  * @param {string} name
  * @param {string[]} options
  * @param {string | null} [chosen]
+ * @param {string} [none] What the option "" is called.
  */
-export function select(label, name, options, chosen) {
-  const items = options.map((option) => element("option", { selected: option === chosen }, option));
+export function select(label, name, options, chosen, none) {
+  const items = options.map((value) =>
+    element("option", { value, selected: value === chosen }, value || none),
+  );
   return element("label", {}, label, element("select", { name, id: name }, items));
 }
 
 /**
+ * What is typed into a form is a draft, which outlasts a new drawing of the page until it is used.
  * @param {Content} controls
  * @param {string} action The button's label.
- * @param {(valueOf: (name: string) => string) => void} submit
+ * @param {(valueOf: (name: string) => string) => void | Promise<boolean>} submit False keeps the draft.
  */
 export function form(controls, action, submit) {
-  const made = element(
-    "form",
-    {},
-    controls,
-    element("button", { class: "primary", id: action }, action),
-  );
-  made.addEventListener("submit", (event) => {
+  const made = element("form", {}, controls, element("button", { class: "primary" }, action));
+  for (const event of ["input", "change"]) {
+    made.addEventListener(event, () => made.classList.add("draft"));
+  }
+  made.addEventListener("submit", async (event) => {
     event.preventDefault();
     const values = new FormData(made);
-    submit((name) => String(values.get(name) ?? ""));
+    const isUsed = await submit((name) => String(values.get(name) ?? ""));
+    if (isUsed !== false) made.classList.remove("draft");
   });
   return made;
+}
+
+/**
+ * A form whose values go into the address.
+ * @param {(HTMLLabelElement | false | null)[]} controls
+ * @param {string} action
+ * @param {Record<string, null>} [outdated] The parameters that it takes out.
+ */
+export function queryForm(controls, action, outdated = {}) {
+  const names = controls.flatMap((label) => (label && label.lastElementChild?.id) || []);
+  return form(controls, action, (valueOf) =>
+    go(here({ ...outdated, ...Object.fromEntries(names.map((name) => [name, valueOf(name)])) })),
+  );
 }

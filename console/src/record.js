@@ -1,42 +1,39 @@
-// One record: its values against their caps, its parents, its days, its actors, and a correction.
+// One record: its values against their caps, its parents, its days and its actors.
 
 import { call, get, getPage, recordPath } from "./api.js";
 import { columnChart, meter } from "./charts.js";
-import { confirmChange } from "./dialogs.js";
+import { correction } from "./correction.js";
 import { box, element, link } from "./dom.js";
-import { dayIn, labels, number } from "./format.js";
+import { dayIn, duration, labels } from "./format.js";
 import {
   badge,
   card,
-  form,
   idText,
-  input,
   later,
   note,
   pager,
   select,
+  straySpace,
   table,
   tabs,
 } from "./parts.js";
-import { go, here, layoutHref, recordHref } from "./routes.js";
+import { go, here, layoutHref, recordHref, runbookHref } from "./routes.js";
 
 /** @type {Record<string, number>} How many days each kind of chart goes back, if they are kept. */
 const CHART_DAYS = { day: 30, week: 182, month: 365 };
 const PAGE_ACTORS = "100";
-const SET = "Set it to";
-const ADD = "Add";
 
 /**
  * @param {Layout} layout
  * @param {Field[]} fields
  * @param {string} id
  * @param {URLSearchParams} query
- * @returns {View}
+ * @returns {Promise<View>}
  */
-export function recordView(layout, fields, id, query) {
+export async function recordView(layout, fields, id, query) {
   const path = recordPath(layout, id);
   const all = fields.flatMap(labels);
-  const label = query.get("field") ?? all[0] ?? "";
+  const label = query.get("field") ?? (await firstCounted(fields, path)) ?? all[0] ?? "";
   const field = fields.find((candidate) => labels(candidate).includes(label));
 
   const chooser = select("Field", "field", all, label);
@@ -44,6 +41,7 @@ export function recordView(layout, fields, id, query) {
     go(here({ field: /** @type {HTMLSelectElement} */ (target).value, actors: null }));
   });
   const body = [
+    straySpace(id, (other) => recordHref(layout.layout, other)),
     card(
       layout.total ? "Values" : "Today's values",
       later(() => meters(fields, path)),
@@ -55,7 +53,8 @@ export function recordView(layout, fields, id, query) {
       ),
     box("toolbar", chooser),
     layout.daily && historyCard(layout.layout, layout.daily, id, label, query.get("by") ?? "day"),
-    !field?.sum &&
+    field &&
+      !field.sum &&
       box(
         "pair",
         layout.total &&
@@ -63,7 +62,7 @@ export function recordView(layout, fields, id, query) {
             `Actors in ${label}`,
             later(() => actors(path, label, query.get("actors"))),
           ),
-        card(`Correct ${label}`, correction(layout, path, id, label, Boolean(field?.once))),
+        card(`Correct ${label}`, correction(layout, field, id, label)),
       ),
   ];
   return {
@@ -73,7 +72,23 @@ export function recordView(layout, fields, id, query) {
       [layout.layout, layoutHref(layout.layout)],
     ],
     body,
+    // The field stays chosen whatever a correction does to its value.
+    address: here({ field: label }),
   };
+}
+
+/**
+ * The first value that is not zero. The card of values reports a failure to read them.
+ * @param {Field[]} fields
+ * @param {string} path
+ */
+async function firstCounted(fields, path) {
+  /** @type {{values: Values}} */
+  const { values } = await get(path).catch(() => ({ values: {} }));
+  const counted = fields.flatMap((field) =>
+    labels(field).filter((_, index) => [values[field.name]].flat()[index]),
+  );
+  return counted[0];
 }
 
 /**
@@ -89,7 +104,10 @@ async function meters(fields, path) {
       const bound = BigInt(value) < 0n ? field.min : field.max;
       const isWatched = field.alert && field.overflow !== "wrap";
       const isCapped = isWatched && BigInt(value) === BigInt(bound);
-      const remark = isCapped ? badge("At its cap", "bad") : kindOf(field);
+      const alert = field.overflow === "fail" ? "OverflowRejections" : "CounterCapped";
+      const remark = isCapped
+        ? [badge("At its cap", "bad"), link(runbookHref(alert), "Runbook")]
+        : kindOf(field);
       return meter(names[index], value, bound, { isWatched, remark });
     });
   });
@@ -103,7 +121,7 @@ async function meters(fields, path) {
 function kindOf({ sum, choice, once }) {
   if (sum) return badge(`sum of ${Object.keys(sum).join(", ")}`);
   if (choice) return badge(`choice: ${choice}`);
-  if (once) return badge(once === "day" ? "once a day" : `once in ${once} s`);
+  if (once) return badge(once === "day" ? "once a day" : `once in ${duration(once)}`);
   return null;
 }
 
@@ -172,48 +190,5 @@ async function actors(path, label, cursor) {
   return [
     items.length > 0 ? element("ul", { class: "chips" }, items) : note(nobody),
     pager("actors", !cursor, page.cursor),
-  ];
-}
-
-/**
- * @param {Layout} layout
- * @param {string} path
- * @param {string} id
- * @param {string} label
- * @param {boolean} countsOnce Such a field takes an increment only from an actor.
- */
-function correction(layout, path, id, label, countsOnce) {
-  const controls = [
-    select("Change", "change", countsOnce ? [SET] : [ADD, SET]),
-    input("Amount", "amount", {
-      required: true,
-      pattern: "-?[0-9]{1,19}",
-      title: "A whole number, such as 12 or -3",
-    }),
-  ];
-  const fieldPath = `${path}/${encodeURIComponent(label)}`;
-  const correcting = form(controls, "Correct", (valueOf) => {
-    // It stays text all the way, so that a 64-bit value is exact.
-    const amount = valueOf("amount");
-    const isSet = valueOf("change") === SET;
-    const question = isSet
-      ? [`Set ${label} of `, idText(id), ` to ${number(amount)}.`]
-      : [`Add ${number(amount)} to ${label} of `, idText(id), "."];
-    confirmChange("Correct", question, async () => {
-      const sending = isSet
-        ? call("PUT", fieldPath, { value: amount })
-        : call("POST", `${fieldPath}:incr`, { by: amount });
-      const { previous, value, outcome } = await sending;
-      const loss = outcome === "applied" ? "" : ` The change ${outcome} at a bound.`;
-      return `${label} went from ${number(previous)} to ${number(value)}.${loss}`;
-    });
-  });
-  const hasBoth = layout.daily && layout.total && !countsOnce;
-  return [
-    correcting,
-    hasBoth &&
-      note(
-        "Adding also changes today's slice, and may be negative. Setting leaves the days as they are.",
-      ),
   ];
 }

@@ -48,3 +48,8 @@ export function recordHref(layout, id, field) {
 export function limiterHref(policy, id) {
   return `#/limits/${policy}${queryString({ id })}`;
 }
+
+/** @param {string} alert Its name, without the `Tallybit` in front. */
+export function runbookHref(alert) {
+  return `#/runbooks/tallybit${alert.toLowerCase()}`;
+}

@@ -1,19 +1,23 @@
 //! Serves the web console from inside the binary. Its source is in `console/src/`.
+//!
+//! The manual is served with it, so that a runbook and its links can be read wherever an alert is.
 
 use axum::Router;
+use axum::body::Body;
 use axum::http::header::{
     CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
 };
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
 use include_dir::{Dir, include_dir};
+use pulldown_cmark::{Event, Options, Parser, Tag, html};
 
 use super::extract::Path;
 use super::middleware::route_label;
 use super::problem::{Code, Result};
 
 static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/console/src");
-const RUNBOOKS: &str = include_str!("../../docs/runbooks.md");
+static MANUAL: Dir = include_dir!("$CARGO_MANIFEST_DIR/docs");
 
 /// Ids are users' text. With Trusted Types and no policy, no script can turn text into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -26,21 +30,26 @@ pub fn routes() -> Router {
         // The addresses are relative, so that they also work behind a path prefix.
         .route("/", get(Redirect::temporary("_/console/")).route_layer(label.clone()))
         .route("/_/console", get(Redirect::temporary("console/")).route_layer(label.clone()))
-        .route("/_/console/", get(async || file("index.html")).route_layer(label.clone()))
+        .route("/_/console/", get(async || file(&FILES, "index.html")).route_layer(label.clone()))
         .route(
             "/_/console/{file}",
-            get(async |Path(name): Path<String>| file(&name)).route_layer(label),
+            get(async |Path(name): Path<String>| file(&FILES, &name)).route_layer(label.clone()),
+        )
+        .route(
+            "/_/console/manual/{*file}",
+            get(async |Path(name): Path<String>| file(&MANUAL, &name)).route_layer(label),
         )
 }
 
-fn file(name: &str) -> Result<Response> {
-    let bytes = match FILES.get_file(name) {
-        Some(file) => file.contents(),
-        None if name == "runbooks.md" => RUNBOOKS.as_bytes(),
-        None => return Err(Code::NotFound.because("the console has no such file")),
-    };
-    let media_type = match name.rsplit('.').next() {
-        Some("html") => "text/html; charset=utf-8",
+fn file(folder: &'static Dir, name: &str) -> Result<Response> {
+    let file = folder.get_file(name);
+    let bytes =
+        file.ok_or_else(|| Code::NotFound.because("the console has no such file"))?.contents();
+    let extension = name.rsplit('.').next();
+    let body: Body = if extension == Some("md") { render(bytes).into() } else { bytes.into() };
+    let media_type = match extension {
+        Some("html" | "md") => "text/html; charset=utf-8",
+        Some("png") => "image/png",
         Some("css") => "text/css; charset=utf-8",
         Some("js") => "text/javascript; charset=utf-8",
         Some("svg") => "image/svg+xml",
@@ -52,5 +61,17 @@ fn file(name: &str) -> Result<Response> {
         (X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (REFERRER_POLICY, "no-referrer"),
     ];
-    Ok((headers, bytes).into_response())
+    Ok((headers, body).into_response())
+}
+
+fn render(markdown: &[u8]) -> String {
+    let markdown = String::from_utf8_lossy(markdown);
+    let events = Parser::new_ext(&markdown, Options::ENABLE_TABLES).map(|event| match event {
+        // An alignment would become a `style` attribute, which the policy forbids.
+        Event::Start(Tag::Table(_)) => Event::Start(Tag::Table(Vec::new())),
+        event => event,
+    });
+    let mut page = String::new();
+    html::push_html(&mut page, events);
+    page
 }

@@ -10,11 +10,12 @@ const METHODS: [&str; 5] = ["GET", "POST", "PUT", "PATCH", "DELETE"];
 
 /// A unit test in `src/server/router.rs` shows that the router has only these beside those of the
 /// OpenAPI document.
-const NOT_IN_THE_DOCUMENT: [(&str, Needs); 10] = [
+const NOT_IN_THE_DOCUMENT: [(&str, Needs); 11] = [
     ("/", Needs::Nothing),
     ("/_/console", Needs::Nothing),
     ("/_/console/", Needs::Nothing),
     ("/_/console/main.js", Needs::Nothing),
+    ("/_/console/manual/runbooks.md", Needs::Nothing),
     ("/docs", Needs::Nothing),
     ("/docs/", Needs::Nothing),
     ("/docs/index.css", Needs::Nothing),

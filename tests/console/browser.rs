@@ -10,6 +10,7 @@ use crate::support::{Client, Process, eventually, free_port, until};
 const ELEMENT: &str = "element-6066-11e4-a52e-4f735466cecf";
 pub const TAB: char = '\u{e004}';
 pub const ENTER: char = '\u{e007}';
+pub const ESCAPE: char = '\u{e00c}';
 
 pub struct Browser {
     driver: Client,
@@ -59,6 +60,17 @@ impl Browser {
         self.visit(&format!("http://{}/_/console/{view}", app.address));
     }
 
+    /// Takes `back` or `refresh`.
+    pub fn navigate(&self, step: &str) {
+        self.command(step, json!({}));
+    }
+
+    /// The value of a JavaScript expression.
+    #[track_caller]
+    pub fn value(&self, expression: &str) -> Value {
+        self.evaluate(&format!("return {expression}"), json!([]))
+    }
+
     /// Runs a function's body in the page, and waits for any promise that it returns.
     #[track_caller]
     pub fn evaluate(&self, script: &str, arguments: Value) -> Value {
@@ -79,7 +91,7 @@ impl Browser {
 
     /// Waits for the element, and tries again if the page was redrawn meanwhile.
     #[track_caller]
-    fn act_on(&self, xpath: &str, action: &str, body: &Value) {
+    pub fn act_on(&self, xpath: &str, action: &str, body: &Value) {
         let post = |path: &str, body: &Value| {
             self.driver.send("POST", &format!("{}/{path}", self.session), body)
         };
@@ -102,6 +114,14 @@ impl Browser {
         let xpath = format!("//input[@name = '{name}']");
         self.act_on(&xpath, "clear", &json!({}));
         self.act_on(&xpath, "value", &json!({ "text": text }));
+    }
+
+    /// A date is typed in the order of the browser's language, so this sets it instead.
+    pub fn fill_date(&self, name: &str, day: &str) {
+        let script = "const input = document.getElementById(arguments[0]);
+                      input.value = arguments[1];
+                      input.dispatchEvent(new Event('input', { bubbles: true }))";
+        self.evaluate(script, json!([name, day]));
     }
 
     /// Sends the keys to whatever has the focus.

@@ -1,9 +1,10 @@
-//! What an operator can change, each time after agreeing to it.
+//! What an operator can change in a record, each time after agreeing to it.
 
 use serde_json::json;
 
+use super::browser::{Browser, ESCAPE};
 use super::{Site, card};
-use crate::support::{layout, policy};
+use crate::support::{day, layout, until};
 
 #[test]
 fn a_correction_waits_for_consent_and_is_exact() {
@@ -23,6 +24,7 @@ fn a_correction_waits_for_consent_and_is_exact() {
     browser.shows(&card("Values"), "big 9,007,199,254,740,993");
     site.app.get("/t/7/r/big").status(200).has(json!({ "value": 9_007_199_254_740_993_i64 }));
 
+    browser.click("Add");
     browser.fill("amount", &i64::MAX.to_string());
     browser.click("Correct");
     browser.click("Correct");
@@ -42,31 +44,109 @@ fn a_masks_flags_are_shown_and_granted() {
     site.app.get("/users/ann/permissions").status(200).has(json!({ "flags": ["read", "owner"] }));
 }
 
+/// Has `script` stand in for the page's next write. It gets `send`, which sends that for real.
+fn intercept_write(browser: &Browser, script: &str) {
+    browser.value(&format!(
+        "(real => {{ window.fetch = async (url, options) => {{
+             if (!url.includes(':incr')) return real(url, options);
+             window.fetch = real;
+             const send = () => real(url, options);
+             {script}
+         }} }})(window.fetch)"
+    ));
+}
+
+fn add(browser: &Browser, amount: &str) {
+    browser.fill("amount", amount);
+    browser.click("Correct");
+    browser.shows("dialog", "That day has");
+    browser.click("Correct");
+}
+
 #[test]
-fn a_limiter_is_shown_overridden_and_reset() {
-    let config = policy("api", &[(10, 3_600)], "concurrent = 3");
-    let site = Site::with(|project| project.config(&config));
-    site.app.reserve(&[json!({ "id": "acme", "policy": "api", "cost": 7 })], 600).ok();
+fn a_correction_counts_once_whoever_sends_it_again() {
+    let site = Site::start();
+    let browser = site.open("#/layouts/posts/stats/record?id=7");
+    intercept_write(browser, "await send(); return send()");
+    add(browser, "500");
+    browser.shows("#notice", "views went from 0 to 500");
 
-    let browser = site.open("#/limits");
-    browser.shows(&card("Policies"), "api 10 per hour 3 at once");
-    browser.click("api");
-    browser.fill("id", "acme");
-    browser.click("Open");
-    browser.shows(&card("Quotas"), "Used per hour 7 of 10 Open slots 1 of 3");
-    browser.shows(&card("Hits in the last hour"), "7");
+    intercept_write(browser, "await send(); throw new TypeError('the connection dropped')");
+    add(browser, "500");
+    browser.shows("dialog", "The change may have happened");
+    browser.click("Send again");
+    browser.shows("#notice", "views went from 500 to 1,000");
+    site.app.get("/posts/7/stats/views").status(200).has(json!({ "value": 1_000 }));
+}
 
-    browser.fill("limit-0", "500");
-    browser.fill("limit-1", "4");
-    browser.click("Override");
-    browser.shows("dialog", "Allow acme 500 per hour and 4 at once");
-    browser.click("Override");
-    browser.shows(&card("Quotas"), "7 of 500 Open slots 1 of 4");
+#[test]
+fn a_slow_change_keeps_its_dialog_and_a_failed_one_keeps_its_form() {
+    let site = Site::start();
+    let browser = site.open("#/layouts/posts/stats/record?id=7&field=tips");
+    intercept_write(browser, "await new Promise(go => window.go = go); return send()");
+    add(browser, "5");
+    browser.shows("dialog", "can no longer be cancelled");
+    browser.press(&ESCAPE.to_string().repeat(3));
+    browser.shows("dialog[open] :disabled", "Cancel");
+    browser.value("window.go()");
+    browser.shows("#notice", "tips went from 0 to 5");
+    browser.shows(&card("Values"), "tips 5");
+    assert_eq!(browser.value("amount.value"), "");
 
-    browser.click("Reset");
-    browser.click("Reset");
-    browser.shows(&card("Quotas"), "0 of 500 Open slots 0 of 4");
-    browser.click("Remove override");
-    browser.click("Remove");
-    browser.shows(&card("Quotas"), "0 of 10 Open slots 0 of 3");
+    add(browser, "-6");
+    browser.shows("dialog", "Nothing was changed");
+    assert_eq!(browser.value("notice.textContent"), "");
+    site.app.post("/posts/7/stats/tips:incr").ok();
+    browser.click("Close");
+    browser.shows(&card("Values"), "tips 6");
+    assert_eq!(browser.value("amount.value"), "-6");
+}
+
+#[test]
+fn an_earlier_days_excess_is_taken_from_that_day_in_the_layouts_zone() {
+    for zone in ["Pacific/Kiritimati", "Pacific/Pago_Pago"] {
+        let daily = format!("daily = {{ zone = \"{zone}\", keep_days = 9 }}");
+        let site =
+            Site::with(|project| project.layouts(&[layout("t/r", 1, &daily, &["n u32 sat"])]));
+        site.app.post(&format!("/t/7/r/n:incr?by=900&at={}T12:00:00Z", day(-3))).ok();
+        let counted_days = || {
+            let days = site.app.get("/t/7/r:history").ok()["days"].take();
+            let counted = days.as_array().unwrap().iter().filter(|day| day["values"]["n"] != 0);
+            Vec::from_iter(counted.cloned())
+        };
+        let busy_day = counted_days()[0]["day"].as_str().unwrap().to_owned();
+
+        let browser = site.open("#/layouts/t/r/record?id=7");
+        browser.fill("amount", "-800");
+        browser.click("Correct");
+        browser.shows("dialog", "That day has 0 now. Below zero");
+        browser.click("Cancel");
+        browser.fill_date("day", &busy_day);
+        browser.click("Correct");
+        assert!(!browser.shows("dialog", "That day has 900 now").contains("Below zero"));
+        browser.click("Correct");
+        browser.shows("#notice", "from 900 to 100");
+        assert_eq!(counted_days(), [json!({ "day": busy_day, "values": { "n": 100 } })]);
+    }
+}
+
+#[test]
+fn the_apis_page_sends_an_amount_that_is_filled_into_the_query() {
+    let site = Site::start();
+    let browser = &site.browser;
+    browser.visit(&format!("http://{}/docs/", site.app.address));
+    let route = "//*[@data-path = '/posts/{id}/stats/{field}:incr']";
+    browser.act_on(route, "click", &json!({}));
+    browser.click("Try it out");
+    for name in ["id", "by"] {
+        let input = format!("//tr[@data-param-name = '{name}']//input");
+        browser.act_on(&input, "clear", &json!({}));
+        browser.act_on(&input, "value", &json!({ "text": "7" }));
+    }
+    // The page takes over what is typed only after a pause.
+    until("the request has the amount", || {
+        browser.click("Execute");
+        browser.shows(".request-url", "/stats/").contains("/7/stats/views:incr?by=7")
+    });
+    browser.shows(".live-responses-table", "\"applied\"");
 }

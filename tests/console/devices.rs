@@ -55,13 +55,18 @@ fn every_view_fits_a_phone_and_follows_its_colours() {
         ("#/layouts/users/permissions/record?id=ann", "Flags"),
         ("#/limits", "Policies"),
         (&format!("#/limits/default?id={id}"), "Quotas"),
-        (&format!("#/audiences?steps=a,b&cohort=a&returned=b&first={}", day(-9)), "Day 7"),
+        (&format!("#/audiences?steps=a,b&cohort=a&returned=b&first={}", day(-9)), "Each cell"),
+        ("#/capped", "Capped"),
         ("#/runbooks/tallybitcountercapped", "Runbook"),
+        ("#/runbooks/tallybitjournalbehind", "Runbook"),
     ] {
         site.browser.visit("about:blank");
         site.open(view).shows("main", words);
         let width = site.browser.evaluate("return document.documentElement.scrollWidth", json!([]));
         assert!(width.as_u64().unwrap() <= 360, "{view} is {width} wide");
+        let cut_cells = "[...document.querySelectorAll('td')]
+                             .filter(cell => cell.getBoundingClientRect().right > 348).length";
+        assert_eq!(site.browser.value(cut_cells), 0, "{view}");
     }
 
     let red_of_text_in = |scheme| {

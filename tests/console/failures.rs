@@ -1,30 +1,9 @@
-//! The console without a token, without Redis, and without the service.
+//! The console without Redis, and without the service.
 
 use serde_json::json;
 
 use super::{Site, card};
-use crate::support::{token, until};
-
-#[test]
-fn it_asks_for_a_token_and_keeps_to_its_scopes() {
-    let config = token("viewer", "open-sesame", &["read"], "");
-    let site = Site::with(|project| project.config(&config));
-    let browser = site.open("#/layouts/posts/stats/record?id=7");
-    browser.shows("h1", "A token is needed");
-    browser.fill("secret", "wrong");
-    browser.click("Use token");
-    browser.shows("main", "Refused");
-    browser.fill("secret", "open-sesame");
-    browser.click("Use token");
-    browser.shows(&card("Values"), "Nothing stored");
-    let page = browser.evaluate("return location.href + document.body.outerHTML", json!([]));
-    assert!(!page.to_string().contains("open-sesame"));
-
-    browser.fill("amount", "1");
-    browser.click("Correct");
-    browser.click("Correct");
-    browser.shows("dialog", "Nothing was changed");
-}
+use crate::support::until;
 
 #[test]
 fn an_outage_shows_as_one_and_never_as_zeros() {
@@ -40,6 +19,9 @@ fn an_outage_shows_as_one_and_never_as_zeros() {
     assert_eq!(site.browser.evaluate(figures, json!([])), 0);
 
     site.open("#/").shows(".tiles", "Redis Down");
+    site.browser.act_on("//*[contains(@class, 'tile')]/a", "click", &json!({}));
+    site.browser.shows("h1", "TallybitRedisDown");
+    site.open("#/");
     for title in ["Capped", "Throttled"] {
         site.browser.shows(&card(title), "Outage");
     }

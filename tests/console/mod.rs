@@ -4,7 +4,12 @@ mod browser;
 mod changes;
 mod devices;
 mod failures;
+mod limits;
+mod lists;
+mod manual;
 mod other_sites;
+mod place;
+mod tokens;
 mod views;
 
 use self::browser::Browser;
@@ -25,8 +30,18 @@ impl Site {
     }
 
     fn with(set_up: impl FnOnce(Project) -> Project) -> Self {
-        let (browser, redis) = (Browser::start(), Redis::start());
         day(0);
+        Self::on(Redis::start(), set_up)
+    }
+
+    /// Redis and the service go by `clock`, and the browser does not.
+    #[cfg(target_os = "linux")]
+    fn on_clock(clock: &crate::support::WallClock, config: &str) -> Self {
+        Self::on(Redis::on_clock(clock), |project| project.config(config).on_clock(clock))
+    }
+
+    fn on(redis: Redis, set_up: impl FnOnce(Project) -> Project) -> Self {
+        let browser = Browser::start();
         let project = set_up(Project::new(&redis.url()));
         Self { browser, app: project.serve(), redis, project }
     }

@@ -11,7 +11,7 @@ fn an_empty_console_shows_commands_that_fill_it() {
     let site = Site::start();
     let browser = site.open("");
     browser.shows(".tiles", "Redis Up");
-    browser.shows(&card("Nothing is counted yet"), "curl");
+    browser.shows(&card("Nothing is counted yet"), "/posts/100/stats/likes:incr");
 
     let script = browser.evaluate("return document.querySelector('pre').textContent", json!([]));
     let mut shell = std::process::Command::new("sh");
@@ -32,26 +32,13 @@ fn a_capped_counter_leads_to_its_record_and_its_runbook() {
     let browser = site.open("");
     browser.shows(&card("Capped"), "likes at max");
     browser.click("viral");
-    browser.shows(&card("Values"), "likes At its cap 4,294,967,295 of 4,294,967,295");
+    browser.shows(&card("Values"), "likes At its cap Runbook 4,294,967,295 of 4,294,967,295");
+    browser.click("Runbook");
+    browser.shows("h1", "TallybitCounterCapped");
     site.app.send("PUT", "/posts/viral/stats/likes", json!({ "value": 12 })).ok();
     site.open("#/layouts/posts/stats").shows(&card("Capped"), "likes 12");
     browser.click("Runbook");
     browser.shows("article", "tallybit inspect posts/stats 100 --days");
-}
-
-#[test]
-fn every_link_of_an_alert_opens_a_view() {
-    let site = Site::start();
-    let rules = include_str!("../../deploy/prometheus/alerts.yml")
-        .replace("{{ $labels.layout }}", "posts/stats");
-    let links = rules.lines().filter_map(|line| line.split_once("/_/console/"));
-    let views: Vec<_> = links.map(|(_, view)| view.trim_end_matches('\'')).collect();
-    assert_eq!(views.len(), 2 * rules.matches("- alert:").count());
-    for view in views {
-        site.browser.visit("about:blank");
-        let title = site.open(view).shows("h1", "");
-        assert!(!["", "Not available"].contains(&title.as_str()), "{view}");
-    }
 }
 
 #[test]
@@ -143,4 +130,31 @@ fn a_record_shows_its_sums_and_leads_to_its_parents() {
     browser.shows(&card("Parents"), "community c/t None");
     browser.click("ana");
     browser.shows(&card("Values"), "karma -3");
+}
+
+#[test]
+fn a_record_opens_on_a_field_that_has_counts() {
+    let site = Site::start();
+    site.app.post("/posts/100/stats/likes:incr").ok();
+    site.open("#/layouts/posts/stats/record?id=100").shows("main", "likes by day");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn today_is_one_day_on_a_page_that_was_drawn_before_midnight() {
+    let clock = crate::support::WallClock::at("2030-02-05T23:00:00Z");
+    let site = Site::on_clock(&clock, "");
+    let view = |page: &str| {
+        site.app.post(&format!("/pages/{page}/traffic/views:incr")).ok();
+        until("it is ranked", || {
+            site.app.get("/pages/traffic:top?field=views").text.contains(page)
+        });
+    };
+    view("evening");
+    let browser = site.open("#/layouts/pages/traffic");
+    browser.shows(".ranking", "evening 1");
+    clock.set("2030-02-06T01:00:00Z");
+    view("night");
+    browser.click("Today");
+    assert_eq!(browser.shows(".ranking", "night 1"), "night 1");
 }

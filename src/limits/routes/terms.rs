@@ -5,6 +5,7 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -14,7 +15,7 @@ use crate::id::Id;
 use crate::limits::policy::StoredPlan;
 use crate::limits::service::LimitService;
 use crate::limits::service::permitted::PermittedLimiter;
-use crate::limits::service::terms::OverrideRequest;
+use crate::limits::service::terms::{OverrideRequest, StoredOverride};
 use crate::limits::window::BillingDate;
 
 #[derive(Deserialize, IntoParams)]
@@ -136,9 +137,20 @@ struct OverrideReply<'a> {
     /// Null without an override.
     #[schema(required)]
     limits: Option<Vec<u64>>,
+    /// When it ends. Only a `GET` has this, for an override that was given `ttl_seconds`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>, format = DateTime)]
+    expires_at: Option<Timestamp>,
     /// Why an override that was just set may not do what is meant.
     #[serde(skip_serializing_if = "Option::is_none")]
     warning: Option<String>,
+}
+
+impl<'a> OverrideReply<'a> {
+    fn none(limiter: &'a PermittedLimiter) -> Self {
+        let (id, policy) = (limiter.id().as_str(), &limiter.policy().name);
+        Self { id, policy, limits: None, expires_at: None, warning: None }
+    }
 }
 
 /// Read an id's own limits
@@ -154,7 +166,13 @@ pub async fn get_override(
     Query(query): Query<PolicyQuery>,
 ) -> Result<Response> {
     let limiter = query.limiter(&limits, &caller, id)?;
-    Ok(render_override(&limiter, limits.terms(&limiter).await?.limits, None))
+    let terms = limits.terms(&limiter).await?;
+    Ok(Json(OverrideReply {
+        limits: terms.limits,
+        expires_at: terms.ends,
+        ..OverrideReply::none(&limiter)
+    })
+    .into_response())
 }
 
 /// Give an id its own limits
@@ -177,8 +195,9 @@ pub async fn set_override(
         limits: body.limits.into_iter().map(Into::into).collect(),
         ttl_seconds: body.ttl_seconds.map(Into::into),
     };
-    let stored = limits.set_override(&caller, &limiter, wanted).await?;
-    Ok(render_override(&limiter, Some(stored.limits), stored.warning))
+    let StoredOverride { limits, warning } = limits.set_override(&caller, &limiter, wanted).await?;
+    Ok(Json(OverrideReply { limits: Some(limits), warning, ..OverrideReply::none(&limiter) })
+        .into_response())
 }
 
 /// Put an id back on the policy's limits
@@ -195,14 +214,5 @@ pub async fn clear_override(
 ) -> Result<Response> {
     let limiter = query.limiter(&limits, &caller, id)?;
     limits.clear_override(&caller, &limiter).await?;
-    Ok(render_override(&limiter, None, None))
-}
-
-fn render_override(
-    limiter: &PermittedLimiter,
-    limits: Option<Vec<u64>>,
-    warning: Option<String>,
-) -> Response {
-    let (id, policy) = (limiter.id().as_str(), &limiter.policy().name);
-    Json(OverrideReply { id, policy, limits, warning }).into_response()
+    Ok(Json(OverrideReply::none(&limiter)).into_response())
 }

@@ -17,8 +17,8 @@ use crate::deadline::Pace;
 use crate::limits::policy::{Limiter, Plan, Policy, StoredPlan};
 use crate::limits::window::{BillingDate, Span, Window};
 use crate::redis::{
-    Access, Channel, Context, Result, ScanPosition, Script, Unreadable, Workload, isolate_damage,
-    parse, script,
+    Access, Call, CallError, Channel, Context, Result, ScanPosition, Script, Unreadable, Workload,
+    isolate_damage, parse, script,
 };
 
 static LIMIT_AMEND: LazyLock<Script> = script!("limits/amend");
@@ -32,8 +32,8 @@ pub struct OwnTerms {
     pub plan: StoredPlan,
     /// The limits in force, if the id has an override.
     pub limits: Option<Vec<u64>>,
-    /// When the override ends, if that is not when its key expires.
-    ends: Option<Timestamp>,
+    /// When the override ends, if it does.
+    pub ends: Option<Timestamp>,
 }
 
 pub struct Override {
@@ -57,13 +57,9 @@ impl Terms {
     pub async fn get(&self, limiter: &Limiter, deadline: Instant) -> Result<OwnTerms> {
         let Context { redis, clock, .. } = &self.context;
         let _admission = redis.admit(Workload::Checks, 1)?;
-        let call = redis.command("GET", &self.key(limiter)).channel(Channel::Reads);
-        let Some(text) = parse::<Option<String>>(redis.call(Access::Read, call, deadline).await?)?
-        else {
-            return Ok(OwnTerms::default());
-        };
-        Ok(decode(&limiter.policy, limiter.plan, &text, clock.now())
-            .ok_or(Unreadable::Malformed)?)
+        let calls = self.ask(&self.key(limiter), Channel::Reads).into();
+        let replies = redis.run(Access::Read, calls, deadline).await;
+        read(&limiter.policy, limiter.plan, &replies, clock.now())
     }
 
     /// A plan with neither a tier nor a date is removed.
@@ -118,24 +114,19 @@ impl Terms {
             let Some(policy) = policies.iter().find(|policy| key.belongs_to(policy)) else {
                 continue;
             };
-            let ask = |command| redis.command(command, name).channel(Channel::Pool);
-            calls.extend(["GET", "PEXPIRETIME"].map(ask));
+            calls.extend(self.ask(name, Channel::Pool));
             wanted.push((policy, key.id));
         }
 
         let replies = redis.run(Access::Read, calls, deadline).await;
         let mut overrides = Vec::new();
-        for ((policy, id), [stored, expiry]) in wanted.into_iter().zip(replies.as_chunks().0) {
-            let text = match isolate_damage(stored.clone())? {
-                Ok(Value::Nil) => continue,
-                stored => stored.ok().and_then(|value| parse::<String>(value).ok()),
-            };
-            let terms = text.and_then(|text| decode(policy, Plan::DEFAULT, &text, clock.now()));
-            if terms.as_ref().is_some_and(|terms| terms.limits.is_none()) {
-                continue;
-            }
-            let OwnTerms { limits, ends, .. } = terms.unwrap_or_default();
-            let expires_at = ends.or(time(parse(expiry.clone()?)?));
+        for ((policy, id), replies) in wanted.into_iter().zip(replies.chunks(2)) {
+            let (limits, expires_at) =
+                match isolate_damage(read(policy, Plan::DEFAULT, replies, clock.now()))? {
+                    Ok(OwnTerms { limits: None, .. }) => continue,
+                    Ok(terms) => (terms.limits, terms.ends),
+                    Err(_) => (None, None),
+                };
             overrides.push(Override { policy: policy.name.clone(), id, limits, expires_at });
         }
         Ok(overrides)
@@ -153,6 +144,11 @@ impl Terms {
         replies::done(
             redis.call(Access::Write, call.channel(Channel::CheckWrites), deadline).await?,
         )
+    }
+
+    /// [`read`] reads the replies.
+    fn ask(&self, key: &str, channel: Channel) -> [Call; 2] {
+        ["GET", "PEXPIRETIME"].map(|name| self.context.redis.command(name, key).channel(channel))
     }
 
     fn key(&self, limiter: &Limiter) -> String {
@@ -173,6 +169,22 @@ pub fn decode_limits(text: &str) -> Option<Vec<Window>> {
         Some(Window::new(limit.parse().ok()?, Span::named(name)?))
     };
     entries.map(window).collect()
+}
+
+/// An override without a plan ends when its key expires.
+fn read(
+    policy: &Policy,
+    requested: Plan,
+    replies: &[Result<Value, CallError>],
+    now: Timestamp,
+) -> Result<OwnTerms> {
+    let Some(stored) = parse::<Option<Vec<u8>>>(replies[0].clone()?)? else {
+        return Ok(OwnTerms::default());
+    };
+    let terms = str::from_utf8(&stored).ok().and_then(|text| decode(policy, requested, text, now));
+    let terms = terms.ok_or(Unreadable::Malformed)?;
+    let ends = terms.ends.or(time(parse(replies[1].clone()?)?)).filter(|_| terms.limits.is_some());
+    Ok(OwnTerms { ends, ..terms })
 }
 
 /// `requested` is what a request says of the id's plan. Returns `None` if the text is damaged.

@@ -41,7 +41,8 @@ pub struct StepQuery {
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-#[schema(examples(json!({ "by": 1 })))]
+// The example is empty, since `/docs` sends it beside whatever is filled into the query.
+#[schema(examples(json!({})))]
 #[schema(as = Step)]
 pub struct StepBody {
     #[serde(default, deserialize_with = "not_null")]
