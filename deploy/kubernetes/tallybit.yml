@@ -1,4 +1,4 @@
-# Needs Kubernetes 1.30 or later, and the Secret and the ConfigMaps that docs/deployment.md creates.
+# Needs Kubernetes 1.30 or later, and the Secret and the ConfigMaps that docs/reference/deployment.md creates.
 
 apiVersion: apps/v1
 kind: Deployment

@@ -3,7 +3,7 @@
 -- to repeat. It runs on a full Redis, since the writes that it stands for have been accepted.
 --
 -- KEYS   the feed's records, their days, and with `ttl_seconds` when they expire.
---        docs/storage.md describes them
+--        docs/reference/storage.md describes them
 -- ARGV   how many records the feed keeps
 --        the number of the oldest day that is kept
 --        then for each change: an id; a day's number, or nothing; and with the third key, the

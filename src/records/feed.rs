@@ -1,6 +1,6 @@
 //! A layout's feed: the last records to change, in the order in which the journal gave them.
 //!
-//! A record has one position, which grows with each change. `docs/storage.md` describes the keys.
+//! A record has one position, which grows with each change. `docs/reference/storage.md` describes the keys.
 
 use std::sync::LazyLock;
 

@@ -18,7 +18,7 @@ pub struct Context {
     pub clock: Clock,
 }
 
-/// What every key starts with. `docs/storage.md` lists the keys, and stored data depends on them never
+/// What every key starts with. `docs/reference/storage.md` lists the keys, and stored data depends on them never
 /// changing.
 #[derive(Clone, Debug)]
 pub struct Namespace(Arc<str>);

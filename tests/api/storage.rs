@@ -1,4 +1,4 @@
-//! Pins keys and bytes to `docs/storage.md`. Stored data depends on these: they may never change.
+//! Pins keys and bytes to `docs/reference/storage.md`. Stored data depends on these: they may never change.
 
 use serde_json::json;
 

@@ -1,4 +1,4 @@
-//! Pins buckets and entries to `docs/storage.md`. Stored data depends on these: they may never change.
+//! Pins buckets and entries to `docs/reference/storage.md`. Stored data depends on these: they may never change.
 
 use serde_json::{Value, json};
 

@@ -1,4 +1,4 @@
--- Finds and stores one actor in a record's list. docs/storage.md describes the keys.
+-- Finds and stores one actor in a record's list. docs/reference/storage.md describes the keys.
 --
 -- A short list is one chunk, in a Hash that records share. A longer one has a Hash of its own, and
 -- grows by linear hashing: whenever a chunk gets too long, the next in turn is split. An actor only

@@ -1,7 +1,7 @@
 //! The entries of a journal: how a write names its own, and how a drain reads them.
 //!
 //! An entry says that some parts of one record have changed. It is a field of a Hash, so the same
-//! change to a hot record makes the same entry. `docs/storage.md` describes its bytes.
+//! change to a hot record makes the same entry. `docs/reference/storage.md` describes its bytes.
 
 use bytes::{Buf, Bytes};
 use serde::Serialize;

@@ -1,4 +1,4 @@
-//! A ranking's Sorted Set, and the calls of the scripts in `lua/rankings/`. `docs/storage.md` describes
+//! A ranking's Sorted Set, and the calls of the scripts in `lua/rankings/`. `docs/reference/storage.md` describes
 //! its names and scores.
 
 use std::sync::LazyLock;

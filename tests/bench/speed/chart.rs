@@ -1,4 +1,4 @@
-//! Draws the rates as a bar chart, for `docs/performance.md`.
+//! Draws the rates as a bar chart, for `docs/reference/performance.md`.
 
 const PATH: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/speed.svg");
 const ROW: usize = 30;

@@ -1,7 +1,7 @@
 //! Reads the reply for each step of `lua/records/update.lua`.
 //!
 //! An answer's details are written by `lua/records/answer.lua`. Markers store them, so their bytes
-//! can never change. `docs/storage.md` describes them.
+//! can never change. `docs/reference/storage.md` describes them.
 
 use std::sync::Arc;
 
