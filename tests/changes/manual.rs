@@ -1,4 +1,4 @@
-//! Runs the programs of `docs/changes.md` and `docs/live-count.md` as they are written.
+//! Runs the programs of two guides, `follow-changes.md` and `live-count.md`, as they are written.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
@@ -8,14 +8,14 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::faults::rig::{durable_redis, persist};
-use crate::manual::{blocks, page, run_examples};
+use crate::manual::{blocks, page};
 use crate::support::{Client, Process, Project, Redis, day, eventually, free_port, run, until};
 
 const TABLES: &str = "import sqlite3; db = sqlite3.connect('videos.db'); \
     print(*sorted(db.execute('SELECT * FROM videos')), *sorted(db.execute('SELECT * FROM video_days')))";
 
 fn project(redis: &Redis) -> Project {
-    Project::new(&redis.url()).layouts(&blocks(&page("docs/changes.md"), "toml"))
+    Project::new(&redis.url()).layouts(&blocks(&page("docs/guides/follow-changes.md"), "toml"))
 }
 
 fn python(project: &Project, program: &str) -> Command {
@@ -29,18 +29,13 @@ fn program(name: &str, app: &Client) -> String {
 }
 
 #[test]
-fn the_first_change_prints_what_it_shows() {
-    let redis = Redis::start();
-    run_examples("docs/changes.md", &project(&redis).serve());
-}
-
-#[test]
 fn the_sql_tables_follow_writes_through_a_stop_of_the_program_and_a_restart_of_redis() {
     let mut redis = durable_redis();
     let project = project(&redis);
     let app = project.serve();
     let (yesterday, today) = (day(-1), day(0));
-    let start = || Process::spawn(&mut python(&project, &program("docs/changes.md", &app)));
+    let start =
+        || Process::spawn(&mut python(&project, &program("docs/guides/follow-changes.md", &app)));
     let assert_tables = |rows: String| {
         until(&rows, || run(&mut python(&project, TABLES)).stdout.trim() == rows);
     };
@@ -76,7 +71,7 @@ fn the_relay_pushes_the_count_of_the_video_that_a_page_watches() {
     let app = project.serve();
     app.post("/videos/7/stats/likes:incr").ok();
     let port = free_port();
-    let relay = program("docs/live-count.md", &app).replace("8090", &port.to_string());
+    let relay = program("docs/guides/live-count.md", &app).replace("8090", &port.to_string());
     let _relay = Process::spawn(python(&project, &relay).stderr(std::process::Stdio::null()));
 
     let mut stream =

@@ -8,7 +8,7 @@ const ENCODED: &str = "hunter2%40%3A%2F%2C";
 
 /// Creates the user that the manual gives.
 fn add_user(redis: &Redis) {
-    let manual = include_str!("../../docs/redis.md");
+    let manual = include_str!("../../docs/reference/redis.md");
     let (_, rules) = manual.split_once("ACL SETUSER tallybit").unwrap();
     let rules = rules.split_once("```").unwrap().0.replace("PASSWORD", PASSWORD);
     let words = ["ACL", "SETUSER", "tallybit"].into_iter().chain(rules.split_whitespace());

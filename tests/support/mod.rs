@@ -18,7 +18,7 @@ pub use self::follower::Follower;
 pub use self::process::{Process, free_port};
 pub use self::redis::Redis;
 pub use self::reservations::Held;
-pub use self::service::{Client, Output, Reply, Service, run, tallybit};
+pub use self::service::{Client, Output, Reply, Service, run, tallybit, without_settings};
 pub use self::wall_clock::WallClock;
 
 /// Far beyond what any wait needs, so that a busy machine fails no test.

@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::{NAME, export, lines, rows, start};
 use crate::faults::rig::Proxy;
+use crate::manual::{blocks, page};
 use crate::support::{Client, Process, Project, Redis, run, until};
 
 const POSTS: usize = 20;
@@ -86,8 +87,8 @@ fn the_manuals_cut_over_leaves_both_systems_equal() {
         has_stopped: AtomicBool::new(false),
     };
     old.run(&["HSET", "post:1:info", "title", "Hello", "reshares", "9"]);
-    let page = include_str!("../../docs/moving-in.md").replace("\n   ", "\n");
-    let scripts = page.split("```").filter_map(|block| block.strip_prefix("sh\n"));
+    let mut scripts = blocks(&page("docs/guides/move-in.md"), "sh");
+    scripts.retain(|script| script.contains("--from-redis"));
     let program = format!("'{}' --redis {} ", env!("CARGO_BIN_EXE_tallybit"), redis.url());
 
     std::thread::scope(|scope| {
@@ -101,7 +102,7 @@ fn the_manuals_cut_over_leaves_both_systems_equal() {
         application.deploy(2);
         for script in scripts {
             let script =
-                script.replace("tallybit ", &program).replace("redis://old:6379", &old.url());
+                script.replace("tallybit ", &program).replace("redis://localhost:6380", &old.url());
             run(Command::new("sh").args(["-ec", &script]).current_dir(project.path())).ok();
         }
     });

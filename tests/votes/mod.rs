@@ -16,7 +16,6 @@ use std::fmt::Display;
 
 use serde_json::{Value, json};
 
-use crate::manual::{blocks, page, run_examples};
 use crate::support::{Client, Project, Redis, Service, day, layout, until};
 
 pub const DAILY: &str = "daily = { zone = \"UTC\", keep_days = 9 }";
@@ -126,12 +125,4 @@ fn assert_top(app: &Client, query: &str, expected: &str) {
         assert!(list.ends_with('?') || list == expected, "{list}, and not {expected}");
         list == expected
     });
-}
-
-#[test]
-fn the_community_site_prints_what_it_shows() {
-    let redis = Redis::start();
-    day(0);
-    let project = Project::new(&redis.url()).layouts(&blocks(&page("docs/votes.md"), "toml"));
-    run_examples("docs/votes.md", &project.serve());
 }

@@ -1,0 +1,68 @@
+//! Links within the project, and the headings that they name.
+
+use std::path::Path;
+
+use super::markdown::{CHECKOUT, page, page_names};
+
+/// A page without its code blocks, where `#` begins a comment.
+fn prose(page: &str) -> String {
+    page.split("```").step_by(2).collect()
+}
+
+fn headings(page: &str) -> Vec<String> {
+    let prose = prose(page);
+    let lines = prose.lines().filter(|line| line.starts_with('#'));
+    lines.map(|line| line.trim_start_matches('#').trim().to_owned()).collect()
+}
+
+fn anchor(heading: &str) -> String {
+    heading.replace(['`', ','], "").to_lowercase().replace(' ', "-")
+}
+
+fn links(name: &str) -> Vec<String> {
+    let prose = prose(&page(name));
+    let links = prose.split("](").skip(1).map(|rest| rest.split(')').next().unwrap());
+    links.filter(|link| !link.contains("://")).map(str::to_owned).collect()
+}
+
+#[test]
+fn every_link_within_the_project_leads_somewhere() {
+    let mut broken = Vec::new();
+    for name in page_names() {
+        let path = Path::new(CHECKOUT).join(&name);
+        for link in links(&name) {
+            let (file, wanted) = link.split_once('#').unwrap_or((&link, ""));
+            let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
+            let has_heading =
+                |text: String| headings(&text).iter().any(|heading| anchor(heading) == wanted);
+            let is_found = if wanted.is_empty() {
+                target.exists()
+            } else {
+                std::fs::read_to_string(target).is_ok_and(has_heading)
+            };
+            if !is_found {
+                broken.push(format!("{name} links to {link}"));
+            }
+        }
+    }
+    assert!(broken.is_empty(), "{broken:#?}");
+}
+
+#[test]
+fn the_readme_links_to_every_page() {
+    let links = links("README.md");
+    for name in page_names().iter().filter(|name| name.starts_with("docs/")) {
+        assert!(links.contains(name), "the README has no link to {name}");
+    }
+}
+
+/// Renderers disagree on the anchors of headings with other characters.
+#[test]
+fn headings_have_only_plain_characters() {
+    for name in page_names() {
+        for heading in headings(&page(&name)) {
+            let is_plain = |letter: char| letter.is_ascii_alphanumeric() || " -,`".contains(letter);
+            assert!(heading.chars().all(is_plain), "{name} has the heading {heading:?}");
+        }
+    }
+}
