@@ -6,5 +6,5 @@ import globals from "globals";
 export default [
   js.configs.recommended,
   { files: ["console/**/*.js"], languageOptions: { globals: globals.browser } },
-  { files: ["tests/**/*.js"], languageOptions: { globals: globals.node } },
+  { files: ["tests/**/*.js", "examples/**/*.js"], languageOptions: { globals: globals.node } },
 ];

@@ -1,5 +1,7 @@
-//! Clients from each language's usual generator, unpatched. These tests download the generators, so
-//! they run on demand: `scripts/test clients:: -- --ignored`.
+//! Clients from each language's usual generator, unpatched, and the example applications. These
+//! tests download packages, so they run on demand: `scripts/test clients:: -- --ignored`.
+
+mod examples;
 
 use std::fs;
 use std::path::Path;
@@ -21,12 +23,16 @@ fn start(redis: &Redis, program: &str) -> (Service, Project) {
     (app, project)
 }
 
+fn shell_command(project: &Project, script: &str) -> Command {
+    let mut command = Command::new("sh");
+    command.args(["-ec", script]).current_dir(project.path()).env("no_proxy", "127.0.0.1");
+    command
+}
+
 /// Waits as long as it takes, since a download can be slow.
 #[track_caller]
 fn shell(project: &Project, script: &str) -> String {
-    let mut command = Command::new("sh");
-    command.args(["-ec", script]).current_dir(project.path()).env("no_proxy", "127.0.0.1");
-    let output = command.output().unwrap();
+    let output = shell_command(project, script).output().unwrap();
     let printed = String::from_utf8(output.stdout).unwrap();
     let errors = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success(), "`{script}` failed: {printed}{errors}");

@@ -8,7 +8,7 @@ use std::panic::catch_unwind;
 
 use self::markdown::{Block, all_blocks, page_names};
 pub use self::markdown::{blocks, page};
-use self::reader::Reader;
+pub use self::reader::Reader;
 use crate::support::in_parallel;
 
 /// The languages of blocks that hold no command and no file: output, data and diagrams.
