@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use futures_util::stream::{self, Stream};
 use redis::cmd;
 use serde::{Deserialize, Serialize};
@@ -98,8 +99,12 @@ impl Scan {
         stream::select_all(primaries.into_iter().map(|primary| {
             let (redis, pattern) = (Arc::clone(&redis), pattern.clone());
             let scan = Self { redis, pattern, primaries: vec![primary], finished: 0, cursor: 0 };
-            Box::pin(stream::try_unfold(scan, move |mut scan| async move {
+            let step = move |mut scan: Self| async move {
                 Ok(scan.next(pace.next_deadline()).await?.map(|keys| (keys, scan)))
+            };
+            // As a task, a step does not run out of time while the reader is busy with another page.
+            Box::pin(stream::try_unfold(scan, move |scan| {
+                tokio::spawn(step(scan)).map(|ended| ended.expect("a step does not panic"))
             }))
         }))
     }

@@ -26,16 +26,19 @@ impl Browser {
         let driver = Client::new(&format!("127.0.0.1:{port}"));
         until("chromedriver listens", || driver.try_send("GET", "/status", "").is_ok());
 
-        let arguments = [
+        let mut arguments = vec![
             "--headless",
             "--window-size=1200,900",
-            // Containers have little shared memory and no namespaces for the sandbox.
+            // Containers have little shared memory.
             "--disable-dev-shm-usage",
-            "--no-sandbox",
             // So the browser is kept to the tests' own pages.
             "--no-proxy-server",
             "--host-resolver-rules=MAP rebound.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
         ];
+        // Chromium does not start its sandbox as root.
+        if rustix::process::geteuid().is_root() {
+            arguments.push("--no-sandbox");
+        }
         let wanted = json!({
             "goog:chromeOptions": { "args": arguments },
             "goog:loggingPrefs": { "browser": "SEVERE" },

@@ -225,7 +225,7 @@ impl<'a> Claim<'a> {
     }
 
     /// After a long stall, the layout may even have been forgotten, and its fences with it.
-    fn check_held(&self) -> Result<(), Halt> {
+    pub fn check_held(&self) -> Result<(), Halt> {
         if self.held_at.get().elapsed() < SILENCE_MAX { Ok(()) } else { Err(Halt::ClaimLost) }
     }
 

@@ -104,9 +104,12 @@ async fn end(claim: &Claim<'_>, observer: &dyn Observer) -> anyhow::Result<()> {
     registry.end_pause(claim.layout, turn, deadline()).await?;
     let redis = &claim.store.context.redis;
     confirm_replicated(claim.store).await?;
-    redis.await_replicas(&*redis.identify_primaries(deadline()).await?, deadline()).await?;
+    let primaries = redis.identify_primaries(deadline()).await?;
+    redis.await_replicas(&primaries, deadline()).await?;
     claim.raise_fences(turn, Duration::ZERO).await?;
     claim.remove_others(lineage.latest(), None, observer).await?;
+    // Nothing would look again for keys that a failover had brought back.
+    redis.await_replicas(&primaries, deadline()).await?;
     claim.update(|_| None).await.map(drop)
 }
 

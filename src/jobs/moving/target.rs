@@ -28,6 +28,8 @@ static MOVING_PUT: LazyLock<Script> = script!("moving/put");
 
 /// Pieces wait until they weigh this much, so that those of one slot can share a call.
 const UNSENT_WEIGHT_MAX: usize = 65_536;
+/// A piece weighs 1, and 1 more for this many of its bytes.
+const BYTES_PER_WEIGHT: usize = 64;
 const EDITS_PER_STEP: usize = 512;
 const VIEWERS_PER_COMMAND: usize = 16;
 const CHUNKS_PER_COMMAND: usize = 4;
@@ -44,16 +46,16 @@ pub struct Target<'a> {
     sending: Mutex<()>,
 }
 
-/// The removals are sent first, and the actors last. No other order matters: whatever changes between
-/// two readings of it has been noted, and is copied once more.
+/// The kinds are sent in this order. Within one, no order matters: whatever changes between two
+/// readings of it has been noted, and is copied once more.
 #[derive(Default)]
 struct Unsent {
     removals: Vec<Put>,
     stores: Vec<Put>,
     /// A scan can find a list twice, and the chunks of two readings must not mix.
     lists: BTreeMap<RecordId, Vec<Vec<u8>>>,
+    expiries: Vec<Put>,
     actors: Vec<(RecordId, Vec<Actor>)>,
-    /// About how many commands that makes.
     weight: usize,
 }
 
@@ -87,7 +89,7 @@ impl Sink for Target<'_> {
         }
         let is_full = || self.unsent.borrow().weight >= UNSENT_WEIGHT_MAX;
         if is_full() {
-            // Of the readers that have waited here, the first sends, and the others read on.
+            // Waiting here keeps memory to two lots. The first to wake sends, and the others read on.
             drop(self.sending.lock().await);
             if is_full() {
                 self.flush().await?;
@@ -123,6 +125,7 @@ impl<'a> Target<'a> {
         }
         self.put(unsent.removals).await?;
         self.put(unsent.stores).await?;
+        self.put(unsent.expiries).await?;
         self.edit(&unsent.actors).await
     }
 
@@ -140,7 +143,7 @@ impl<'a> Target<'a> {
     }
 
     fn add(&self, Piece { record, content }: Piece, unsent: &mut Unsent) {
-        let Unsent { removals, stores, lists, actors, weight } = unsent;
+        let Unsent { removals, stores, lists, expiries, actors, weight } = unsent;
         let (keys, id) = (self.keys(&record), record.id.as_str());
         *weight += 1;
         match content {
@@ -150,6 +153,7 @@ impl<'a> Target<'a> {
                     Place::Field(id) => id.to_owned(),
                 };
                 let body = values.map(|values| encode_body(self.layout, day, &values));
+                *weight += body.as_ref().map_or(0, Vec::len) / BYTES_PER_WEIGHT;
                 stores.push(Put { day, ..Put::new(PART, keys.values(day), (place, body)) });
             }
             Content::Actors(joining) => {
@@ -158,7 +162,7 @@ impl<'a> Target<'a> {
             }
             Content::List(chunks) if chunks.iter().all(Vec::is_empty) => {}
             Content::List(chunks) => {
-                *weight += chunks.len();
+                *weight += chunks.iter().map(Vec::len).sum::<usize>() / BYTES_PER_WEIGHT;
                 lists.insert(record, chunks);
             }
             Content::Annex(annex, Some(value)) => {
@@ -169,6 +173,7 @@ impl<'a> Target<'a> {
                 removals.push(Put::unlink(keys.with_suffix(&suffix)))
             }
             Content::Marker { suffix, value: Some(value), expires_at } => {
+                *weight += value.len() / BYTES_PER_WEIGHT;
                 let expiry = expires_at.map(|time| ("PXAT", time));
                 stores.push(Put::new("SET", keys.with_suffix(&suffix), (value, expiry)));
             }
@@ -177,7 +182,7 @@ impl<'a> Target<'a> {
                 let key = || keys.with_suffix(&suffix);
                 let commands = fields.chunks(VIEWERS_PER_COMMAND);
                 stores.extend(commands.map(|fields| Put::new("HSET", key(), fields)));
-                stores.extend(expires_at.map(|time| Put::new("PEXPIREAT", key(), time)));
+                expiries.extend(expires_at.map(|time| Put::new("PEXPIREAT", key(), time)));
             }
             Content::Cleared => {
                 let clock = &self.claim.store.context.clock;
@@ -215,6 +220,7 @@ impl<'a> Target<'a> {
         }
         let actors = &self.claim.store.records.actors;
         for edits in edits.chunks(EDITS_PER_STEP) {
+            self.claim.check_held()?;
             let (pass, access) = (self.claim.pass(), Access::RepeatableWrite);
             let edited = actors.try_edit(self.layout, pass, access, edits, deadline()).await?;
             for (record, cause) in edited.map_err(|_| Halt::ClaimLost)? {

@@ -197,6 +197,7 @@ impl<'a> KeyReader<'a> {
     /// round trips that take a job's time.
     pub fn in_long_steps(mut self) -> Self {
         if matches!(self.lineage.latest().storage, Storage::Keyed) {
+            // Redis can give a few more keys than were asked for.
             self.strings_per_step = 2 * SCAN_STEP_KEYS;
         }
         self

@@ -74,7 +74,7 @@ impl LayoutScan {
         Ok(keys)
     }
 
-    /// As [`Scan::into_pages`]. A reader who takes longer than a step of `pace` may make it fail.
+    /// As [`Scan::into_pages`].
     pub fn into_pages(self, pace: Pace) -> impl Stream<Item = Result<Vec<Vec<u8>>>> + Unpin {
         let Self { unchecked, registry, name, placed_since } = self;
         let end = async move {
