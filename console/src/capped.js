@@ -42,7 +42,11 @@ export function cappedOfAll() {
   return cappedCard(
     later(async () => {
       const events = await getCapped(null);
-      return events.length > 0 ? cappedTable(events, ROWS_IN_SUMMARY, "#/capped") : note(NONE);
+      if (events.length === 0) return note(NONE);
+      return [
+        await cappedTable(events, ROWS_IN_SUMMARY, "#/capped"),
+        keptNote(events, fieldOf, "field"),
+      ];
     }),
   );
 }

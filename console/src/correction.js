@@ -18,11 +18,9 @@ const ADD = "Add";
  */
 export function correction(layout, field, id, label) {
   if (!may("write")) return lacking("A correction", "write");
-  // A field that counts once takes an increment only from an actor.
-  const takesAdd = !field.once;
-  const daily = takesAdd && field.overflow !== "wrap" && layout.daily;
+  const daily = field.overflow !== "wrap" && layout.daily;
   const controls = [
-    select("Change", "change", takesAdd ? [ADD, SET] : [SET]),
+    select("Change", "change", [ADD, SET]),
     input("Amount", "amount", {
       required: true,
       pattern: "-?[0-9]{1,19}",
@@ -35,7 +33,9 @@ export function correction(layout, field, id, label) {
     // It stays text all the way, so that a 64-bit value is exact.
     const amount = valueOf("amount");
     if (valueOf("change") === SET) {
-      const question = [`Set ${label} of `, idText(id), ` to ${number(amount)}.`];
+      const part = layout.total ? "the total of" : "today's";
+      const subject = layout.daily ? `${part} ${label}` : label;
+      const question = [`Set ${subject} of `, idText(id), ` to ${number(amount)}.`];
       return confirmChange("Correct", element("p", {}, question), async (send) =>
         describe(label, await send("PUT", path, { value: amount })),
       );
@@ -53,7 +53,12 @@ export function correction(layout, field, id, label) {
   });
   const hint =
     "Adding changes the total and one day, and may be negative. Setting leaves the days as they are.";
-  return [correcting, daily && layout.total && note(hint)];
+  return [
+    correcting,
+    daily && layout.total && note(hint),
+    field.once !== undefined &&
+      note("Only an actor can raise this field, so add a negative amount, or set it."),
+  ];
 }
 
 /**

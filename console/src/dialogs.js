@@ -8,6 +8,7 @@ import { refresh } from "./routes.js";
 /** A dialog may stay open for long before its change is sent again. */
 const KEY_SECONDS = "86400";
 const UNKNOWN = "The change may have happened";
+const APPLIES_ONCE = "It is safe to send again from here: it applies once.";
 
 /** @typedef {(method: string, path: string, body?: unknown) => Promise<any>} Send */
 
@@ -34,14 +35,15 @@ function tell(text) {
 /**
  * @param {unknown} error
  * @param {boolean} mayHaveHappened
+ * @param {string} repeatNote
  */
-function explain(error, mayHaveHappened) {
+function explain(error, mayHaveHappened, repeatNote) {
   return element(
     "div",
     { class: "failure", role: "alert" },
     element("strong", {}, mayHaveHappened ? UNKNOWN : "Nothing was changed"),
     element("p", {}, error instanceof Error ? error.message : String(error)),
-    mayHaveHappened && element("p", {}, "It is safe to send again from here: it applies once."),
+    mayHaveHappened && element("p", {}, repeatNote),
   );
 }
 
@@ -51,9 +53,10 @@ function explain(error, mayHaveHappened) {
  * @param {string} action Such as "Reset".
  * @param {Content} question
  * @param {(send: Send) => Promise<Content>} change Returns what to tell of its result.
+ * @param {string} [repeatNote] What a second sending does, if its route reads no idempotency key.
  * @returns {Promise<boolean>} Whether the change was made, once the dialog has closed.
  */
-export function confirmChange(action, question, change) {
+export function confirmChange(action, question, change, repeatNote = APPLIES_ONCE) {
   // Even the browser sends a request again if its connection drops.
   const headers = { "Idempotency-Key": randomName(), "Idempotency-Seconds": KEY_SECONDS };
   let [wasSent, isDone, mayHaveHappened] = [false, false, false];
@@ -69,7 +72,7 @@ export function confirmChange(action, question, change) {
     } catch (error) {
       const failure = error instanceof Failure ? error : null;
       mayHaveHappened ||= !failure?.isRefusal;
-      fill(outcome, explain(error, mayHaveHappened));
+      fill(outcome, explain(error, mayHaveHappened, repeatNote));
       cancel.disabled = agreeing.disabled = false;
       agreeing.hidden = !mayHaveHappened && failure?.status !== 503;
       agreeing.textContent = "Send again";

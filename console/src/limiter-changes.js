@@ -1,6 +1,6 @@
 // What an operator can do to one id under one policy: give it an override, and reset it.
 
-import { get, now } from "./api.js";
+import { Failure, get, now } from "./api.js";
 import { lacking, may } from "./caller.js";
 import { confirmChange } from "./dialogs.js";
 import { button, element } from "./dom.js";
@@ -43,11 +43,14 @@ export async function override(policy, id, pathOf) {
     const keptEnd = valueOf("lasting").trim() === "" ? end : null;
     const lasting = seconds ? `for ${duration(seconds)}` : keptEnd ? until : "until it is removed";
     const question = ["Allow ", idText(id), ` ${describe(policy, wanted)}, ${lasting}.`];
-    return confirmChange("Override", element("p", {}, question), async (send) => {
-      const left = keptEnd ? Math.max(Math.round((keptEnd - now()) / 1000), 1) : undefined;
-      const { warning } = await send("PUT", path, { limits: wanted, ttl_seconds: seconds ?? left });
+    /** @param {import("./dialogs.js").Send} send */
+    const set = async (send) => {
+      const ttl_seconds = keptEnd ? secondsUntil(keptEnd) : (seconds ?? undefined);
+      const { warning } = await send("PUT", path, { limits: wanted, ttl_seconds });
       return warning ? `The override is set, but ${warning}.` : "The override is set.";
-    });
+    };
+    const repeatNote = seconds ? "Sending it again starts its time anew." : undefined;
+    return confirmChange("Override", element("p", {}, question), set, repeatNote);
   });
   const question = element("p", {}, "Put ", idText(id), ` back on the limits of ${policy.name}.`);
   const remove = () =>
@@ -56,6 +59,13 @@ export async function override(policy, id, pathOf) {
       return "The override is removed.";
     });
   return [state, setting, limits && button("Remove override", remove)];
+}
+
+/** @param {number} end Of an override, which may have passed while the page was open. */
+function secondsUntil(end) {
+  const seconds = Math.round((end - now()) / 1000);
+  if (seconds < 1) throw new Failure(409, "The override has ended. Say how long a new one lasts.");
+  return seconds;
 }
 
 /**
@@ -107,10 +117,13 @@ export async function reset(policy, id, pathOf) {
     );
   const ask = () => {
     const question = element("p", {}, "Forget this of ", idText(id), ` under ${policy.name}:`);
-    confirmChange("Reset", [question, later(listing)], async (send) => {
+    /** @param {import("./dialogs.js").Send} send */
+    const forget = async (send) => {
       await send("DELETE", pathOf(""));
       return "The id is reset.";
-    });
+    };
+    const repeatNote = "Sending it again also forgets what the id has used since.";
+    confirmChange("Reset", [question, later(listing)], forget, repeatNote);
   };
   return [
     note(

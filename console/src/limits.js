@@ -78,8 +78,8 @@ function policyRow(policy) {
     spansOf(policy).map((text, position) =>
       box("line", `${number(limits[position] ?? 0)} ${text}`),
     ),
-    Object.keys(policy.tiers).join(", "),
-    box("badges", options),
+    Object.keys(policy.tiers).join(", ") || null,
+    options.some(Boolean) && box("badges", options),
   ];
 }
 
@@ -94,10 +94,14 @@ function limiterName(policies, { policy: name, id }) {
     `#/limits${queryString({ policy: name })}`,
     "type the real id under Policies",
   );
+  // On the page of the limits, the focus goes to where the id is typed, and so keeps that in view.
+  opener.addEventListener("click", () => document.getElementById("id")?.focus());
   return [
     policy && !policy.hash_ids ? link(limiterHref(name, id), idText(id)) : idText(id),
     element("small", {}, name),
     policy?.hash_ids && element("small", {}, "This is a hash. To open it, ", opener, "."),
+    !policy &&
+      element("small", {}, "This is none of the policies under Limits, so it has no page."),
   ];
 }
 
@@ -117,7 +121,10 @@ export function throttledOfAll() {
   const list = later(async () => {
     const [policies, refusals] = await Promise.all([getPolicies(), getThrottled()]);
     if (refusals.length === 0) return nobodyThrottled();
-    return throttledTable(policies, refusals, THROTTLED_IN_SUMMARY, "#/limits");
+    return [
+      throttledTable(policies, refusals, THROTTLED_IN_SUMMARY, "#/limits"),
+      keptNote(refusals, policyOf, "policy"),
+    ];
   });
   return card("Throttled", list, link("#/limits", "All limits"));
 }

@@ -4,7 +4,7 @@ import { call, get, getPage, recordPath } from "./api.js";
 import { columnChart, meter } from "./charts.js";
 import { correction } from "./correction.js";
 import { box, element, link } from "./dom.js";
-import { dayIn, duration, labels } from "./format.js";
+import { dayIn, duration, labels, number } from "./format.js";
 import {
   badge,
   card,
@@ -117,9 +117,14 @@ async function meters(fields, path) {
   ];
 }
 
+/** @param {[name: string, weight: Int]} term */
+function term([name, weight]) {
+  return weight === 1 ? name : `${number(weight)} × ${name}`;
+}
+
 /** @param {Field} field */
 function kindOf({ sum, choice, once }) {
-  if (sum) return badge(`sum of ${Object.keys(sum).join(", ")}`);
+  if (sum) return badge(`sum of ${Object.entries(sum).map(term).join(", ")}`);
   if (choice) return badge(`choice: ${choice}`);
   if (once) return badge(once === "day" ? "once a day" : `once in ${duration(once)}`);
   return null;

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::browser::{Browser, ESCAPE};
-use super::{Site, card};
+use super::{LOSE_REPLY, Site, card, intercept_write};
 use crate::support::{day, layout, until};
 
 #[test]
@@ -44,18 +44,6 @@ fn a_masks_flags_are_shown_and_granted() {
     site.app.get("/users/ann/permissions").status(200).has(json!({ "flags": ["read", "owner"] }));
 }
 
-/// Has `script` stand in for the page's next write. It gets `send`, which sends that for real.
-fn intercept_write(browser: &Browser, script: &str) {
-    browser.value(&format!(
-        "(real => {{ window.fetch = async (url, options) => {{
-             if (!url.includes(':incr')) return real(url, options);
-             window.fetch = real;
-             const send = () => real(url, options);
-             {script}
-         }} }})(window.fetch)"
-    ));
-}
-
 fn add(browser: &Browser, amount: &str) {
     browser.fill("amount", amount);
     browser.click("Correct");
@@ -71,7 +59,7 @@ fn a_correction_counts_once_whoever_sends_it_again() {
     add(browser, "500");
     browser.shows("#notice", "views went from 0 to 500");
 
-    intercept_write(browser, "await send(); throw new TypeError('the connection dropped')");
+    intercept_write(browser, LOSE_REPLY);
     add(browser, "500");
     browser.shows("dialog", "The change may have happened");
     browser.click("Send again");
@@ -128,6 +116,29 @@ fn an_earlier_days_excess_is_taken_from_that_day_in_the_layouts_zone() {
         browser.shows("#notice", "from 900 to 100");
         assert_eq!(counted_days(), [json!({ "day": busy_day, "values": { "n": 100 } })]);
     }
+}
+
+#[test]
+fn a_field_that_counts_once_is_lowered_on_its_day_or_set_as_a_total() {
+    let daily = "daily = { zone = \"UTC\", keep_days = 9 }";
+    let file = layout("t/r", 1, daily, &["seen u32 sat once = \"day\""]);
+    let site = Site::with(|project| project.layouts(&[file]));
+    site.app.post(&format!("/t/7/r/seen:incr?by=9&actor=bot&at={}T12:00:00Z", day(-1))).ok();
+
+    let browser = site.open("#/layouts/t/r/record?id=7");
+    browser.shows(&card("Correct seen"), "Only an actor can raise this field");
+    browser.fill_date("day", &day(-1));
+    add(browser, "-4");
+    browser.shows("#notice", "from 9 to 5");
+    let history = site.app.get(&format!("/t/7/r:history?from={}", day(-1))).ok();
+    assert_eq!(history["days"][0]["values"]["seen"], 5);
+
+    browser.shows(&card("Values"), "5");
+    browser.click("Set it to");
+    assert_eq!(browser.value("day.checkVisibility()"), false);
+    browser.fill("amount", "2");
+    browser.click("Correct");
+    browser.shows("dialog", "Set the total of seen of 7 to 2.");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{Site, card};
+use super::{LOSE_REPLY, Site, card, intercept_write};
 use crate::support::{policy, until};
 
 #[test]
@@ -65,6 +65,37 @@ fn an_override_keeps_its_end_until_another_is_typed() {
 }
 
 #[test]
+fn an_override_that_ends_while_its_page_is_open_does_not_come_back() {
+    let site = Site::start();
+    let path = "/ratelimit/acme/override";
+    site.app.send("PUT", path, json!({ "limits": [5], "ttl_seconds": 3_600 })).ok();
+    let browser = site.open("#/limits/default?id=acme");
+    browser.fill("limit-0", "6");
+    browser.click("Override");
+    browser.value("(real => Date.now = () => real() + 7_200_000)(Date.now)");
+    browser.click("Override");
+    browser.shows("dialog", "Nothing was changed The override has ended");
+    site.app.get(path).status(200).has(json!({ "limits": [5] }));
+}
+
+#[test]
+fn a_block_says_when_it_ends_and_a_lost_reset_says_what_a_second_one_takes() {
+    let config = policy("login", &[(1, 60)], "block_seconds = 7_200");
+    let site = Site::with(|project| project.config(&config));
+    for status in [200, 429] {
+        site.app.get("/ratelimit/kim?policy=login").status(status);
+    }
+    let browser = site.open("#/limits/login?id=kim");
+    browser.shows(&card("Quotas"), "Blocked It ends in 2 hours");
+    browser.click("Reset");
+    browser.shows("dialog", "Its block");
+    intercept_write(browser, LOSE_REPLY);
+    browser.click("Reset");
+    let told = browser.shows("dialog", "Sending it again also forgets what the id has used since");
+    assert!(!told.contains("applies once"), "{told}");
+}
+
+#[test]
 fn an_id_under_which_nothing_is_stored_has_no_reset_and_says_why() {
     let config = policy("login", &[(1, 3_600)], "hash_ids = true")
         + &policy("trial", &[(1, 60)], "shadow = true");
@@ -79,6 +110,7 @@ fn an_id_under_which_nothing_is_stored_has_no_reset_and_says_why() {
     browser.shows(&card("Throttled"), "login This is a hash");
     browser.click("type the real id under Policies");
     until("the policy is chosen", || browser.value("policy.value") == "login");
+    assert_eq!(browser.value("document.activeElement.id"), "id");
     browser.fill("id", listed["throttled"][0]["id"].as_str().unwrap());
     browser.click("Open");
     browser.shows("main", "Looks like a hash");

@@ -8,7 +8,8 @@ use crate::support::{layout, policy, until};
 #[test]
 fn a_cap_that_alerts_is_not_pushed_out_by_later_ones() {
     let file = layout("t/r", 1, "", &["paged u2 sat", "busy u2 sat", "quiet u2 sat alert = false"]);
-    let site = Site::with(|project| project.layouts(&[file]));
+    let other = layout("u/r", 1, "", &["n u2 sat"]);
+    let site = Site::with(|project| project.layouts(&[file, other]));
     site.app.post("/t/viral/r/paged:incr?by=9").ok();
     for (field, count) in [("busy", 9), ("quiet", 100)] {
         let update = |id| json!({ "id": format!("{field}-{id}"), "incr": { field: 9 } });
@@ -20,12 +21,16 @@ fn a_cap_that_alerts_is_not_pushed_out_by_later_ones() {
     let browser = site.open("#/");
     let shown = browser.shows(&card("Capped"), "These are 8 of 110");
     assert!(shown.contains("viral") && !shown.contains("quiet"), "{shown}");
+    assert!(shown.contains("Only the latest 100"), "{shown}");
     browser.click("See more");
     browser.shows(&card("Capped"), "Only the latest 100 of each field are kept");
     browser.fill("search", "QUIET-77");
     browser.click("Filter");
     until("it is filtered", || browser.shows("tbody tr", "").matches("t/r").count() == 1);
     browser.shows("tbody", "quiet-77");
+    browser.click("u/r");
+    browser.click("Filter");
+    browser.shows(&card("Capped"), "No record has hit a cap");
 }
 
 #[test]
@@ -43,4 +48,22 @@ fn a_noisy_policy_pushes_no_other_out() {
     browser.fill("search", "bot-19");
     browser.press(&super::browser::ENTER.to_string());
     until("it is filtered", || browser.shows(&card("Throttled"), "").matches("bot-").count() == 1);
+    browser.act_on("//select[@name = 'under']/option[. = 'calm']", "click", &json!({}));
+    browser.fill("search", "");
+    browser.press(&super::browser::ENTER.to_string());
+    assert!(!browser.shows(&card("Throttled"), "ann calm").contains("bot-"));
+}
+
+#[test]
+fn overrides_are_filtered_by_their_policy() {
+    let config = policy("api", &[(9, 60)], "") + &policy("login", &[(9, 60)], "");
+    let site = Site::with(|project| project.config(&config));
+    for path in ["/ratelimit/ann/override?policy=api", "/ratelimit/bob/override?policy=login"] {
+        site.app.send("PUT", path, json!({ "limits": [5] })).ok();
+    }
+    let browser = site.open("#/limits");
+    browser.shows(&card("Overrides"), "ann api");
+    browser.act_on("//select[@name = 'overridden']/option[. = 'login']", "click", &json!({}));
+    browser.click("Filter");
+    until("it is filtered", || !browser.shows(&card("Overrides"), "bob login").contains("ann"));
 }

@@ -65,3 +65,18 @@ impl Drop for Site {
 fn card(title: &str) -> String {
     format!("section[aria-label='{title}']")
 }
+
+/// For `intercept_write`: the service makes the change, and the page hears nothing of it.
+const LOSE_REPLY: &str = "await send(); throw new TypeError('the connection dropped')";
+
+/// Has `script` stand in for the page's next write. It gets `send`, which sends that for real.
+fn intercept_write(browser: &Browser, script: &str) {
+    browser.value(&format!(
+        "(real => {{ window.fetch = async (url, options) => {{
+             if (options.method === 'GET') return real(url, options);
+             window.fetch = real;
+             const send = () => real(url, options);
+             {script}
+         }} }})(window.fetch)"
+    ));
+}

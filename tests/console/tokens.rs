@@ -60,3 +60,13 @@ fn it_offers_only_what_the_token_may_do() {
     assert_eq!(browser.shows("nav", "Overview"), "Overview API");
     site.open("#/layouts/posts/stats/record?id=7").shows(&card("Correct views"), "Amount");
 }
+
+#[test]
+fn only_an_admin_is_offered_a_reset_that_takes_billed_usage() {
+    let config = token("gateway", "g", &["read", "limit"], "")
+        + "[policies.billed]\nwindows = [{ limit = 9, period = \"month\" }]\n";
+    let site = Site::with(|project| project.config(&config));
+    let browser = site.open("#/limits/billed?id=7");
+    sign_in(browser, "g");
+    browser.shows(&card("Reset"), "A reset needs a token with the scope admin");
+}

@@ -125,7 +125,7 @@ fn a_record_shows_its_sums_and_leads_to_its_parents() {
 
     site.open("#/layouts/t/r").shows(&card("Bit map"), "down");
     let browser = site.open("#/layouts/t/r/record?id=1&field=score");
-    browser.shows(&card("Values"), "score sum of down, up -3");
+    browser.shows(&card("Values"), "score sum of -1 × down, up -3");
     assert!(!browser.shows("main", "score by day").contains("Correct score"));
     browser.shows(&card("Parents"), "community c/t None");
     browser.click("ana");
