@@ -11,7 +11,9 @@ use serde_json::{Value, json};
 
 use super::{LARGER, add_version, export, fill, version};
 use crate::faults::rig::{in_background, persist};
-use crate::support::{Client, Cluster, KEYED, PACKED, PAGED, Process, Project, Redis, day, until};
+use crate::support::{
+    Client, Cluster, KEYED, PACKED, PAGED, Process, Project, Redis, day, layout, until,
+};
 use crate::votes;
 
 const RECORDS: u32 = 600;
@@ -284,4 +286,39 @@ fn a_parent_that_moves_on_a_cluster_gets_an_unfinished_batch_once() {
     });
     assert_eq!(karma(), 5);
     assert_eq!(export(&project, "u/k")[0]["children"], 1);
+}
+
+/// The records are so wide that the copy writes several times before its scan has ended.
+#[test]
+fn a_move_that_writes_while_it_still_scans_loses_no_increment() {
+    const WIDE_RECORDS: usize = 3_000;
+    let file = |number, placement| {
+        layout("t/r", number, placement, &["n u32 sat", "wide i64 sat len = 500"])
+    };
+    let redis = Redis::start();
+    let project = Project::new(&redis.url()).layouts(&[file(1, PACKED)]);
+    let app = project.serve();
+    for ids in Vec::from_iter(0..WIDE_RECORDS).chunks(1_000) {
+        let updates = Vec::from_iter(ids.iter().map(|id| json!({ "id": id, "incr": { "n": 1 } })));
+        app.send("POST", "/t/r:batchUpdate", json!({ "updates": updates })).ok();
+    }
+    let counts = Mutex::new(vec![1; WIDE_RECORDS]);
+    let increment = |client: &Client, rng: &mut Rng| {
+        let id = rng.usize(..WIDE_RECORDS);
+        let reply = client.post(&format!("/t/{id}/r/n:incr"));
+        if reply.status == 200 {
+            counts.lock().unwrap()[id] += 1;
+        } else {
+            reply.status(503);
+        }
+    };
+    project.write("migrations/r2.toml", file(2, KEYED));
+    in_background(2, &[&app], increment, || drop(project.run(&["migrate"]).ok()));
+
+    let mut stored = vec![0; WIDE_RECORDS];
+    for line in export(&project, "t/r") {
+        let id: usize = line["id"].as_str().unwrap().parse().unwrap();
+        stored[id] = line["values"]["n"].as_i64().unwrap();
+    }
+    assert_eq!(stored, counts.into_inner().unwrap());
 }
