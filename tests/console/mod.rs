@@ -73,7 +73,7 @@ const LOSE_REPLY: &str = "await send(); throw new TypeError('the connection drop
 fn intercept_write(browser: &Browser, script: &str) {
     browser.value(&format!(
         "(real => {{ window.fetch = async (url, options) => {{
-             if (options.method === 'GET') return real(url, options);
+             if (options.method === 'GET' || url.includes(':batchHistory')) return real(url, options);
              window.fetch = real;
              const send = () => real(url, options);
              {script}

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::faults::rig::in_background;
+use crate::faults::rig::{in_background, persist};
 use crate::support::{Client, KEYED, PACKED, PLACEMENTS, Project, Redis, Service, layout};
 
 const FIELDS: [&str; 2] = ["likes u32 sat", "stars u32 sat len = 40"];
@@ -101,18 +101,18 @@ fn a_listing_misses_nobody_while_the_chunks_split_under_it() {
 fn a_long_list_moves_whole_and_without_repeats_while_its_chunks_split() {
     const CROWD: u32 = 60_000;
 
-    let (app, _redis, project) = start(KEYED);
+    let (app, redis, project) = start(KEYED);
     import(&project, 1, 0..CROWD);
     let next = AtomicU32::new(CROWD);
-    let like_many = |client: &Client, _: &mut Rng| {
-        let first = next.fetch_add(100, SeqCst);
-        let like = |actor| json!({ "id": 1, "incr": { "likes": 1 }, "actor": actor });
-        let updates = Vec::from_iter((first..first + 100).map(like));
-        let reply = client.send("POST", "/t/r:batchUpdate", json!({ "updates": updates }));
-        assert!(!reply.status(200).text.contains("\"detail\""));
+    let like = |client: &Client, _: &mut Rng| {
+        let path = format!("/t/1/r/likes/actors/{}", next.fetch_add(1, SeqCst));
+        persist(client, "PUT", &path).status(200).has(json!({ "changed": true }));
     };
     project.write("migrations/2.toml", layout("t/r", 2, PACKED, &FIELDS));
-    in_background(1, &[&app], like_many, || _ = project.run(&["migrate"]).ok());
+    let chunk_count = || redis.get::<u32>(&["HLEN", &redis.keys("*:a")[0]]);
+    let chunks_before = chunk_count();
+    in_background(4, &[&app], like, || _ = project.run(&["migrate"]).ok());
+    assert!(chunk_count() > chunks_before, "no chunk has split");
 
     let (mut actors, mut cursor) = (Vec::new(), Some(String::new()));
     while let Some(query) = cursor {
