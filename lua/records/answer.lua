@@ -1,7 +1,7 @@
 -- Writes the answer to an update, as {word, details}.
 --
--- Markers store the details, so their bytes can never change. docs/reference/storage.md describes them, and
--- src/records/store/protocol/answer.rs reads them.
+-- Markers store the details, so their bytes can never change. docs/reference/storage.md describes
+-- them, and src/records/store/protocol/answer.rs reads them.
 
 local answer = {}
 
