@@ -132,10 +132,11 @@ mod tests {
     use crate::server::app::Settings;
 
     /// `tests/api/access.rs` lists these too.
-    const NOT_IN_THE_DOCUMENT: [&str; 13] = [
+    const NOT_IN_THE_DOCUMENT: [&str; 14] = [
         "/",
         "/_/console",
         "/_/console/",
+        "/_/console/manual/{*file}",
         "/_/console/{file}",
         "/docs",
         "/docs/",
