@@ -1,7 +1,7 @@
 // The token in use: what it may do, and how to change it.
 
 import { get, token } from "./api.js";
-import { openDialog } from "./dialogs.js";
+import { openDialog, tell } from "./dialogs.js";
 import { button, element, fill, find } from "./dom.js";
 import { form, input, note } from "./parts.js";
 import { refresh } from "./routes.js";
@@ -87,6 +87,6 @@ export function askForToken() {
 
 export function signOut() {
   token.set("");
-  fill(find("#notice"));
+  tell(null);
   refresh();
 }

@@ -27,8 +27,8 @@ export function openDialog(title, content) {
   return dialog;
 }
 
-/** @param {Content} text */
-function tell(text) {
+/** @param {Content} text For the page's notice, which null clears. */
+export function tell(text) {
   fill(find("#notice"), text && element("p", {}, text));
 }
 

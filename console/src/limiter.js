@@ -17,7 +17,7 @@ import {
   straySpace,
   table,
 } from "./parts.js";
-import { limiterHref } from "./routes.js";
+import { limiterHref, limitsHref } from "./routes.js";
 
 /** As the lists show an id under `hash_ids`. */
 const HASH = /^\s*#?[0-9a-f]{32}\s*$/;
@@ -66,7 +66,7 @@ function copiedHash(policy) {
   return note(
     badge("Looks like a hash", "warn"),
     " A hash from a list does not open the id that it stands for. ",
-    link(`#/limits${queryString({ policy })}`, "Type the real id"),
+    link(limitsHref(policy), "Type the real id"),
     ".",
   );
 }

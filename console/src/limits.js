@@ -1,6 +1,6 @@
 // The policies, who is throttled, and who has limits of their own.
 
-import { addressOf, get, getPage, getPolicies, queryString } from "./api.js";
+import { addressOf, get, getPage, getPolicies } from "./api.js";
 import { box, element, link } from "./dom.js";
 import { duration, moment, number, span } from "./format.js";
 import { keptNote, matches, takeFairly } from "./latest.js";
@@ -19,7 +19,7 @@ import {
   select,
   table,
 } from "./parts.js";
-import { go, limiterHref } from "./routes.js";
+import { go, limiterHref, limitsHref } from "./routes.js";
 
 const THROTTLED_IN_SUMMARY = 8;
 const THROTTLED_MAX = 100;
@@ -90,10 +90,7 @@ function policyRow(policy) {
  */
 function limiterName(policies, { policy: name, id }) {
   const policy = policies.find((policy) => policy.name === name);
-  const opener = link(
-    `#/limits${queryString({ policy: name })}`,
-    "type the real id under Policies",
-  );
+  const opener = link(limitsHref(name), "type the real id under Policies");
   // On the page of the limits, the focus goes to where the id is typed, and so keeps that in view.
   opener.addEventListener("click", () => document.getElementById("id")?.focus());
   return [

@@ -1,6 +1,7 @@
 // Keeps the operator's place when a page is drawn again: the scroll, the focus, and what was typed.
 
 import { randomName } from "./api.js";
+import { tell } from "./dialogs.js";
 import { find } from "./dom.js";
 
 /**
@@ -89,7 +90,7 @@ export function keepPlace(subject, replace) {
     sessionStorage.getItem(`place-${shown.entry}`) ??
     (before?.subject === subject ? sessionStorage.getItem(`place-${before.entry}`) : null);
   replace();
-  if (before && before.subject !== subject) find("#notice").replaceChildren();
+  if (before && before.subject !== subject) tell(null);
 
   /** @type {Place} A keyboard's user starts at the top of a new page. */
   const place = stored

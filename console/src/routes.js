@@ -49,6 +49,11 @@ export function limiterHref(policy, id) {
   return `#/limits/${policy}${queryString({ id })}`;
 }
 
+/** @param {string} policy The one that is chosen where an id is typed. */
+export function limitsHref(policy) {
+  return `#/limits${queryString({ policy })}`;
+}
+
 /** @param {string} alert Its name, without the `Tallybit` in front. */
 export function runbookHref(alert) {
   return `#/runbooks/tallybit${alert.toLowerCase()}`;
