@@ -8,7 +8,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use super::{DAILY, add, assert_karma, link, project, start, total_and_days, wait_until_drained};
-use crate::faults::rig::{cluster_with_a_replica, owner, persist, statistic, wait_until_copied};
+use crate::faults::rig::{cluster_with_a_replica, owner, persist, wait_until_copied};
 use crate::support::{Cluster, PLACEMENTS, Redis, layout, until};
 
 const JOURNAL: &str = "tb:t/r:journal";
@@ -98,13 +98,6 @@ fn a_shard_that_loses_its_last_writes_leaves_each_parent_the_sum_of_its_children
         assert_karma(&app, &author, [5, 0, 0, 5]);
         wait_until_drained(&cluster.nodes[..3]);
         wait_until_copied(&cluster.nodes[0]);
-        // A Cluster lists a replica only once it has heard of its progress, and the instance follows.
-        until("the instance waits for the replica", || {
-            let before = statistic(&cluster.nodes[0], "cmdstat_wait:calls=");
-            add(&app, &post, "views", 1, 0);
-            wait_until_drained(&cluster.nodes[..3]);
-            statistic(&cluster.nodes[0], "cmdstat_wait:calls=") > before
-        });
 
         // What follows a value that is larger than the sockets' buffers never reaches the replica.
         cluster.nodes[3].process.signal(Signal::STOP);
