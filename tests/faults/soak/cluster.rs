@@ -120,7 +120,7 @@ impl Deployment for ReplicatedCluster {
         self.wait_until_settled();
     }
 
-    fn lost_replies(&self) -> u64 {
+    fn calm_down(&self) -> u64 {
         0
     }
 }

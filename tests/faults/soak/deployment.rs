@@ -33,5 +33,6 @@ pub trait Deployment {
     /// the one of `busy_tag`.
     fn undergo(&mut self, event: Event, busy_tag: &str, outage: impl FnOnce());
 
-    fn lost_replies(&self) -> u64;
+    /// Ends the faults that go on between events, and returns how many replies they have lost.
+    fn calm_down(&self) -> u64;
 }

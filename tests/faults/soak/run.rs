@@ -83,7 +83,7 @@ pub fn run<D: Deployment>(plan: Plan) -> Report {
         });
     });
 
-    report.print_events(deployment.lost_replies());
+    report.print_events(deployment.calm_down());
     report.check_counters(&soak.unkeyed, &soak.calendar, clients[0]);
     report.check_counters(&soak.keyed, &soak.calendar, clients[1]);
     report.check_quotas(&soak.quotas, &soak.calendar);

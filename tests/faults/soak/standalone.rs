@@ -48,7 +48,8 @@ impl Deployment for Standalone {
         fault.during(&mut self.redis, outage);
     }
 
-    fn lost_replies(&self) -> u64 {
+    fn calm_down(&self) -> u64 {
+        self.proxy.lose_every(0);
         self.proxy.lost()
     }
 }
