@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::speed::loads::{FIRST_ID, HIT, LIKE, Load};
 use crate::speed::wrk::{self, Figures};
-use crate::support::{KEYED, PAGED, Project, Redis, Service, day, in_parallel, layout};
+use crate::support::{KEYED, PAGED, Project, Redis, Reply, Service, day, in_parallel, layout};
 use crate::{freed, median, milliseconds, slow_log, verdict};
 
 const SIZES: [u32; 2] = [100_000, 1_000_000];
@@ -76,11 +76,11 @@ fn measure(placement: &str, records: u32) -> Vec<Figure> {
     for (name, by) in
         [("50 records over 365 days by month, ms", "month"), ("The same by day, ms", "day")]
     {
-        note(name, median_time(|| site.read_year(by)), Some(100.));
+        note(name, median_time(|| drop(site.read_year(by).status(200))), Some(100.));
     }
     note(
         "A page of `:list`, limit 1,000, ms",
-        median_time(|| site.ask("GET", "/t/r:list?limit=1000", "")),
+        median_time(|| drop(site.ask("GET", "/t/r:list?limit=1000", "").status(200))),
         None,
     );
     note("Slowest Redis command meanwhile, ms", slow_log::slowest(&site.redis), Some(5.));
@@ -124,13 +124,13 @@ impl Site {
     }
 
     /// The reply is not parsed, since that would be the client's time.
-    fn ask(&self, method: &str, path: &str, body: impl ToString) {
-        assert_eq!(self.app.try_send_unparsed(method, path, body).unwrap().status, 200);
+    fn ask(&self, method: &str, path: &str, body: impl ToString) -> Reply {
+        self.app.try_send_unparsed(method, path, body).unwrap()
     }
 
-    fn read_year(&self, by: &str) {
+    fn read_year(&self, by: &str) -> Reply {
         let ids = Value::from_iter(FIRST_ID..FIRST_ID + YEAR_RECORDS);
-        self.ask("POST", "/t/r:batchHistory", json!({ "ids": ids, "from": day(-364), "by": by }));
+        self.ask("POST", "/t/r:batchHistory", json!({ "ids": ids, "from": day(-364), "by": by }))
     }
 
     fn load(&self, load: &Load) -> Figures {
@@ -142,10 +142,12 @@ impl Site {
         let is_over = AtomicBool::new(false);
         let flood = |caller: usize| {
             while !is_over.load(Relaxed) {
-                match caller % 2 {
+                let reply = match caller % 2 {
                     0 => self.ask("GET", top_path, ""),
                     _ => self.read_year("month"),
-                }
+                };
+                // Such reads take turns, and one that has waited too long for its own is refused.
+                assert!(reply.status == 200 || reply.text.contains("overloaded"), "{}", reply.text);
             }
         };
         std::thread::scope(|scope| {
