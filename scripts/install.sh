@@ -4,6 +4,7 @@
 #   need_rust            stops with a hint unless Rust is new enough
 #   need PROGRAM...      installs those that are not on PATH, by apt or Homebrew
 #   need_redis PROGRAM   the same for a Redis server, which must be version 7 or later
+#   need_venv            the same for Python with its virtual environments
 #
 # It also sets `root`, the top of the checkout. Written for bash 3.2, which macOS ships.
 
@@ -39,6 +40,12 @@ need_redis() {
       "have one; for other systems see https://redis.io/downloads"
 }
 
+need_venv() {
+  need python3
+  # Debian splits this module off, into a package that has no program.
+  python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
+}
+
 need() {
   local manager=brew program package packages=()
   if has apt-get; then manager=apt; fi
@@ -50,20 +57,25 @@ need() {
   done
   [[ -n ${packages[*]-} ]] || return 0
 
-  say "Installing with $manager: ${packages[*]}"
-  if [[ $manager == brew ]]; then
-    brew install "${packages[@]}" >&2
-  else
-    local sudo=()
-    if ((EUID != 0)); then
-      has sudo || fail "there is no sudo. As root, run: apt-get install ${packages[*]}"
-      sudo=(sudo)
-    fi
-    "${sudo[@]}" bash -euc "$(declare -f apt_install)"'; apt_install "$@"' - "${packages[@]}" >&2
-  fi || fail "could not install ${packages[*]}"
+  install_packages "${packages[@]}"
   for program in "$@"; do
     has "$program" || fail "$program is still not on PATH"
   done
+}
+
+install_packages() {
+  if has apt-get; then
+    say "Installing with apt: $*"
+    local sudo=()
+    if ((EUID != 0)); then
+      has sudo || fail "there is no sudo. As root, run: apt-get install $*"
+      sudo=(sudo)
+    fi
+    "${sudo[@]}" bash -euc "$(declare -f apt_install)"'; apt_install "$@"' - "$@" >&2
+  else
+    say "Installing with brew: $*"
+    brew install "$@" >&2
+  fi || fail "could not install $*"
 }
 
 package_of() {
