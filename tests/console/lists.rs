@@ -1,9 +1,11 @@
 //! Lists that are too long to show whole.
 
+use std::collections::BTreeSet;
+
 use serde_json::json;
 
 use super::{Site, card};
-use crate::support::{layout, policy, until};
+use crate::support::{eventually, in_parallel, layout, policy, until};
 
 #[test]
 fn a_cap_that_alerts_is_not_pushed_out_by_later_ones() {
@@ -66,4 +68,29 @@ fn overrides_are_filtered_by_their_policy() {
     browser.act_on("//select[@name = 'overridden']/option[. = 'login']", "click", &json!({}));
     browser.click("Filter");
     until("it is filtered", || !browser.shows(&card("Overrides"), "bob login").contains("ann"));
+}
+
+#[test]
+fn the_pages_of_overrides_show_each_one() {
+    const OVERRIDES: usize = 1_500;
+    let site = Site::start();
+    in_parallel(4, OVERRIDES, |id| {
+        site.app
+            .send("PUT", &format!("/ratelimit/id-{id}/override"), json!({ "limits": [5] }))
+            .ok();
+    });
+    let browser = site.open("#/limits");
+    let mut page = browser.shows(&card("Overrides"), "Next page");
+    let mut ids = BTreeSet::new();
+    loop {
+        ids.extend(page.split(' ').filter(|word| word.starts_with("id-")).map(str::to_owned));
+        if !page.contains("Next page") {
+            break;
+        }
+        browser.click("Next page");
+        page = eventually("the next page is drawn", || {
+            Some(browser.shows(&card("Overrides"), "First page")).filter(|next| *next != page)
+        });
+    }
+    assert_eq!(ids.len(), OVERRIDES);
 }
