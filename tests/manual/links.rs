@@ -2,27 +2,10 @@
 
 use std::path::Path;
 
-use super::markdown::{CHECKOUT, page, page_names};
-
-/// A page without its code blocks, where `#` begins a comment.
-fn prose(page: &str) -> String {
-    page.split("```").step_by(2).collect()
-}
-
-fn headings(page: &str) -> Vec<String> {
-    let prose = prose(page);
-    let lines = prose.lines().filter(|line| line.starts_with('#'));
-    lines.map(|line| line.trim_start_matches('#').trim().to_owned()).collect()
-}
+use super::markdown::{CHECKOUT, headings, local_links, page, page_names};
 
 fn anchor(heading: &str) -> String {
-    heading.replace(['`', ','], "").to_lowercase().replace(' ', "-")
-}
-
-fn links(name: &str) -> Vec<String> {
-    let prose = prose(&page(name));
-    let links = prose.split("](").skip(1).map(|rest| rest.split(')').next().unwrap());
-    links.filter(|link| !link.contains("://")).map(str::to_owned).collect()
+    heading.replace(',', "").to_lowercase().replace(' ', "-")
 }
 
 #[test]
@@ -30,7 +13,7 @@ fn every_link_within_the_project_leads_somewhere() {
     let mut broken = Vec::new();
     for name in page_names() {
         let path = Path::new(CHECKOUT).join(&name);
-        for link in links(&name) {
+        for link in local_links(&page(&name)) {
             let (file, wanted) = link.split_once('#').unwrap_or((&link, ""));
             let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
             let has_heading =
@@ -50,7 +33,7 @@ fn every_link_within_the_project_leads_somewhere() {
 
 #[test]
 fn the_readme_links_to_every_page() {
-    let links = links("README.md");
+    let links = local_links(&page("README.md"));
     for name in page_names().iter().filter(|name| name.starts_with("docs/")) {
         assert!(links.contains(name), "the README has no link to {name}");
     }
@@ -61,7 +44,7 @@ fn the_readme_links_to_every_page() {
 fn headings_have_only_plain_characters() {
     for name in page_names() {
         for heading in headings(&page(&name)) {
-            let is_plain = |letter: char| letter.is_ascii_alphanumeric() || " -,`".contains(letter);
+            let is_plain = |letter: char| letter.is_ascii_alphanumeric() || " -,".contains(letter);
             assert!(heading.chars().all(is_plain), "{name} has the heading {heading:?}");
         }
     }

@@ -1,6 +1,8 @@
-//! Finds the manual's pages, and the code blocks in them.
+//! Finds the manual's pages, and the code blocks, headings and links in them.
 
 use std::path::Path;
+
+use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag, TagEnd};
 
 pub const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -36,20 +38,51 @@ pub fn page(name: &str) -> String {
 }
 
 pub fn all_blocks(page: &str) -> Vec<Block> {
-    let fences: Vec<_> = page.match_indices("```").map(|(position, _)| position).collect();
-    assert!(fences.len().is_multiple_of(2), "a code block is not closed");
-    let block = |fences: &[usize]| {
-        let (start, end) = (fences[0], fences[1]);
-        let indentation = page[..start].rsplit('\n').next().unwrap();
-        let inside = page[start + "```".len()..end].replace(&format!("\n{indentation}"), "\n");
-        let (language, text) = inside.split_once('\n').unwrap();
-        Block { language: language.to_owned(), text: text.to_owned(), start }
-    };
-    fences.chunks(2).map(block).collect()
+    let mut blocks = Vec::new();
+    let mut events = Parser::new(page).into_offset_iter();
+    while let Some((event, span)) = events.next() {
+        if let Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(language))) = event {
+            // One that is left open runs on, to the end of the page or of the next block.
+            assert_eq!(page[span.clone()].matches("```").count(), 2, "a code block is not closed");
+            let text = text_until(TagEnd::CodeBlock, events.by_ref().map(|(event, _)| event));
+            blocks.push(Block { language: language.into_string(), text, start: span.start });
+        }
+    }
+    blocks
 }
 
 /// The text of each block in one language.
 pub fn blocks(page: &str, language: &str) -> Vec<String> {
     let blocks = all_blocks(page).into_iter();
     blocks.filter(|block| block.language == language).map(|block| block.text).collect()
+}
+
+pub fn headings(page: &str) -> Vec<String> {
+    let mut headings = Vec::new();
+    let mut events = Parser::new(page);
+    while let Some(event) = events.next() {
+        if let Event::Start(Tag::Heading { level, .. }) = event {
+            headings.push(text_until(TagEnd::Heading(level), &mut events));
+        }
+    }
+    headings
+}
+
+/// Where the links and images lead, but for those to other sites.
+pub fn local_links(page: &str) -> Vec<String> {
+    let target = |event| match event {
+        Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => {
+            Some(dest_url.into_string())
+        }
+        _ => None,
+    };
+    Parser::new(page).filter_map(target).filter(|link| !link.contains("://")).collect()
+}
+
+fn text_until<'a>(end: TagEnd, events: impl Iterator<Item = Event<'a>>) -> String {
+    let text = |event| match event {
+        Event::Text(text) | Event::Code(text) => Some(text.into_string()),
+        _ => None,
+    };
+    events.take_while(|event| *event != Event::End(end)).filter_map(text).collect()
 }
