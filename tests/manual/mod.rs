@@ -44,7 +44,7 @@ struct Scene {
 fn scene(name: &str) -> Scene {
     match name {
         "docs/guides/bill.md" => Scene {
-            times: &[("", "2030-02-05T12:00:00Z"), ("It is now 6 March", "2030-03-06T12:00:00Z")],
+            times: &[("", "2030-02-05T12:00:00Z"), ("On 6 March", "2030-03-06T12:00:00Z")],
             ..Scene::default()
         },
         "docs/guides/envoy.md" | "docs/guides/gateways.md" => {
