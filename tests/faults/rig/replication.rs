@@ -38,9 +38,10 @@ pub fn wait_until_copied(primary: &Redis) {
     // `WAIT` covers only what its own connection has sent, and `PUBLISH` suits any node.
     let mut probe = redis::pipe();
     probe.cmd("PUBLISH").arg(&["probe", ""]).ignore().cmd("WAIT").arg(&[1, 100]);
-    until("a replica has caught up", || {
-        probe.query::<(u32,)>(&mut primary.connect().unwrap()).unwrap().0 > 0
-    });
+    let is_confirmed = || probe.query::<(u32,)>(&mut primary.connect().unwrap()).unwrap().0 > 0;
+    // A probe from before the first replica came is in no stream, and counts once the snapshot is sent.
+    until("a replica has been sent a snapshot", is_confirmed);
+    until("a replica has caught up", is_confirmed);
 }
 
 /// One Sentinel with a quorum of one, so that no election can be split. Its group is `main`.
