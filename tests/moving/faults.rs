@@ -229,7 +229,7 @@ fn an_import_that_adds_across_a_move_adds_once_and_leaves_no_marker() {
     project
         .write("in", (0..8_000).fold("id,n\n".to_owned(), |rows, id| rows + &format!("{id},3\n")));
     let mut command = project.command(&["import", "t/r", "in", "--mode", "add"]);
-    let mut import = Process::spawn(command.stdout(Stdio::null()).stderr(Stdio::null()));
+    let mut import = Process::spawn(command.stdout(Stdio::null()));
     until("the import has begun", || redis.get(&["EXISTS", "tb:t/r:{0}"]));
     import.signal(Signal::STOP);
     add_version(&project, 2, PACKED);
