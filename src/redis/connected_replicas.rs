@@ -10,6 +10,7 @@ use super::channel::Channel;
 use super::client::Redis;
 use super::error::Cause;
 use super::node::Node;
+use super::own_view::OwnView;
 use super::primaries::Primaries;
 use super::replica_wait::ReplicaWait;
 use super::replicas::PrimaryRole;
@@ -61,8 +62,7 @@ impl Redis {
         // The map lacks a replica that the Cluster has given up on, but also a new one whose
         // progress the map's witness has not heard of yet.
         if self.is_cluster() && count > replicas.len() {
-            let nodes: String = primary.ask(cmd("CLUSTER").arg("NODES"), deadline).await?;
-            count = count.min(unfailed_replicas(&nodes));
+            count = count.min(OwnView::of(primary, deadline).await?.unfailed_replicas);
         }
         if count == 0 {
             return Ok(());
@@ -77,31 +77,5 @@ impl Redis {
         // `WAIT` blocks all that is behind it on its connection.
         let replies = primary.send(Channel::Pool, &pipeline, deadline).await;
         wait.confirm(&replies.map_err(|error| error.cause().clone())?)
-    }
-}
-
-/// Reads from a node's reply to `CLUSTER NODES` how many of its replicas the Cluster has not given up on.
-fn unfailed_replicas(nodes: &str) -> usize {
-    let rows: Vec<Vec<&str>> = nodes.lines().map(|line| line.split(' ').collect()).collect();
-    let has_flag =
-        |row: &[&str], flag| row.get(2).is_some_and(|it| it.split(',').any(|f| f == flag));
-    let Some(own_row) = rows.iter().find(|row| has_flag(row, "myself")) else { return 0 };
-    rows.iter().filter(|row| row.get(3) == own_row.first() && !has_flag(row, "fail")).count()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_suspected_replica_counts_and_a_failed_or_foreign_one_does_not() {
-        let nodes = "\
-            b h:2@12 slave a 0 0 1 connected\n\
-            a h:1@11 myself,master - 0 0 1 connected 0-99\n\
-            c h:3@13 slave,fail? a 0 0 1 connected\n\
-            d h:4@14 slave,fail a 0 0 1 connected\n\
-            e h:5@15 master - 0 0 2 connected 100-16383\n\
-            f h:6@16 slave e 0 0 2 connected\n";
-        assert_eq!(unfailed_replicas(nodes), 2);
     }
 }

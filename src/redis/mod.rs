@@ -23,6 +23,7 @@
 //! | `error`, `store_error` | Why a call failed, and why a store's operation did |
 //! | `endpoint` | The URL, and the flags that concern Redis |
 //! | `health`, `time`, `probe` | Ask the servers about their state, their clocks, and whether they take writes |
+//! | `own_view` | Reads what a Cluster node says of itself |
 //! | `primaries` | Tells whether a primary has been replaced |
 //! | `connected_replicas` | Waits until no failover can lose what has been done |
 //! | `scan` | Walks the keys of every primary |
@@ -44,6 +45,7 @@ pub mod health;
 mod node;
 mod node_batch;
 mod outbox;
+mod own_view;
 mod primaries;
 mod probe;
 mod replica_wait;

@@ -12,6 +12,7 @@ use super::channel::Channel;
 use super::client::Redis;
 use super::error::{Cause, Result};
 use super::node::Node;
+use super::own_view::OwnView;
 use super::sharding::{Sharding, check_holds_every_slot};
 use super::slot::SLOT_COUNT;
 use crate::deadline::Pace;
@@ -154,8 +155,12 @@ impl ServerIdentity {
             identity.role = info.get("role");
         }
         if redis.topology.is_cluster() {
-            let nodes: String = node.ask(cmd("CLUSTER").arg("NODES"), deadline).await?;
-            identity.read_cluster_nodes(&nodes)?;
+            let OwnView { epoch, slot_ranges, .. } = OwnView::of(node, deadline).await?;
+            let has_moving_slot = slot_ranges.iter().any(|range| range.starts_with('['));
+            if has_moving_slot {
+                return Err(Cause::ScanInterrupted);
+            }
+            (identity.epoch, identity.slot_ranges) = (Some(epoch), slot_ranges);
         } else if is_cluster_node.unwrap_or(redis.topology.sharding() != Sharding::Unsharded) {
             match check_holds_every_slot(node, &redis.scratch, deadline).await {
                 // The user of an import's source may be allowed its own keys and nothing else.
@@ -165,22 +170,6 @@ impl ServerIdentity {
             }
         }
         Ok(identity)
-    }
-
-    fn read_cluster_nodes(&mut self, nodes: &str) -> Result<(), Cause> {
-        let own_line = nodes.lines().find(|line| line.contains("myself,")).unwrap_or_default();
-        let columns: Vec<_> = own_line.split(' ').collect();
-        let [_id, _address, _flags, _primary, _ping, _pong, epoch, _link, ranges @ ..] = &*columns
-        else {
-            return Err(Cause::UnexpectedReply);
-        };
-        // A slot that is on its way stands in brackets.
-        if ranges.iter().any(|range| range.starts_with('[')) {
-            return Err(Cause::ScanInterrupted);
-        }
-        self.epoch = Some(epoch.to_string());
-        self.slot_ranges = ranges.iter().map(ToString::to_string).collect();
-        Ok(())
     }
 
     fn slot_count(&self) -> u32 {
