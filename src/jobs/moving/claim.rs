@@ -8,6 +8,8 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
+use futures_util::future::join_all;
+use redis::Value;
 use tokio::time::{Instant, sleep};
 
 use crate::id::{Id, InvalidId};
@@ -19,7 +21,7 @@ use crate::records::journal::agenda::Tags;
 use crate::records::store::fence::{Fenced, Pass};
 use crate::records::store::keys::LayoutKeys;
 use crate::records::store::placement::interface::KeyKind;
-use crate::redis::{Access, CALL_WEIGHT_MAX, Call, Script, Slot, health, parse, script};
+use crate::redis::{Access, CALL_WEIGHT_MAX, Call, CallError, Script, Slot, health, parse, script};
 
 static MOVING_RAISE: LazyLock<Script> = script!("moving/raise");
 static MOVING_REMOVE: LazyLock<Script> = script!("moving/remove");
@@ -29,7 +31,9 @@ const HEARTBEAT: Duration = Duration::from_millis(500);
 const SILENCE_MAX: Duration = Duration::from_secs(4);
 /// A full Redis would refuse the callers' writes too.
 const MEMORY_USED_RATIO_MAX: f64 = 0.97;
-const FENCES_PER_STEP: usize = 2_048;
+/// Redis takes some kilobytes from each connection in turn. So on a busy server, a job's share of its time
+/// depends on how many connections the job uses.
+pub const CONNECTIONS: usize = 6;
 /// The keys of this many steps of a scan are removed together, so that those of one slot share a call.
 const SCAN_STEPS_PER_REMOVAL: usize = 64;
 
@@ -151,16 +155,11 @@ impl<'a> Claim<'a> {
             let keys = [self.keys().fence(tag), self.changes_key(tag)];
             redis.script(&MOVING_RAISE, &keys).arg(turn.0).arg(patience.as_millis())
         };
+        let tags = Vec::from_iter(redis.tags().filter(|tag| tag.is_some() == redis.is_sharded()));
         let mut changed = Tags::new();
-        let tags = redis.tags().filter(|tag| tag.is_some() == redis.is_sharded());
-        for tags in Vec::from_iter(tags).chunks(FENCES_PER_STEP) {
-            let replies = redis
-                .run(Access::RepeatableWrite, tags.iter().map(raise).collect(), deadline())
-                .await;
-            for (&tag, reply) in tags.iter().zip(replies) {
-                if parse(reply?)? {
-                    changed.insert(tag);
-                }
+        for (&tag, reply) in tags.iter().zip(self.send(tags.iter().map(raise).collect()).await?) {
+            if parse(reply)? {
+                changed.insert(tag);
             }
         }
         Ok(changed)
@@ -212,16 +211,28 @@ impl<'a> Claim<'a> {
         self.pass().call(&self.store.context, script, slot, keys, Vec::new)
     }
 
-    /// The calls come from [`Self::call`], and are safe to repeat.
+    /// The calls come from [`Self::call`], and are safe to repeat. They run in any order.
     pub async fn run(&self, calls: Vec<Call>) -> anyhow::Result<()> {
         self.check_held()?;
-        for reply in self.store.context.redis.run(Access::RepeatableWrite, calls, deadline()).await
-        {
-            if Fenced::read(&reply?).is_some() {
-                return Err(Halt::ClaimLost.into());
-            }
+        if self.send(calls).await?.iter().any(|reply| Fenced::read(reply).is_some()) {
+            return Err(Halt::ClaimLost.into());
         }
         Ok(())
+    }
+
+    /// Deals the calls out to several connections, and returns their replies in order.
+    async fn send(&self, calls: Vec<Call>) -> Result<Vec<Value>, CallError> {
+        let count = calls.len();
+        let mut lanes = [const { Vec::new() }; CONNECTIONS];
+        for (position, call) in calls.into_iter().enumerate() {
+            lanes[position % CONNECTIONS].push(call);
+        }
+        let redis = &self.store.context.redis;
+        let sent = lanes.map(|calls| redis.run(Access::RepeatableWrite, calls, deadline()));
+        let mut replies = Vec::from_iter(join_all(sent).await.into_iter().map(Vec::into_iter));
+        let reply =
+            |position: usize| replies[position % CONNECTIONS].next().expect("a call has a reply");
+        (0..count).map(reply).collect()
     }
 
     /// After a long stall, the layout may even have been forgotten, and its fences with it.

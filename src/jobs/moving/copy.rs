@@ -21,7 +21,7 @@ use crate::records::journal::agenda::Tags;
 use crate::records::journal::batches::{self, Batches};
 use crate::redis::{Access, Primaries, Unreadable, isolate_damage, parse};
 
-/// Writers are paused only after a round of catching up has taken no longer than this.
+/// A round of catching up that takes no longer than this leaves little enough for a pause.
 const SHORT_ROUND: Duration = Duration::from_millis(250);
 const ROUNDS_MAX: usize = 100;
 /// After this, a writer ends the pause, so that its request still has time.
@@ -58,6 +58,7 @@ pub async fn copy_and_switch(
     let primaries = claim.store.context.redis.identify_primaries(deadline()).await?;
     claim.raise_fences(lineage.turn(), Duration::ZERO).await?;
     let raise_time = claimed_at.elapsed();
+    let patience = PATIENCE.max(raise_time * PATIENCE_IN_RAISES);
     // An earlier copy would pass for part of this one, whether or not the registry knows of it.
     claim.remove_others(lineage.latest(), Some(claim.number), observer).await?;
     check_room(claim.store, lineage, next, observer).await?;
@@ -74,18 +75,20 @@ pub async fn copy_and_switch(
 
     let mut paused = Duration::ZERO;
     for _ in 0..PAUSES_MAX {
-        copy.catch_up(raise_time).await?;
+        copy.catch_up(patience - raise_time).await?;
         let now = registered(claim.store, claim.layout).await?;
         ensure!(now.copying_claim() == Some(claim.number), Halt::ClaimLost);
 
         let pause = Turn::new(now.turn().version(), now.step + 1);
         let paused_at = Instant::now();
-        let switched = copy.switch(pause, PATIENCE.max(raise_time * PATIENCE_IN_RAISES)).await;
+        let switched = copy.switch(pause, patience).await;
         if !matches!(switched, Ok(true)) {
             claim.store.registry.end_pause(claim.layout, pause, deadline()).await?;
         }
         paused += paused_at.elapsed();
         if switched? {
+            observer
+                .note(format_args!("{}: switched, and now removing the old keys", claim.layout));
             return Ok(Switched { pieces: copy.source.sink.progress.done(), paused });
         }
     }
@@ -93,23 +96,27 @@ pub async fn copy_and_switch(
 }
 
 impl Copier<'_> {
-    /// Returns once little is left to copy, and the replicas have the rest.
-    async fn catch_up(&self, raise_time: Duration) -> anyhow::Result<()> {
+    /// Returns once little is left to copy, and the replicas have the rest. Under heavy traffic no round is
+    /// short, so it also returns once they have stopped getting shorter, if a pause has `time_to_copy` for one.
+    async fn catch_up(&self, time_to_copy: Duration) -> anyhow::Result<()> {
         let redis = &self.claim.store.context.redis;
         let (store, next) = (self.claim.store, self.source.sink.layout);
+        let mut round_before = Duration::MAX;
         for _ in 0..ROUNDS_MAX {
             if next.definition.ids == Ids::Dense {
                 // A parent that is no number may so far be only in a child's journal.
                 store.journal.catch_up_parent(self.lineage.latest(), |_| true, deadline()).await?;
             }
-            let began_at = Instant::now();
             let tags = batches::existing(redis, |tag| self.claim.changes_key(tag), pace()).await?;
+            let began_at = Instant::now();
             self.copy_changes(&tags).await?;
             self.read_open_receipts().await?;
             self.confirm().await?;
-            if began_at.elapsed() < SHORT_ROUND + raise_time {
+            let round = began_at.elapsed();
+            if round < SHORT_ROUND || (round_before..time_to_copy).contains(&round) {
                 return Ok(());
             }
+            round_before = round;
         }
         Err(Halt::Outpaced.into())
     }

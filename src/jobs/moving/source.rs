@@ -4,9 +4,10 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use futures_util::TryStreamExt;
+use futures_util::stream::{self, StreamExt, TryStreamExt};
 use redis::Value;
 
+use super::claim::CONNECTIONS;
 use super::pieces::{Content, Piece, Sink};
 use crate::calendar::Day;
 use crate::id::Id;
@@ -26,8 +27,6 @@ use crate::redis::{Access, Call, Result, Unreadable, isolate_damage, parse};
 
 /// Redis takes a pipeline some kilobytes at a time, and serves its other clients in between.
 const READS_PER_STEP: usize = 2_048;
-/// While one waits for Redis or for the sink, the others go on.
-const READERS: usize = 6;
 
 pub struct Source<'a, S> {
     store: &'a Store,
@@ -73,7 +72,7 @@ impl<'a, S: Sink> Source<'a, S> {
     pub async fn read_all(&self) -> anyhow::Result<()> {
         let (maintenance, layout) = (&self.store.records.maintenance, self.lineage.latest());
         let pages = maintenance.scan(layout, deadline()).await?.into_pages(pace()).err_into();
-        pages.try_for_each_concurrent(READERS, async |keys| self.read_keys(&keys).await).await
+        pages.try_for_each_concurrent(CONNECTIONS, async |keys| self.read_keys(&keys).await).await
     }
 
     pub async fn read_changed(&self, changes: Vec<Changed>) -> anyhow::Result<()> {
@@ -307,15 +306,16 @@ impl<'a, S: Sink> Source<'a, S> {
                 let key = keys.with_suffix(suffix);
                 [position.ask(redis, &key, FIELDS_PER_PAGE), redis.command("PEXPIRETIME", &key)]
             };
-            let mut unfinished = Vec::new();
+            let unfinished = RefCell::new(Vec::new());
             let read = |record: &RecordId, (suffix, _): &(String, _), [page, expiry]: [_; 2]| {
                 let HashPage { fields, next, .. } = HashPage::parse(page)?;
                 unfinished
+                    .borrow_mut()
                     .extend(next.map(|position| (record.clone(), (suffix.clone(), position))));
                 Ok(viewers_content(suffix, fields, read_expiry(expiry)?))
             };
             self.read_each(&unread, ask, read).await?;
-            unread = unfinished;
+            unread = unfinished.take();
         }
         Ok(())
     }
@@ -325,9 +325,9 @@ impl<'a, S: Sink> Source<'a, S> {
         &self,
         items: &[(RecordId, T)],
         ask: impl Fn(&RecordId, &RecordKeys, &T) -> [Call; CALLS],
-        mut read: impl FnMut(&RecordId, &T, [Value; CALLS]) -> Result<Option<Content>>,
+        read: impl Fn(&RecordId, &T, [Value; CALLS]) -> Result<Option<Content>>,
     ) -> anyhow::Result<()> {
-        for items in items.chunks(READS_PER_STEP / CALLS) {
+        let step = async |items: &[(RecordId, T)]| {
             let calls =
                 items.iter().flat_map(|(record, item)| ask(record, &self.keys(record), item));
             let mut replies = self
@@ -350,9 +350,10 @@ impl<'a, S: Sink> Source<'a, S> {
                     Err(cause) => self.damage.note(&format!("a key of {}", name(record)), &cause),
                 }
             }
-            self.sink.take(pieces).await?;
-        }
-        Ok(())
+            self.sink.take(pieces).await
+        };
+        let steps = stream::iter(items.chunks(READS_PER_STEP / CALLS));
+        steps.map(Ok).try_for_each_concurrent(CONNECTIONS, &step).await
     }
 
     fn keys(&self, record: &RecordId) -> RecordKeys {
