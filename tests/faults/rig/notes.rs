@@ -1,5 +1,7 @@
 //! What callers have been told so far.
 
+use std::time::Duration;
+
 use super::expected::Expected;
 use super::updates::{Retry, Shape, Update};
 
@@ -21,12 +23,19 @@ pub struct Notes {
     /// By record, and then by field.
     pub expected: Vec<Vec<Expected>>,
     pub violations: Vec<String>,
+    /// Of the single increments, from the first try until the last reply.
+    pub longest_write: Duration,
 }
 
 impl Notes {
     pub fn new(shape: Shape) -> Self {
         let expected = vec![vec![Expected::default(); shape.fields]; shape.records];
-        Self { counts: Counts::default(), expected, violations: Vec::new() }
+        Self {
+            counts: Counts::default(),
+            expected,
+            violations: Vec::new(),
+            longest_write: Duration::ZERO,
+        }
     }
 
     /// `day` is `None` unless the update can have been applied on one day only.

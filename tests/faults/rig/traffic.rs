@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
@@ -46,6 +46,11 @@ impl Traffic {
 
     pub fn counts(&self) -> Counts {
         self.notes.lock().unwrap().counts
+    }
+
+    /// Since the call before.
+    pub fn take_longest_write(&self) -> Duration {
+        std::mem::take(&mut self.notes.lock().unwrap().longest_write)
     }
 
     pub fn expected(&self, record: usize, field: usize) -> Expected {
@@ -126,7 +131,10 @@ impl Traffic {
 
     fn send_single(&self, client: &Client, random: &mut Rng) {
         let field = random.usize(..self.shape.fields);
+        let started = Instant::now();
         self.deliver(client, vec![self.new_update(field..field + 1, random)]);
+        let longest = &mut self.notes.lock().unwrap().longest_write;
+        *longest = started.elapsed().max(*longest);
     }
 
     fn send_batch(&self, client: &Client, random: &mut Rng) {

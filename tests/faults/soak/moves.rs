@@ -1,6 +1,7 @@
 //! Moves the soak's layouts from one placement to the next, for as long as it runs.
 //!
-//! Each `migrate` is killed twice before one is left to finish, and one instance sleeps through each move.
+//! `posts/stats` has most of the records, and moves first. Its `migrate` is killed twice before one is left
+//! to finish. One instance sleeps through each round of moves.
 
 use std::fmt::Write;
 use std::io::{BufRead, BufReader};
@@ -18,22 +19,27 @@ use crate::faults::rig::FIELDS;
 use crate::support::{KEYED, Process, Project, Service, eventually};
 
 const KILLS: usize = 2;
+const MOVE_TIME_MAX: Duration = Duration::from_secs(20 * 60);
 /// A run fails at once while a primary is down.
 const RUNS_MAX: usize = 100;
 const RERUN_PAUSE: Duration = Duration::from_secs(1);
 const RECORDS_PER_FILE: u32 = 50_000;
 
 pub struct Moves {
-    project: Project,
+    /// One for each layout, so that a `migrate` starts with its move.
+    projects: [Project; 3],
     sleeper: Service,
     /// Those that nobody writes to.
     records: u32,
     sleeper_writes: AtomicU32,
+    posts_have_switched: AtomicBool,
 }
 
 impl Moves {
     pub fn start(redis_url: &str, flags: &[&str], records: u32) -> Self {
-        let project = instances::project(redis_url, &instances::layouts(KEYED)).flags(flags);
+        let projects = instances::layouts(KEYED)
+            .map(|layout| instances::project(redis_url, &[layout]).flags(flags));
+        let project = &projects[0];
         for first in (0..records).step_by(RECORDS_PER_FILE as usize) {
             let mut lines = String::new();
             for id in first..records.min(first + RECORDS_PER_FILE) {
@@ -49,9 +55,23 @@ impl Moves {
         }
         Self {
             sleeper: project.serve_with(&instances::FLAGS),
-            project,
+            projects,
             records,
             sleeper_writes: AtomicU32::new(0),
+            posts_have_switched: AtomicBool::new(false),
+        }
+    }
+
+    /// Whether the first move of `posts/stats` has reached its switch.
+    pub fn posts_have_switched(&self) -> bool {
+        self.posts_have_switched.load(SeqCst)
+    }
+
+    pub fn wait_until_posts_have_switched(&self) {
+        let started = Instant::now();
+        while !self.posts_have_switched() {
+            assert!(started.elapsed() < MOVE_TIME_MAX, "the move has not switched in time");
+            sleep(RERUN_PAUSE);
         }
     }
 
@@ -74,18 +94,20 @@ impl Moves {
     fn move_to(&self, version: u32, random: &mut Rng) {
         let packed = format!("storage = \"packed\"\nexpected_records = {}", self.records);
         let placement = if version.is_multiple_of(2) { &packed } else { KEYED };
-        for (number, file) in instances::layouts(placement).iter().enumerate() {
+        for (project, file) in self.projects.iter().zip(instances::layouts(placement)) {
             let file = file.replace("version = 1", &format!("version = {version}"));
-            self.project.write(&format!("migrations/{version}-{number}.toml"), file);
+            project.write(&format!("migrations/v{version}.toml"), file);
         }
         self.sleeper.process.signal(Signal::STOP);
         for _ in 0..KILLS {
             let mut migrate =
-                Process::spawn(self.project.command(&["migrate"]).stdout(Stdio::null()));
+                Process::spawn(self.projects[0].command(&["migrate"]).stdout(Stdio::null()));
             sleep(Duration::from_millis(random.u64(..8_000)));
             migrate.kill();
         }
-        assert!((0..RUNS_MAX).any(|_| self.migrate()), "no `migrate` has finished");
+        for project in &self.projects {
+            assert!((0..RUNS_MAX).any(|_| self.migrate(project)), "no `migrate` has finished");
+        }
         self.sleeper.process.signal(Signal::CONT);
 
         let keyed = self.sleeper.with("idempotency-key", "k");
@@ -102,21 +124,28 @@ impl Moves {
     }
 
     /// Prints what it says with the time since it started, and returns whether it has finished.
-    fn migrate(&self) -> bool {
+    fn migrate(&self, project: &Project) -> bool {
         sleep(RERUN_PAUSE);
         let (started, (reader, writer)) = (Instant::now(), std::io::pipe().unwrap());
         let mut process = Process::spawn(
-            self.project.command(&["migrate"]).stdout(writer.try_clone().unwrap()).stderr(writer),
+            project.command(&["migrate"]).stdout(writer.try_clone().unwrap()).stderr(writer),
         );
         for line in BufReader::new(reader).lines() {
-            println!("migrate, after {:3} s: {}", started.elapsed().as_secs(), line.unwrap());
+            let line = line.unwrap();
+            println!("migrate, after {:3} s: {line}", started.elapsed().as_secs());
+            // A run that finds the move made says only what it has upgraded.
+            if line.starts_with("posts/stats: switched") || line.starts_with("  upgraded") {
+                self.posts_have_switched.store(true, SeqCst);
+            }
         }
         process.wait().success()
     }
 
     pub fn violations(&self) -> Vec<String> {
-        let export =
-            self.project.command(&["export", "posts/stats", "--format", "csv"]).output().unwrap();
+        let export = self.projects[0]
+            .command(&["export", "posts/stats", "--format", "csv"])
+            .output()
+            .unwrap();
         let lines = String::from_utf8(export.stdout).unwrap();
         let count = |prefix| {
             lines.lines().filter(|line| line.starts_with(prefix) && line.contains(",0,7,0")).count()

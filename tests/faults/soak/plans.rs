@@ -47,8 +47,12 @@ fn no_count_is_wrong_through_moves_and_a_midnight_on_one_server() {
 #[test]
 #[ignore = "takes minutes: run scripts/soak"]
 fn long_run_on_moving_layouts() {
-    let plan = Plan { days: 1, moving_records: Some(1_000_000), ..long(100_000) };
-    run::<ReplicatedCluster>(plan).assert_no_violations();
+    for records in [100_000, 1_000_000] {
+        let plan = Plan { days: 1, moving_records: Some(records), ..long(100_000) };
+        let report = run::<ReplicatedCluster>(plan);
+        report.assert_no_violations();
+        assert!(report.move_has_met_every_event || records < 1_000_000);
+    }
 }
 
 #[test]

@@ -17,6 +17,8 @@ pub struct Report {
     pub events: BTreeMap<Event, u32>,
     /// At the end of each day.
     pub resident_mib: Vec<f64>,
+    /// Whether the first move of `posts/stats` switched after the last event.
+    pub move_has_met_every_event: bool,
     violations: Vec<String>,
 }
 

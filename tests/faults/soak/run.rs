@@ -28,6 +28,11 @@ const LEAD: SignedDuration = SignedDuration::from_millis(1_500);
 /// At every other midnight, a primary is stalled from this long before until this long after.
 const STALL: SignedDuration = SignedDuration::from_millis(300);
 
+/// After a fault, a `migrate` that has failed is at work again within this long.
+const COPY_RESTART: Duration = Duration::from_secs(6);
+
+const REQUEST_TIME_MAX: Duration = Duration::from_secs(2);
+
 /// Each midnight takes the next. Their number is odd, so each in time meets a stall too.
 const SKEWS: [SignedDuration; 5] = [
     SignedDuration::from_hours(5),
@@ -74,10 +79,12 @@ pub fn run<D: Deployment>(plan: Plan) -> Report {
     soak.quotas.under_load(&clients, || {
         soak.keyed.under_load(&clients, || {
             soak.unkeyed.under_load(&clients, || {
-                let mut days = || soak.run_days(&mut deployment, &mut report);
                 soak.clips.under_load(&soak.instances, || match &moves {
-                    Some(moves) => moves.meanwhile(days),
-                    None => days(),
+                    Some(moves) => moves.meanwhile(|| {
+                        soak.run_days(&mut deployment, &mut report);
+                        soak.see_move_through(moves, &mut deployment, &mut report);
+                    }),
+                    None => soak.run_days(&mut deployment, &mut report),
                 });
             });
         });
@@ -150,6 +157,33 @@ impl Soak {
             println!("{day:3}  {seconds:7}  {:12}  {resident_mib:12.1}", self.acknowledged());
             report.resident_mib.push(resident_mib);
         }
+    }
+
+    /// Most faults of Redis make a copy start again. A midnight and the kill of an instance do not, so
+    /// the copy that is left to finish gets one more of each.
+    fn see_move_through(
+        &self,
+        moves: &Moves,
+        deployment: &mut impl Deployment,
+        report: &mut Report,
+    ) {
+        if moves.posts_have_switched() {
+            return;
+        }
+        sleep(COPY_RESTART);
+        self.cross_midnight(self.plan.days + 1, deployment);
+        self.instances.kill_victim(|| {});
+        for event in [Event::Midnight, Event::InstanceKill] {
+            *report.events.entry(event).or_default() += 1;
+        }
+        report.move_has_met_every_event = !moves.posts_have_switched();
+
+        self.keyed.take_longest_write();
+        moves.wait_until_posts_have_switched();
+        // The writes that were paused have ended by then.
+        sleep(REQUEST_TIME_MAX);
+        let longest = self.keyed.take_longest_write().as_millis();
+        println!("longest write from the last event through the switch: {longest} ms");
     }
 
     fn cross_midnight(&self, day: usize, deployment: &mut impl Deployment) {
