@@ -176,7 +176,10 @@ impl Soak {
         for event in [Event::Midnight, Event::InstanceKill] {
             *report.events.entry(event).or_default() += 1;
         }
-        report.move_has_met_every_event = !moves.posts_have_switched();
+        if moves.posts_have_switched() {
+            return;
+        }
+        report.move_has_met_every_event = true;
 
         self.keyed.take_longest_write();
         moves.wait_until_posts_have_switched();
