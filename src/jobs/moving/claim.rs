@@ -32,7 +32,8 @@ const SILENCE_MAX: Duration = Duration::from_secs(4);
 /// A full Redis would refuse the callers' writes too.
 const MEMORY_USED_RATIO_MAX: f64 = 0.97;
 /// Redis takes some kilobytes from each connection in turn. So on a busy server, a job's share of its time
-/// depends on how many connections the job uses.
+/// depends on how many connections the job uses. A move reads on this many and writes on as many more, which
+/// leaves some of the pool for its scan and its heartbeat.
 pub const CONNECTIONS: usize = 6;
 /// The keys of this many steps of a scan are removed together, so that those of one slot share a call.
 const SCAN_STEPS_PER_REMOVAL: usize = 64;

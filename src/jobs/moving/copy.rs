@@ -63,6 +63,7 @@ pub async fn copy_and_switch(
     claim.remove_others(lineage.latest(), Some(claim.number), observer).await?;
     check_room(claim.store, lineage, next, observer).await?;
 
+    observer.note(format_args!("{}: copying the records", claim.layout));
     let damage = &Damage::new(observer);
     let progress = progress(observer, claim.layout, "parts of records copied");
     let source =
@@ -75,7 +76,8 @@ pub async fn copy_and_switch(
 
     let mut paused = Duration::ZERO;
     for _ in 0..PAUSES_MAX {
-        copy.catch_up(patience - raise_time).await?;
+        // A pause has to raise the fences and make one more round, which may be twice as long.
+        copy.catch_up((patience - raise_time) / 2).await?;
         let now = registered(claim.store, claim.layout).await?;
         ensure!(now.copying_claim() == Some(claim.number), Halt::ClaimLost);
 
@@ -97,8 +99,8 @@ pub async fn copy_and_switch(
 
 impl Copier<'_> {
     /// Returns once little is left to copy, and the replicas have the rest. Under heavy traffic no round is
-    /// short, so it also returns once they have stopped getting shorter, if a pause has `time_to_copy` for one.
-    async fn catch_up(&self, time_to_copy: Duration) -> anyhow::Result<()> {
+    /// short. So it also returns after a round that is no shorter than the one before, and below `round_max`.
+    async fn catch_up(&self, round_max: Duration) -> anyhow::Result<()> {
         let redis = &self.claim.store.context.redis;
         let (store, next) = (self.claim.store, self.source.sink.layout);
         let mut round_before = Duration::MAX;
@@ -113,7 +115,7 @@ impl Copier<'_> {
             self.read_open_receipts().await?;
             self.confirm().await?;
             let round = began_at.elapsed();
-            if round < SHORT_ROUND || (round_before..time_to_copy).contains(&round) {
+            if round < SHORT_ROUND || (round_before..round_max).contains(&round) {
                 return Ok(());
             }
             round_before = round;

@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use indexmap::IndexSet;
 use redis::ToRedisArgs;
 use tokio::sync::Mutex;
+use tokio::task::coop::unconstrained;
 
 use super::claim::{Claim, Halt};
 use super::pieces::{Content, Piece, Sink};
@@ -119,7 +120,8 @@ impl<'a> Target<'a> {
     /// Writes all that it has taken.
     pub async fn flush(&self) -> anyhow::Result<()> {
         let mut unsent = self.unsent.take();
-        let _sending = self.sending.lock().await;
+        // It joins the queue without yielding, so that lots are sent in the order in which they were taken.
+        let _sending = unconstrained(self.sending.lock()).await;
         for (record, chunks) in std::mem::take(&mut unsent.lists) {
             self.add_list(&record, &chunks, &mut unsent);
         }
