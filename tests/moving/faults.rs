@@ -232,11 +232,13 @@ fn an_import_that_adds_across_a_move_adds_once_and_leaves_no_marker() {
     let mut import = Process::spawn(command.stdout(Stdio::null()));
     until("the import has begun", || redis.get(&["EXISTS", "tb:t/r:{0}"]));
     import.signal(Signal::STOP);
+    let stopped_at = Instant::now();
     add_version(&project, 2, PACKED);
     project.run(&["migrate"]).ok();
     assert!(export(&project, "t/r").len() < 8_000);
     import.signal(Signal::CONT);
-    assert!(import.wait().success());
+    let (stop, status) = (stopped_at.elapsed(), import.wait());
+    assert!(status.success(), "{status}, after a stop of {stop:?}");
     let records = export(&project, "t/r");
     assert!(records.len() == 8_000 && records.iter().all(|line| line["values"]["n"] == 3));
     assert!(redis.keys("*:k:*").iter().all(|key| redis.get::<i64>(&["TTL", key]) != -1));

@@ -1,11 +1,12 @@
 //! Moves the soak's layouts from one placement to the next, for as long as it runs.
 //!
-//! `posts/stats` has most of the records, and moves first. Its `migrate` is killed twice before one is left
-//! to finish. One instance sleeps through each round of moves.
+//! Each `migrate` is killed twice before one is left to finish, and one instance sleeps through each round of
+//! moves. `posts/stats` has most of the records, and moves first.
 
 use std::fmt::Write;
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -19,20 +20,28 @@ use crate::faults::rig::FIELDS;
 use crate::support::{KEYED, Process, Project, Service, eventually};
 
 const KILLS: usize = 2;
-const MOVE_TIME_MAX: Duration = Duration::from_secs(20 * 60);
+const STAGE_TIME_MAX: Duration = Duration::from_secs(10 * 60);
 /// A run fails at once while a primary is down.
 const RUNS_MAX: usize = 100;
 const RERUN_PAUSE: Duration = Duration::from_secs(1);
 const RECORDS_PER_FILE: u32 = 50_000;
+
+/// How far the first move of `posts/stats` has come.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stage {
+    Preparing,
+    Copying { since: Instant },
+    Switched,
+}
 
 pub struct Moves {
     /// One for each layout, so that a `migrate` starts with its move.
     projects: [Project; 3],
     sleeper: Service,
     /// Those that nobody writes to.
-    records: u32,
+    pub records: u32,
     sleeper_writes: AtomicU32,
-    posts_have_switched: AtomicBool,
+    stage: Mutex<Stage>,
 }
 
 impl Moves {
@@ -58,21 +67,22 @@ impl Moves {
             projects,
             records,
             sleeper_writes: AtomicU32::new(0),
-            posts_have_switched: AtomicBool::new(false),
+            stage: Stage::Preparing.into(),
         }
     }
 
-    /// Whether the first move of `posts/stats` has reached its switch.
-    pub fn posts_have_switched(&self) -> bool {
-        self.posts_have_switched.load(SeqCst)
+    pub fn stage(&self) -> Stage {
+        *self.stage.lock().unwrap()
     }
 
-    pub fn wait_until_posts_have_switched(&self) {
+    /// Waits for the stage that follows `stage`.
+    pub fn stage_after(&self, stage: Stage) -> Stage {
         let started = Instant::now();
-        while !self.posts_have_switched() {
-            assert!(started.elapsed() < MOVE_TIME_MAX, "the move has not switched in time");
-            sleep(RERUN_PAUSE);
+        while self.stage() == stage {
+            assert!(started.elapsed() < STAGE_TIME_MAX, "the move is stuck at {stage:?}");
+            sleep(Duration::from_millis(20));
         }
+        self.stage()
     }
 
     /// Returns once `events` has, and the move then under way has ended.
@@ -99,13 +109,13 @@ impl Moves {
             project.write(&format!("migrations/v{version}.toml"), file);
         }
         self.sleeper.process.signal(Signal::STOP);
-        for _ in 0..KILLS {
-            let mut migrate =
-                Process::spawn(self.projects[0].command(&["migrate"]).stdout(Stdio::null()));
-            sleep(Duration::from_millis(random.u64(..8_000)));
-            migrate.kill();
-        }
         for project in &self.projects {
+            for _ in 0..KILLS {
+                let mut migrate =
+                    Process::spawn(project.command(&["migrate"]).stdout(Stdio::null()));
+                sleep(Duration::from_millis(random.u64(..8_000)));
+                migrate.kill();
+            }
             assert!((0..RUNS_MAX).any(|_| self.migrate(project)), "no `migrate` has finished");
         }
         self.sleeper.process.signal(Signal::CONT);
@@ -133,12 +143,23 @@ impl Moves {
         for line in BufReader::new(reader).lines() {
             let line = line.unwrap();
             println!("migrate, after {:3} s: {line}", started.elapsed().as_secs());
-            // A run that finds the move made says only what it has upgraded.
-            if line.starts_with("posts/stats: switched") || line.starts_with("  upgraded") {
-                self.posts_have_switched.store(true, SeqCst);
+            if line.ends_with("copying the records") {
+                self.enter(Stage::Copying { since: Instant::now() });
+            } else if line.contains("starts again") || line.starts_with("error") {
+                self.enter(Stage::Preparing);
+            } else if line.contains("switched") || line.starts_with("  upgraded") {
+                // After a killed run has switched, the next says only what it has upgraded.
+                self.enter(Stage::Switched);
             }
         }
         process.wait().success()
+    }
+
+    fn enter(&self, next: Stage) {
+        let mut stage = self.stage.lock().unwrap();
+        if *stage != Stage::Switched {
+            *stage = next;
+        }
     }
 
     pub fn violations(&self) -> Vec<String> {

@@ -1,6 +1,7 @@
 //! What a soak counted and found.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use super::clips::Clips;
 use super::deployment::Event;
@@ -17,8 +18,9 @@ pub struct Report {
     pub events: BTreeMap<Event, u32>,
     /// At the end of each day.
     pub resident_mib: Vec<f64>,
-    /// Whether the first move of `posts/stats` switched after the last event.
-    pub move_has_met_every_event: bool,
+    /// From the last event through the switch, with its retries. It is there only if a midnight and the
+    /// kill of an instance fell on the copy that switched.
+    pub longest_write_at_switch: Option<Duration>,
     violations: Vec<String>,
 }
 
@@ -67,6 +69,9 @@ impl Report {
             println!("{count:5} {event:?}");
         }
         println!("{lost_replies:5} lost replies");
+        if let Some(longest) = self.longest_write_at_switch {
+            println!("longest write around the switch: {} ms", longest.as_millis());
+        }
     }
 
     #[track_caller]

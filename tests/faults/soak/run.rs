@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use super::clips::Clips;
 use super::deployment::{Deployment, Event};
 use super::instances::Instances;
-use super::moves::Moves;
+use super::moves::{Moves, Stage};
 use super::quotas::{BUSIEST_ID, Quotas};
 use super::report::Report;
 use crate::faults::rig::{Calendar, Fault, Retry, Shape, Traffic};
@@ -28,10 +28,8 @@ const LEAD: SignedDuration = SignedDuration::from_millis(1_500);
 /// At every other midnight, a primary is stalled from this long before until this long after.
 const STALL: SignedDuration = SignedDuration::from_millis(300);
 
-/// After a fault, a `migrate` that has failed is at work again within this long.
-const COPY_RESTART: Duration = Duration::from_secs(6);
-
-const REQUEST_TIME_MAX: Duration = Duration::from_secs(2);
+/// A copy has done about a quarter of the records after this long for each.
+const COPY_LEAD_PER_RECORD: Duration = Duration::from_micros(10);
 
 /// Each midnight takes the next. Their number is odd, so each in time meets a stall too.
 const SKEWS: [SignedDuration; 5] = [
@@ -167,26 +165,23 @@ impl Soak {
         deployment: &mut impl Deployment,
         report: &mut Report,
     ) {
-        if moves.posts_have_switched() {
-            return;
+        for day in self.plan.days + 1.. {
+            let copy @ Stage::Copying { since } = moves.stage_after(Stage::Preparing) else {
+                return;
+            };
+            sleep((COPY_LEAD_PER_RECORD * moves.records).saturating_sub(since.elapsed()));
+            self.cross_midnight(day, deployment);
+            self.instances.kill_victim(|| {});
+            for event in [Event::Midnight, Event::InstanceKill] {
+                *report.events.entry(event).or_default() += 1;
+            }
+            self.keyed.take_longest_write();
+            if moves.stage() == copy && moves.stage_after(copy) == Stage::Switched {
+                // The writes that were paused have ended by then.
+                sleep(Duration::from_secs(2));
+                report.longest_write_at_switch = Some(self.keyed.take_longest_write());
+            }
         }
-        sleep(COPY_RESTART);
-        self.cross_midnight(self.plan.days + 1, deployment);
-        self.instances.kill_victim(|| {});
-        for event in [Event::Midnight, Event::InstanceKill] {
-            *report.events.entry(event).or_default() += 1;
-        }
-        if moves.posts_have_switched() {
-            return;
-        }
-        report.move_has_met_every_event = true;
-
-        self.keyed.take_longest_write();
-        moves.wait_until_posts_have_switched();
-        // The writes that were paused have ended by then.
-        sleep(REQUEST_TIME_MAX);
-        let longest = self.keyed.take_longest_write().as_millis();
-        println!("longest write from the last event through the switch: {longest} ms");
     }
 
     fn cross_midnight(&self, day: usize, deployment: &mut impl Deployment) {
