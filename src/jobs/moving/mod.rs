@@ -90,8 +90,12 @@ impl Mover<'_> {
                 Err(error) => outcome = Err(error),
             }
         }
-        let ended = while_kept(&claim, end(&claim, observer)).await;
-        outcome.and(ended)
+        let ended = async {
+            while_kept(&claim, end(&claim, observer)).await?;
+            // A heartbeat that ran beside this would take the claim for lost.
+            claim.update(|_| None).await.map(drop)
+        };
+        outcome.and(ended.await)
     }
 }
 
@@ -109,8 +113,7 @@ async fn end(claim: &Claim<'_>, observer: &dyn Observer) -> anyhow::Result<()> {
     claim.raise_fences(turn, Duration::ZERO).await?;
     claim.remove_others(lineage.latest(), None, observer).await?;
     // Nothing would look again for keys that a failover had brought back.
-    redis.await_replicas(&primaries, deadline()).await?;
-    claim.update(|_| None).await.map(drop)
+    Ok(redis.await_replicas(&primaries, deadline()).await?)
 }
 
 async fn while_kept<T>(
