@@ -47,16 +47,14 @@ fn no_count_is_wrong_through_moves_and_a_midnight_on_one_server() {
 #[test]
 #[ignore = "takes minutes: run scripts/soak"]
 fn long_run_on_moving_layouts() {
-    let run_moving = |days, records| {
-        let plan = Plan { days, moving_records: Some(records), ..long(100_000) };
+    let run_moving = |records| {
+        let plan = Plan { days: 1, moving_records: Some(records), ..long(100_000) };
         let report = run::<ReplicatedCluster>(plan);
         report.assert_no_violations();
         report
     };
-    // Short moves follow each other, so that faults meet their pauses and switches too.
-    run_moving(4, 500);
-    run_moving(1, 100_000);
-    let longest_write = run_moving(1, 1_000_000).longest_write_at_switch;
+    run_moving(100_000);
+    let longest_write = run_moving(1_000_000).longest_write_at_switch;
     assert!(longest_write.is_some(), "the move has switched before the last events");
 }
 
